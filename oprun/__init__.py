@@ -1,0 +1,31 @@
+"""Run Paddle's legacy ops on reference, CPU and GPU kernels.
+
+The names in `__all__` are the whole public interface; every submodule is internal.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from oprun.errors import DeviceError, InputError
+
+if TYPE_CHECKING:
+    from oprun.api import run
+
+__all__ = ["DeviceError", "InputError", "run"]
+__version__ = "0.1.0"
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        # NumPy loads on first use, which keeps `oprun --help` quick.
+        if name not in __all__:
+            raise AttributeError(f"module 'oprun' has no attribute {name!r}")
+        from oprun import api
+
+        globals()[name] = getattr(api, name)
+        return globals()[name]
+
+
+# In a checkout, cli/, ops/, mappings/ and fixtures/ lie beside this package.
+if not Path(__file__).with_name("ops").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))

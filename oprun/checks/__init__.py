@@ -1,0 +1,1 @@
+"""Checks turn what devices computed into result records. They never print."""

@@ -1,0 +1,1 @@
+"""Reports show result records. They never compute a verdict."""

@@ -1,0 +1,49 @@
+"""How far a float output may lie from the true value. docs/tolerances.md gives the reasons."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from oprun.tensors import Array, DType, accumulator
+
+
+class Tolerance(NamedTuple):
+    """Each field is one value for the whole output, or an array that broadcasts to it."""
+
+    error: Array | float = 0.0
+    """The absolute error that the arithmetic may make, before a half type's one rounding."""
+    moved: Array | bool = False
+    """Where values are only moved, so that a zero keeps its sign."""
+
+
+MOVED = Tolerance(moved=True)
+SELECTED = Tolerance()
+
+
+def always(**by_output: Tolerance) -> Callable[[], dict[str, Tolerance]]:
+    """A kernel's `tolerance` where the data plays no part."""
+    return lambda: by_output
+
+
+def sum_roundings(terms: Array | float) -> Array:
+    """The roundings that a sum is allowed: a tree's few, never a long running sum's many."""
+    counts = np.maximum(terms, 1)
+    return np.asarray(np.minimum(counts - 1, 4 + 2 * np.log2(counts)))
+
+
+def rounding_error(dtype: DType, roundings: Array | float, magnitude: Array) -> Array:
+    """The error of so many roundings of values no larger than `magnitude`."""
+    info = np.finfo(accumulator(dtype))
+    # A magnitude that overflowed must not allow any error at all.
+    finite = np.nan_to_num(magnitude, nan=0.0, posinf=float(np.finfo(np.float64).max))
+    each = np.where(finite > 0, float(info.eps) * finite + float(info.smallest_subnormal), 0.0)
+    return np.asarray(roundings * each)
+
+
+def summed(dtype: DType, terms: Array | float, magnitude: Array, extra: float = 0) -> Tolerance:
+    """For a sum of `terms` values whose absolute values add up to `magnitude`.
+
+    `extra` counts roundings besides the additions, such as a mean's division.
+    """
+    return Tolerance(rounding_error(dtype, sum_roundings(terms) + extra, magnitude))

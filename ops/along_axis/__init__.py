@@ -1,0 +1,1 @@
+"""take_along_axis and put_along_axis."""

@@ -1,0 +1,1 @@
+"""The maximum over groups of adjacent channels."""

@@ -1,0 +1,58 @@
+"""Signatures and inference of maxout and its gradient."""
+
+from oprun.errors import InputError
+from oprun.kernel import AttrType, Kernel
+from oprun.sampling import Draw, Sample, Workload
+from oprun.tensors import FLOATS, DType, Meta
+from oprun.tolerance import SELECTED, always
+
+from ..validation import require_like_output, require_rank
+
+
+def infer(x: Meta, groups: int, axis: int) -> dict[str, Meta]:
+    require_rank("x", x, 4)
+    if axis not in (1, 3, -1):
+        raise InputError(f"`axis` must be 1, 3 or -1, not {axis}")
+    if groups < 2:
+        raise InputError(f"`groups` must be at least 2, not {groups}")
+    if x.shape[axis] % groups:
+        raise InputError(f"`groups` ({groups}) must divide the {x.shape[axis]} channels of `x`")
+    shape = list(x.shape)
+    shape[axis] //= groups
+    return {"out": Meta(tuple(shape), x.dtype)}
+
+
+def infer_grad(x: Meta, out: Meta, out_grad: Meta, groups: int, axis: int) -> dict[str, Meta]:
+    require_like_output(infer(x, groups, axis)["out"], out=out, out_grad=out_grad)
+    return {"x_grad": x}
+
+
+def sample(draw: Draw, dtype: DType) -> Sample:
+    groups = draw.choice([2, 2, 3, 4, 5, 8, 33])
+    axis = draw.choice([1, 1, 3, -1])
+    shape = list(draw.shape(4, max(draw.budget // groups, 1)))
+    shape[axis] *= groups
+    return Sample({"x": draw.values(tuple(shape), dtype)}, {"groups": groups, "axis": axis})
+
+
+MAXOUT = Kernel(
+    name="maxout",
+    inputs=("x",),
+    attrs={"groups": AttrType.INT, "axis": AttrType.INT},
+    outputs=("out",),
+    dtypes=FLOATS,
+    infer=infer,
+    tolerance=always(out=SELECTED),
+    sample=sample,
+    workloads=(Workload("maxout", (32, 12, 128, 128), {"groups": 2, "axis": 1}),),
+)
+
+KERNELS = (
+    MAXOUT,
+    MAXOUT.gradient(
+        inputs=("x", "out", "out_grad"),
+        outputs=("x_grad",),
+        infer=infer_grad,
+        tolerance=always(x_grad=SELECTED),
+    ),
+)

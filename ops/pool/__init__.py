@@ -1,0 +1,1 @@
+"""pool2d and pool3d."""

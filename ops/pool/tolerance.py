@@ -1,0 +1,49 @@
+"""A maximum is exact. An average and the gradients are sums."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from oprun.tensors import Array, widen
+from oprun.tolerance import SELECTED, Tolerance, summed
+
+from . import reference
+
+# A kernel may multiply by a rounded reciprocal, once for each axis.
+DIVISION_ROUNDINGS = 3
+
+
+def _spans(x: Array, data_format: str, attrs: dict[str, Any]) -> list[list[reference.Span]]:
+    return reference.spans(reference.channels_first(x, data_format).shape[2:], **attrs)
+
+
+def pool(x: Array, pooling_type: str, data_format: str, **attrs: Any) -> dict[str, Tolerance]:
+    if pooling_type == "max":
+        return {"out": SELECTED}
+    largest_window = math.prod(
+        max(span.cells.stop - span.cells.start for span in axis)
+        for axis in _spans(x, data_format, attrs)
+    )
+    magnitude = reference.pool(np.abs(widen(x)), "avg", data_format, **attrs)
+    return {"out": summed(x.dtype, largest_window, magnitude, DIVISION_ROUNDINGS)}
+
+
+def pool_grad(
+    x: Array, out: Array, out_grad: Array, pooling_type: str, data_format: str, **attrs: Any
+) -> dict[str, Tolerance]:
+    def backward(upstream: Array) -> Array:
+        return reference.pool_grad(x, out, upstream, pooling_type, data_format, **attrs)
+
+    magnitude = backward(np.abs(widen(out_grad)))
+    if pooling_type == "max":
+        return {"x_grad": summed(x.dtype, backward(np.ones(out.shape)), magnitude)}
+    deepest_overlap = math.prod(map(_deepest_overlap, _spans(x, data_format, attrs)))
+    return {"x_grad": summed(x.dtype, deepest_overlap, magnitude, DIVISION_ROUNDINGS)}
+
+
+def _deepest_overlap(spans: list[reference.Span]) -> int:
+    covering = np.zeros(spans[-1].cells.stop + 1, dtype=np.int64)
+    for span in spans:
+        covering[span.cells] += 1
+    return int(covering.max())

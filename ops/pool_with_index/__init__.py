@@ -1,0 +1,1 @@
+"""Max pooling that also reports where each maximum lies."""

@@ -1,0 +1,92 @@
+"""Signatures and inference of max_pool2d_with_index, max_pool3d_with_index and their gradients."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from oprun.errors import InputError
+from oprun.kernel import AttrType, Kernel
+from oprun.sampling import Draw, Sample, Workload
+from oprun.tensors import FLOATS, Array, DType, Meta, widen
+from oprun.tolerance import SELECTED, Tolerance, always, summed
+
+from ..pool.samples import sliding, window_attrs
+from ..validation import require_like_output, require_rank
+from ..windows import resolve_windows
+from . import reference
+
+ATTRS = {
+    "kernel_size": AttrType.INTS,
+    "strides": AttrType.INTS,
+    "paddings": AttrType.INTS,
+    "global_pooling": AttrType.BOOL,
+    "adaptive": AttrType.BOOL,
+    "ceil_mode": AttrType.BOOL,
+}
+MASK_DTYPE = np.dtype(np.int32)
+WORKLOADS = {
+    2: (Workload("max-index", (16, 64, 112, 112), sliding(3, 2, 1)),),
+    3: (Workload("max-index-3d", (2, 32, 56, 56, 56), sliding(3, 2, 1, rank=3)),),
+}
+
+
+def infer(rank: int, x: Meta, **attrs: Any) -> dict[str, Meta]:
+    require_rank("x", x, rank + 2)
+    if len(attrs["paddings"]) != rank:
+        raise InputError(f"`paddings` must have {rank} entries, not {list(attrs['paddings'])}")
+    if math.prod(x.shape[2:]) >= 2**31:
+        raise InputError("a plane of `x` has more cells than the int32 `mask` can number")
+    shape = resolve_windows(x.shape, **attrs).out_shape
+    return {"out": Meta(shape, x.dtype), "mask": Meta(shape, MASK_DTYPE)}
+
+
+def infer_grad(rank: int, x: Meta, mask: Meta, out_grad: Meta, **attrs: Any) -> dict[str, Meta]:
+    forward = infer(rank, x, **attrs)
+    require_like_output(forward["mask"], mask=mask)
+    require_like_output(forward["out"], out_grad=out_grad)
+    return {"x_grad": x}
+
+
+def check_mask(x: Array, mask: Array) -> None:
+    cells = math.prod(x.shape[2:])
+    for entry in (mask.min(initial=0), mask.max(initial=0)):
+        if not -1 <= entry < cells:
+            raise InputError(f"`mask` holds {entry}, but must lie in [-1, {cells}) for this plane")
+
+
+def grad_tolerance(x: Array, mask: Array, out_grad: Array) -> dict[str, Tolerance]:
+    terms = reference.max_pool_with_index_grad(x, mask, np.ones(mask.shape))
+    magnitude = reference.max_pool_with_index_grad(x, mask, np.abs(widen(out_grad)))
+    return {"x_grad": summed(x.dtype, terms, magnitude)}
+
+
+def sample(rank: int, draw: Draw, dtype: DType) -> Sample:
+    shape = draw.shape(rank + 2, never_empty=range(2, rank + 2))
+    attrs = window_attrs(draw, shape[2:], uneven_padding=False)
+    return Sample({"x": draw.values(shape, dtype)}, attrs)
+
+
+def _pool_with_index(rank: int) -> tuple[Kernel, Kernel]:
+    forward = Kernel(
+        name=f"max_pool{rank}d_with_index",
+        inputs=("x",),
+        attrs=ATTRS,
+        outputs=("out", "mask"),
+        dtypes=FLOATS,
+        infer=partial(infer, rank),
+        tolerance=always(out=SELECTED),
+        sample=partial(sample, rank),
+        workloads=WORKLOADS[rank],
+    )
+    return forward, forward.gradient(
+        inputs=("x", "mask", "out_grad"),
+        outputs=("x_grad",),
+        infer=partial(infer_grad, rank),
+        check_values=check_mask,
+        tolerance=grad_tolerance,
+    )
+
+
+KERNELS = (*_pool_with_index(2), *_pool_with_index(3))

@@ -1,0 +1,1 @@
+"""Scaling of the slices whose norm exceeds a limit."""

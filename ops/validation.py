@@ -1,0 +1,52 @@
+"""The refusals that several ops share."""
+
+from collections.abc import Sequence
+
+from oprun.errors import InputError
+from oprun.tensors import INDICES, OPEN, DType, Meta, shape_text
+
+
+def wrap_axis(axis: int, rank: int) -> int:
+    if rank == 0:
+        raise InputError("`x` has rank 0, and so no axis")
+    if not -rank <= axis < rank:
+        raise InputError(f"`axis` must lie in [{-rank}, {rank}) for rank {rank}, not {axis}")
+    return axis % rank
+
+
+def require_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"`{name}` must be one of {', '.join(choices)}, not {value!r}")
+
+
+def require_rank(name: str, meta: Meta, rank: int) -> None:
+    if meta.ndim != rank:
+        raise InputError(
+            f"`{name}` must have rank {rank}, not {meta.ndim} (it is {shape_text(meta.shape)})"
+        )
+
+
+def require_index_dtype(name: str, meta: Meta) -> None:
+    if meta.dtype not in INDICES:
+        raise InputError(f"`{name}` must be int32 or int64, not {meta.dtype}")
+
+
+def require_dtype(name: str, meta: Meta, dtype: DType) -> None:
+    if meta.dtype != dtype:
+        raise InputError(f"`{name}` must be {dtype} in this call, not {meta.dtype}")
+
+
+def require_like_output(output: Meta, **tensors: Meta | None) -> None:
+    """A gradient's inputs that stand for the forward output must look like it."""
+    for name, meta in tensors.items():
+        if meta is None:
+            continue
+        require_dtype(name, meta, output.dtype)
+        if meta.ndim != output.ndim or any(
+            wanted not in (size, OPEN)
+            for size, wanted in zip(meta.shape, output.shape, strict=True)
+        ):
+            raise InputError(
+                f"`{name}` must have the forward output's shape {shape_text(output.shape)}, "
+                f"not {shape_text(meta.shape)}"
+            )
