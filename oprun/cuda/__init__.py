@@ -1,0 +1,16 @@
+"""What the ops' CUDA kernels are written on. Nothing here needs CuPy until a card is opened."""
+
+from oprun.cuda.buffer import Buffer
+from oprun.cuda.card import PACK_BYTES, WARP, Card, Threshold, ceil_div, pack_length
+from oprun.cuda.template import Template
+
+__all__ = [
+    "PACK_BYTES",
+    "WARP",
+    "Buffer",
+    "Card",
+    "Template",
+    "Threshold",
+    "ceil_div",
+    "pack_length",
+]

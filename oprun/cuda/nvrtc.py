@@ -1,0 +1,53 @@
+"""Compiles CUDA source with NVRTC, which needs no card, and keeps the cubins.
+
+CuPy's own compile path would add `-ftz=true`, and so flush float32 subnormals to zero.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cuda import pathfinder
+from cupy.cuda import nvrtc
+
+from oprun.cuda.template import Instance, translation_unit
+from oprun.errors import KernelError
+
+OPTIONS = ("--std=c++17", "--ptxas-options=-v")
+
+
+class Compiled(NamedTuple):
+    cubin: bytes
+    symbols: list[str]
+    """The name in the cubin of each instance."""
+    log: str
+    """Holds each kernel's registers and spills."""
+
+
+@functools.cache
+def version() -> str:
+    return ".".join(map(str, nvrtc.getVersion()))
+
+
+@functools.cache
+def cuda_headers() -> str | None:
+    folder: str | None = pathfinder.find_nvidia_header_directory("cudart")
+    return folder
+
+
+def compile_instances(instances: Sequence[Instance], arch: str) -> Compiled:
+    """Instances of one source file, for an architecture such as `sm_90`."""
+    source = instances[0].template.source
+    includes = [f"-I{folder}" for folder in (*source.include_folders, cuda_headers())]
+    program = nvrtc.createProgram(translation_unit(instances), "instances.cu", [], [])
+    try:
+        for instance in instances:
+            nvrtc.addNameExpression(program, str(instance))
+        nvrtc.compileProgram(program, [*OPTIONS, f"-arch={arch}", *includes])
+        symbols = [nvrtc.getLoweredName(program, str(instance)) for instance in instances]
+        return Compiled(nvrtc.getCUBIN(program), symbols, nvrtc.getProgramLog(program))
+    except nvrtc.NVRTCError:
+        log = nvrtc.getProgramLog(program)
+        raise KernelError(f"{source.path.name} does not compile for {arch}: {log}") from None
+    finally:
+        nvrtc.destroyProgram(program)
