@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 
+import numba
 import numpy as np
+from llvmlite import binding
 
 from oprun.devices.base import OwnDevice, Settings
+from oprun.jit import settings as jit
+from oprun.jit.outputs import allocate
 from oprun.kernel import Call, Implementation
 from oprun.tensors import Array
 
@@ -13,19 +17,27 @@ class Cpu(OwnDevice):
     name = "cpu"
     module = "cpu"
 
+    def __init__(self, settings: Settings) -> None:
+        threads = settings.threads or jit.available_cores()
+        self._settings = jit.JitSettings(threads, settings.on_compile)
+
     def describe(self) -> str:
-        return "Numba kernels"
+        processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
+        threads = self._settings.threads
+        plural = "s" * (threads > 1)
+        return f"Numba {numba.__version__} kernels for {processor}, {threads} thread{plural}"
 
     def compute(
         self, call: Call, implementation: Implementation, fill: int | None
     ) -> Mapping[str, Array]:
-        outputs = {name: np.empty(*meta) for name, meta in call.outputs.items()}
+        outputs = {name: allocate(meta) for name, meta in call.outputs.items()}
         if fill is not None:
             for array in outputs.values():
                 array.reshape(-1).view(np.uint8).fill(fill)
+        jit.current.set(self._settings)
         call.invoke(implementation.function, **dict.fromkeys(call.kernel.outputs) | outputs)
         return outputs
 
 
 def open_device(name: str, settings: Settings) -> Cpu:
-    return Cpu()
+    return Cpu(settings)

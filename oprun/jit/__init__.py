@@ -1,0 +1,59 @@
+"""The toolkit that CPU kernels are written with: Numba, on bare pointers and explicit vectors.
+
+    @kernel
+    def _double(work: Work, x: Pointer, out: Pointer, size: int) -> None:
+        for block in work:
+            at = block * LANES
+            store(out, at, load(x, at, size - at) * 2, size - at)
+
+    parallel(_double, -(-x.size // LANES), x.nbytes + out.nbytes, x, out, x.size)
+
+Nothing is bounds-checked, negative indices do not wrap, and a kernel cannot allocate.
+"""
+
+from oprun.jit.compiler import Const, helper, kernel
+from oprun.jit.memory import fence, gather, load, prefetch, stack, store, stream
+from oprun.jit.threads import Scratch, parallel, threads_for
+from oprun.jit.values import LANES, Pointer, Vector, Work
+from oprun.jit.vectors import (
+    any_lane,
+    cast,
+    lane_numbers,
+    largest,
+    maximum,
+    minimum,
+    shuffle,
+    splat,
+    total,
+    where,
+)
+
+__all__ = [
+    "LANES",
+    "Const",
+    "Pointer",
+    "Scratch",
+    "Vector",
+    "Work",
+    "any_lane",
+    "cast",
+    "fence",
+    "gather",
+    "helper",
+    "kernel",
+    "lane_numbers",
+    "largest",
+    "load",
+    "maximum",
+    "minimum",
+    "parallel",
+    "prefetch",
+    "shuffle",
+    "splat",
+    "stack",
+    "store",
+    "stream",
+    "threads_for",
+    "total",
+    "where",
+]

@@ -1,0 +1,94 @@
+"""Compiled kernels on disk.
+
+Numba's own cache misses edits to a helper in another file, and its index can be corrupted by two
+processes. Here each kernel is one file, named by a digest of all that went into it.
+"""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+from numba.core import serialize
+from numba.core.compiler import CompileResult
+from numba.core.registry import cpu_target
+
+from oprun.errors import InputError
+from oprun.files.atomic import staged
+from oprun.files.cache import cache_folder
+
+_DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+def path_for(function: Callable[..., Any], signature: tuple[Any, ...]) -> Path:
+    ingredients = (_toolchain(), function.__module__, _sources(function), signature)
+    digest = hashlib.sha256(repr(ingredients).encode()).hexdigest()
+    return cache_folder() / "cpu" / f"{function.__name__.strip('_')}-{digest[:32]}"
+
+
+def read(path: Path) -> Any:
+    """The compiled kernel, or None if the file is missing or damaged."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    digest, payload = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
+    if digest != hashlib.sha256(payload).digest():
+        return None
+    # Numba's format. The file holds machine code, so it is trusted like the installation itself.
+    return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
+
+
+def write(path: Path, compiled: Any) -> None:
+    """A cache that cannot be written costs only time."""
+    payload = serialize.dumps(compiled._reduce())
+    with contextlib.suppress(InputError, OSError), staged(path) as draft:
+        draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+
+
+@functools.cache
+def _toolchain() -> object:
+    machine = cpu_target.target_context.codegen().magic_tuple()
+    toolkit = [_file_digest(str(path)) for path in sorted(Path(__file__).parent.glob("*.py"))]
+    return (sys.version, numba.__version__, llvmlite.__version__, machine, toolkit)
+
+
+@functools.cache
+def _file_digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+@functools.cache
+def _sources(function: Callable[..., Any]) -> list[str]:
+    return sorted(set(_reachable(function, set())))
+
+
+def _reachable(value: Any, seen: set[object]) -> Iterator[str]:
+    """The files of a function and of all that it calls, and the constants that they name."""
+    value = inspect.unwrap(value)
+    if not inspect.isfunction(value) or value in seen or _is_toolchain(value):
+        return
+    seen.add(value)
+    yield _file_digest(value.__code__.co_filename)
+    for name in _names(value.__code__):
+        used = value.__globals__.get(name)
+        if isinstance(used, int | float | tuple):
+            yield f"{name}={used!r}"
+        yield from _reachable(used, seen)
+
+
+def _is_toolchain(function: Callable[..., Any]) -> bool:
+    return function.__module__.startswith(("oprun.jit.", "numba.", "numpy.", "llvmlite."))
+
+
+def _names(code: Any) -> Iterator[str]:
+    yield from code.co_names
+    for nested in filter(inspect.iscode, code.co_consts):
+        yield from _names(nested)

@@ -1,0 +1,156 @@
+"""Reading and writing through pointers.
+
+Where a function takes `only`, it is a vector of truth values or the number of leading lanes (any
+integer will do). The other lanes touch no memory, so they may lie outside the array.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from oprun.jit import halves
+from oprun.jit.primitives import I8, I32, I64, Emitter, Value, constants, operation, primitive
+from oprun.jit.values import LANES, PointerType, VectorType
+from oprun.jit.vectors import element_type
+from oprun.tensors import HALVES
+
+CACHE_LINE = 64
+
+
+def _address(e: Emitter, pointer: Value, index: Value) -> Any:
+    return e.builder.gep(pointer.ir, [e.convert(index, types.int64)])
+
+
+def _decoded(e: Emitter, pointer: Value, stored: Any) -> Any:
+    dtype = pointer.type.stored
+    return halves.decode(e.builder, stored, dtype) if dtype in HALVES else stored
+
+
+def _encoded(e: Emitter, pointer: Value, value: Value, wanted: Any) -> Any:
+    dtype, converted = pointer.type.stored, e.convert(value, wanted)
+    return halves.encode(e.builder, converted, dtype) if dtype in HALVES else converted
+
+
+def _get_item(e: Emitter, pointer: Value, index: Value) -> Value:
+    element = pointer.type.element
+    stored = _decoded(e, pointer, e.builder.load(_address(e, pointer, index)))
+    return Value(element, e.context.data_model_manager[element].from_data(e.builder, stored))
+
+
+def _set_item(e: Emitter, pointer: Value, index: Value, value: Value) -> None:
+    element = pointer.type.element
+    encoded = _encoded(e, pointer, value, element)
+    stored = e.context.data_model_manager[element].as_data(e.builder, encoded)
+    e.builder.store(stored, _address(e, pointer, index))
+
+
+def _advance(e: Emitter, pointer: Value, index: Value) -> Value:
+    return Value(pointer.type, _address(e, pointer, index))
+
+
+operation(operator.getitem, _get_item, (PointerType, types.Integer))
+operation(operator.setitem, _set_item, (PointerType, types.Integer, types.Type))
+operation(operator.add, _advance, (PointerType, types.Integer))
+operation(operator.iadd, _advance, (PointerType, types.Integer))
+
+
+def _mask(e: Emitter, only: Value, lanes: int) -> Any:
+    if isinstance(only.type, VectorType):
+        return only.ir
+    b, count = e.builder, e.convert(only, types.int64)
+    count = e.call("smax", [I64], I64, e.call("smin", [I64], I64, count, I64(lanes)), I64(0))
+    return b.icmp_signed("<", constants(I32, range(lanes)), e.spread(b.trunc(count, I32), lanes))
+
+
+def _vector_address(e: Emitter, pointer: Value, index: Value, lanes: int) -> Any:
+    vector = ir.VectorType(pointer.ir.type.pointee, lanes)
+    return e.builder.bitcast(_address(e, pointer, index), vector.as_pointer())
+
+
+def _masked_read(
+    e: Emitter, how: str, pointer: Value, address: Any, mask: Any, fill: Value | None
+) -> Value:
+    result = VectorType(pointer.type.element, mask.type.count)
+    stored = ir.VectorType(pointer.ir.type.pointee, result.lanes)
+    others = stored(None) if fill is None else _encoded(e, pointer, fill, result)
+    read = e.call(f"masked.{how}", [stored, address.type], stored, address, I32(1), mask, others)
+    return Value(result, _decoded(e, pointer, read))
+
+
+@primitive
+def load(
+    e: Emitter, pointer: Value, index: Value, only: Value | None = None, fill: Value | None = None
+) -> Value:
+    """The vector that starts at `index`. Lanes left out by `only` hold `fill`, or else 0."""
+    lanes = getattr(only and only.type, "lanes", LANES)
+    address = _vector_address(e, pointer, index, lanes)
+    if only is not None:
+        return _masked_read(e, "load", pointer, address, _mask(e, only, lanes), fill)
+    stored = e.builder.load(address, align=1)
+    return Value(VectorType(pointer.type.element, lanes), _decoded(e, pointer, stored))
+
+
+@primitive
+def gather(
+    e: Emitter, pointer: Value, indices: Value, only: Value, fill: Value | None = None
+) -> Value:
+    """`pointer[indices]`, lane by lane. Lanes left out by `only` hold `fill`, or else 0."""
+    lanes = indices.type.lanes
+    addresses = e.builder.gep(pointer.ir, [indices.ir], source_etype=pointer.ir.type.pointee)
+    addresses.type = ir.VectorType(pointer.ir.type, lanes)  # llvmlite expects a scalar index
+    return _masked_read(e, "gather", pointer, addresses, _mask(e, only, lanes), fill)
+
+
+def _to_store(e: Emitter, pointer: Value, index: Value, value: Value) -> tuple[Any, Any]:
+    lanes = getattr(value.type, "lanes", LANES)
+    stored = _encoded(e, pointer, value, VectorType(pointer.type.element, lanes))
+    return stored, _vector_address(e, pointer, index, lanes)
+
+
+@primitive
+def store(
+    e: Emitter, pointer: Value, index: Value, value: Value, only: Value | None = None
+) -> None:
+    """Write a vector, or a scalar in every lane, from `index` on."""
+    stored, address = _to_store(e, pointer, index, value)
+    if only is None:
+        e.builder.store(stored, address, align=1)
+    else:
+        mask = _mask(e, only, stored.type.count)
+        overloads = [stored.type, address.type]
+        e.call("masked.store", overloads, ir.VoidType(), stored, address, I32(1), mask)
+
+
+@primitive
+def stream(e: Emitter, pointer: Value, index: Value, value: Value) -> None:
+    """A `store` past the cache, at a multiple of its own size. End the kernel with `fence()`."""
+    stored, address = _to_store(e, pointer, index, value)
+    size = stored.type.count * pointer.type.stored.itemsize
+    written = e.builder.store(stored, address, align=min(size, CACHE_LINE))
+    written.set_metadata("nontemporal", e.builder.module.add_metadata([I32(1)]))
+
+
+@primitive
+def fence(e: Emitter) -> None:
+    """Make what was streamed visible to other threads."""
+    e.builder.fence("seq_cst")
+
+
+@primitive
+def prefetch(e: Emitter, pointer: Value, index: Value) -> None:
+    """Start fetching an element that will be read soon. It may lie outside the array."""
+    address = e.builder.bitcast(_address(e, pointer, index), I8.as_pointer())
+    e.call("prefetch", [address.type], ir.VoidType(), address, I32(0), I32(3), I32(1))
+
+
+@primitive
+def stack(e: Emitter, like: Value, count: Value) -> Value:
+    """Room for a constant `count` of unset numbers of the type that `like` computes in."""
+    element = element_type(like.type)
+    with e.builder.goto_entry_block():
+        room = e.builder.alloca(e.context.get_data_type(element), count.type.literal_value)
+    room.align = CACHE_LINE
+    return Value(PointerType(np.dtype(element.name)), room)

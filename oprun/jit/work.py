@@ -1,0 +1,65 @@
+"""`for item in work`: threads claim runs of items from one shared counter, outside the GIL."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
+
+from oprun.jit.primitives import I64
+from oprun.jit.values import array_data
+
+_UNCLAIMED, _COUNT, _RUN = range(3)
+
+
+class Counter(np.ndarray[Any, Any]):
+    """What a kernel gets as its `Work`."""
+
+
+def counter(count: int, run: int) -> Counter:
+    """Hands out the items below `count`, `run` at a time."""
+    return np.array((0, count, run), np.int64).view(Counter)
+
+
+class WorkType(types.SimpleIteratorType):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("work", types.int64)
+
+
+@register_model(WorkType)
+class _WorkModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, work: WorkType) -> None:
+        cell = types.CPointer(types.int64)
+        super().__init__(manager, work, [("shared", cell), ("item", cell), ("stop", cell)])
+
+
+@unbox(WorkType)
+def _unbox_work(kind: WorkType, array: Any, c: Any) -> Any:
+    work = c.context.make_helper(c.builder, kind)
+    work.shared = array_data(c.builder, array, I64.as_pointer())
+    return NativeValue(work._getvalue())
+
+
+@lower_builtin("getiter", WorkType)
+def _start(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    work = context.make_helper(builder, signature.args[0], arguments[0])
+    work.item, work.stop = (cgutils.alloca_once_value(builder, I64(0)) for _ in range(2))
+    return work._getvalue()
+
+
+@lower_builtin("iternext", WorkType)
+@iternext_impl(RefType.UNTRACKED)
+def _next(context: Any, b: Any, signature: Any, arguments: Any, result: Any) -> None:
+    work = context.make_helper(b, signature.args[0], arguments[0])
+    with b.if_then(b.icmp_signed(">=", b.load(work.item), b.load(work.stop)), likely=False):
+        unclaimed, count, run = (b.gep(work.shared, [I64(at)]) for at in (_UNCLAIMED, _COUNT, _RUN))
+        start = b.atomic_rmw("add", unclaimed, b.load(run), "monotonic")
+        stop, end = b.add(start, b.load(run)), b.load(count)
+        b.store(start, work.item)
+        b.store(b.select(b.icmp_signed("<", stop, end), stop, end), work.stop)
+    item = b.load(work.item)
+    result.set_valid(b.icmp_signed("<", item, b.load(work.stop)))
+    result.yield_(item)
+    b.store(b.add(item, I64(1)), work.item)
