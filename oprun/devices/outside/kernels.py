@@ -1,0 +1,106 @@
+"""Outside devices that are given the mapped call: kernel files, and every peer but Paddle."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oprun import catalog
+from oprun.devices.base import Settings
+from oprun.devices.child import Child
+from oprun.devices.outside.base import OutsideDevice, thread_count
+from oprun.errors import DeviceError, KernelError, MisbehaviourError, UnsupportedError
+from oprun.kernel import Call
+from oprun.mapping import LegacyCall
+from oprun.tensors import BFLOAT16, FLOATS, Array
+
+_LARGEST_REHEARSAL = 1 << 24
+"""Bytes of input. A stale buffer shows at any size, so large calls are spared the second run."""
+
+
+class KernelDevice(OutsideDevice):
+    def worker_call(self, legacy: LegacyCall) -> Mapping[str, Any]:
+        return self._arguments(catalog.translate(legacy)[1])
+
+    def _arguments(self, call: Call) -> dict[str, Any]:
+        if call.dtype == BFLOAT16 and not self.child.introduction["bfloat16"]:
+            raise UnsupportedError(f"bfloat16 needs the ml_dtypes package in {self.python}")
+        return {"kernel": call.kernel.name, "inputs": call.inputs, "attrs": call.attrs}
+
+    def compute(self, call: Call, fill: int | None) -> list[Array | None]:
+        """The outputs in the signature's order."""
+        returned: list[Array | None] = self.request("run", **self._arguments(call))
+        return returned
+
+    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
+        rule, call = catalog.translate(legacy)
+        try:
+            returned = self.compute(call, fill)
+        except MisbehaviourError as error:
+            reason = str(error)
+            for name, slot in rule.legacy_names.items():
+                reason = reason.replace(f"`{name}`", slot)
+            raise MisbehaviourError(reason, error.cause) from None
+        names = call.kernel.outputs
+        outputs = dict(zip(names, returned, strict=False))
+        if len(returned) > len(names) or all(array is None for array in returned):
+            count = sum(array is not None for array in returned)
+            raise KernelError(
+                f"{call.kernel.name} returned {count} arrays, but must return {', '.join(names)}"
+            )
+        return rule.to_legacy(
+            {name: array for name in call.outputs if (array := outputs.get(name)) is not None}
+        )
+
+
+class PeerDevice(KernelDevice):
+    """A framework's own op for each kernel."""
+
+    fills = (None,)
+
+    def __init__(
+        self, name: str, module: str, python: str, settings: Settings, *, on_card: bool
+    ) -> None:
+        self.on_card = on_card
+        setup = {"on_card": on_card, "threads": thread_count(settings)}
+        child = Child(f".{module}_ops:Peer", setup, python=python)
+        super().__init__(name, name.partition("@")[0], python, child, settings)
+
+
+class KernelFileDevice(KernelDevice):
+    """The functions of a Python file, each named after the kernel that it implements."""
+
+    def __init__(self, name: str, path: Path, python: str, settings: Settings) -> None:
+        path = path.expanduser()
+        if not path.is_file():
+            raise DeviceError(f"there is no file {path}")
+        threads = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS") if settings.threads else ()
+        child = Child(
+            ".kernel_file:KernelFile",
+            {"path": str(path.absolute())},
+            python=python,
+            environment=dict.fromkeys(threads, str(settings.threads)),
+            show_prints=True,
+        )
+        super().__init__(name, str(path.resolve()), python, child, settings)
+
+    def compute(self, call: Call, fill: int | None) -> list[Array | None]:
+        arguments = self._arguments(call)
+        size = sum(x.nbytes for x in call.inputs.values() if x is not None)
+        with self.child.lock:
+            if fill == self.fills[0] and size <= _LARGEST_REHEARSAL:
+                self.request("rehearse", **arguments | {"inputs": _other_values(call)})
+            sizes = [meta.nbytes for meta in call.outputs.values()]
+            returned: list[Array | None] = self.request("run", **arguments, fill=fill, sizes=sizes)
+        return returned
+
+
+def _other_values(call: Call) -> dict[str, Array | None]:
+    """Inputs as valid as the call's: indices stay, and doubling keeps maxima where they are."""
+    inputs = dict(call.inputs)
+    for place, (name, x) in enumerate(call.inputs.items()):
+        if x is not None and (place == 0 or x.dtype in FLOATS or name.endswith("_grad")):
+            with np.errstate(all="ignore"):
+                inputs[name] = np.asarray(~x if x.dtype == bool else x + x)
+    return inputs

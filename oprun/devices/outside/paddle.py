@@ -1,0 +1,133 @@
+"""`paddle`: a real release. It gets the legacy op itself, so a wrong mapping cannot hide."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from oprun import attributes, catalog
+from oprun.devices.base import Settings
+from oprun.devices.child import Child
+from oprun.devices.outside.base import OutsideDevice, thread_count
+from oprun.errors import InputError, UnsupportedError
+from oprun.kernel import Call
+from oprun.mapping import FRAMEWORK_ATTRS, LegacyCall, Rule
+from oprun.tensors import BFLOAT16, Array, as_tensor
+
+ENVIRONMENT = {
+    "FLAGS_enable_pir_api": "0",  # from 3.0 on, legacy ops exist only without it
+    "FLAGS_enable_api_kernel_fallback": "0",
+}
+_DOUBLE_GRAD = "pool2d_double_grad"
+_DOUBLE_GRAD_SLOTS = ("grad_x@GRAD", "grad_out@GRAD")
+
+
+class PaddleDevice(OutsideDevice):
+    fills = (None,)
+    judges_bad_calls = True
+
+    def __init__(self, name: str, python: str, settings: Settings, *, on_card: bool) -> None:
+        self.on_card = on_card
+        self._setup = {"on_card": on_card, "threads": thread_count(settings)}
+        self.python = python
+        child = self.start_child(".paddle_ops:Paddle")
+        super().__init__(name, name.partition("@")[0], python, child, settings)
+
+    def start_child(self, worker: str) -> Child:
+        """A process of this release that runs `worker`, a subclass of `paddle_ops.Paddle`."""
+        return Child(worker, self._setup, python=self.python, environment=ENVIRONMENT)
+
+    def undefined_outputs(self, legacy: LegacyCall) -> tuple[str, ...]:
+        return ("XShape",) if self.on_card else ("XShape", "SummedIds")
+
+    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
+        rule, call = _translate(legacy)
+        arguments = self._arguments(legacy, rule, call)
+        # Paddle's name for each output that the call produces.
+        slots = {
+            slot: theirs
+            for slot, theirs in zip(rule.outputs, arguments["outputs"], strict=False)
+            if call is not None
+            and rule.kernel_names[slot] in call.outputs
+            and slot not in self.undefined_outputs(legacy)
+        }
+        with self.child.lock:
+            try:
+                written = self.request(
+                    "run", **arguments, valid=call is not None, wanted=list(slots.values())
+                )
+            except UnsupportedError:
+                raise
+            except InputError:
+                if call is None:
+                    self.child.stop()
+                raise
+            if call is None:
+                self.child.stop()
+        outputs = {slot: written[theirs] for slot, theirs in slots.items() if theirs in written}
+        if call is not None and call.dtype == BFLOAT16:
+            return {s: x.view(BFLOAT16) if x.dtype == np.uint16 else x for s, x in outputs.items()}
+        return outputs
+
+    def worker_call(self, legacy: LegacyCall) -> Mapping[str, Any]:
+        return self._arguments(legacy, *catalog.translate(legacy))
+
+    def _arguments(self, legacy: LegacyCall, rule: Rule, call: Call | None) -> dict[str, Any]:
+        op, outputs = rule.op, [*rule.outputs, *rule.ignored_outputs]
+        given = sorted(legacy.inputs, key=lambda slot: slot != rule.inputs[0])
+        inputs = {slot: _as_paddle_keeps_it(legacy.inputs[slot]) for slot in given}
+        if call is not None:
+            inputs |= {s: x for s, x in _unread_inputs(rule, call).items() if s not in inputs}
+        if rule.kernel == _DOUBLE_GRAD:
+            op, outputs = _DOUBLE_GRAD, [_DOUBLE_GRAD_SLOTS[1]]
+            inputs = {_DOUBLE_GRAD_SLOTS[0]: array for array in inputs.values()}
+        forward = op.removesuffix("_grad").removesuffix("_double")
+        return {
+            "op": op,
+            "inputs": inputs,
+            "attrs": _typed_attrs(rule, legacy.attrs),
+            "outputs": outputs,
+            "forward": None if forward == op else forward,
+        }
+
+
+def _translate(legacy: LegacyCall) -> tuple[Rule, Call | None]:
+    """The call is None if it is invalid. Paddle is given it all the same, unless it has a typo."""
+    rule = catalog.rule(legacy.op, legacy.inputs)
+    try:
+        return catalog.translate(legacy)
+    except InputError:
+        if not all(isinstance(array, np.ndarray) for array in legacy.inputs.values()):
+            raise
+        return rule, None
+
+
+def _as_paddle_keeps_it(array: Array) -> Array:
+    return as_tensor(array).view(np.uint16) if array.dtype == BFLOAT16 else as_tensor(array)
+
+
+def _typed_attrs(rule: Rule, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Only those that were given, so that the defaults are Paddle's own."""
+    attrs = {name: value for name, value in given.items() if name not in FRAMEWORK_ATTRS}
+    for name, attr_type, _ in rule.attrs:
+        if name in attrs:
+            with contextlib.suppress(InputError):
+                attrs[name] = attributes.convert(name, attrs[name], attr_type)
+    return attrs
+
+
+def _unread_inputs(rule: Rule, call: Call) -> dict[str, Array]:
+    """Inputs whose values no kernel reads, but which some release cannot do without."""
+    dtype = np.dtype(np.uint16) if call.dtype == BFLOAT16 else call.dtype
+    if rule.kernel == "transpose_grad":
+        shape = call.outputs["x_grad"].shape
+        if "XShape" in rule.ignored_inputs:
+            return {"XShape": np.zeros((0, *shape), dtype)}
+        return {"X": np.zeros(shape, dtype)}
+    if rule.kernel == "put_along_axis_grad":
+        return {
+            "Value": np.zeros(call.outputs["value_grad"].shape, dtype),
+            "Result": np.zeros(call.outputs["x_grad"].shape, dtype),
+        }
+    return {}

@@ -1,0 +1,77 @@
+"""What the workers that run calls have in common: running one, and timing one."""
+
+from __future__ import annotations
+
+import importlib.util
+import time
+from abc import ABC, abstractmethod
+from typing import Any, Callable
+
+import numpy as np
+
+L2_SWEEP_BYTES = 1 << 29
+"""Writing this much empties any card's cache, and takes longer than the host needs to launch."""
+
+
+class Card(ABC):
+    """A GPU, as one framework drives it."""
+
+    name: str
+
+    @abstractmethod
+    def sweep_cache(self) -> None:
+        """Queue a write of `L2_SWEEP_BYTES`."""
+
+    @abstractmethod
+    def mark(self) -> Any:
+        """Queue a timing event."""
+
+    @abstractmethod
+    def seconds_between(self, start: Any, end: Any) -> float:
+        """Waits for `end`."""
+
+    def time(self, work: Callable[[], object], repeats: int) -> float:
+        spans = []
+        for _ in range(repeats):
+            # The card is still sweeping while the host queues the work, so no launch gap is timed.
+            self.sweep_cache()
+            start = self.mark()
+            work()
+            spans.append((start, self.mark()))
+        return sum(self.seconds_between(*span) for span in spans) / repeats
+
+
+class Worker(ABC):
+    card: Card | None = None
+    _timed: Callable[[], object]
+
+    @abstractmethod
+    def library(self) -> tuple[str, str]:
+        """The name and version of what computes."""
+
+    @abstractmethod
+    def prepare(self, **call: Any) -> Callable[[], Any]:
+        """A function that makes the call, with all that can be done beforehand done."""
+
+    def introduce(self) -> dict[str, Any]:
+        name, version = self.library()
+        return {
+            "description": f"{name} {version}" + (f" on {self.card.name}" if self.card else ""),
+            "version": version,
+            "bfloat16": importlib.util.find_spec("ml_dtypes") is not None,
+        }
+
+    def start_timing(self, **call: Any) -> None:
+        self._timed = self.prepare(**call)
+        self.time(1)
+
+    def time(self, repeats: int) -> float:
+        """The seconds for one call."""
+        work = self._timed
+        with np.errstate(all="ignore"):
+            if self.card is not None:
+                return self.card.time(work, repeats)
+            start = time.perf_counter()
+            for _ in range(repeats):
+                work()
+            return (time.perf_counter() - start) / repeats

@@ -1,0 +1,99 @@
+"""Runs the user's own kernels, and watches what they do besides returning a result."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import sys
+import zlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Callable
+
+import numpy as np
+
+from .base import Worker
+from .dirty_memory import dirty_memory
+from .serving import MisbehavedError
+from .wire import bytes_of
+
+if TYPE_CHECKING:
+    from .wire import Array
+
+    Inputs = dict[str, Array | None]
+
+
+class KernelFile(Worker):
+    def __init__(self, path: str) -> None:
+        self._path = Path(path)
+        # As for a script, the modules beside it can be imported. They come last, so that a
+        # file called torch.py can still import torch.
+        sys.path.append(str(self._path.parent))
+        spec = importlib.util.spec_from_file_location(f"oprun_kernels_{self._path.stem}", path)
+        assert spec is not None and spec.loader is not None
+        self._module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        # Not the loader: its cache misses an edit of the same length within the same second.
+        exec(compile(self._path.read_bytes(), path, "exec", dont_inherit=True), vars(self._module))
+        self._rehearsal: tuple[Inputs, list[tuple[Array, int]]] | None = None
+
+    def library(self) -> tuple[str, str]:
+        return f"{self._path.name} with NumPy", np.__version__
+
+    def prepare(self, **call: Any) -> Callable[[], Any]:
+        function = getattr(self._module, call["kernel"], None)
+        if not callable(function):
+            raise NotImplementedError(f"{self._path.name} has no function {call['kernel']}")
+        return functools.partial(function, **call["inputs"], **call["attrs"])
+
+    def rehearse(self, kernel: str, inputs: Inputs, attrs: dict[str, Any]) -> None:
+        """Make the next `run` the second call on the same buffers. These values differ from its."""
+        self._rehearsal = None
+        work = self.prepare(kernel=kernel, inputs=inputs, attrs=attrs)
+        given = [x for x in inputs.values() if x is not None]
+        shapes = [x.shape for x in given]
+        try:
+            returned = _as_list(work())
+        except Exception:
+            return  # what matters is how it fares on the real values
+        results = [
+            (result, _checksum(result))
+            for result in returned
+            if isinstance(result, np.ndarray)
+            and not any(np.may_share_memory(result, x) for x in given)
+        ]
+        if shapes == [x.shape for x in given]:
+            self._rehearsal = inputs, results
+
+    def run(
+        self, kernel: str, inputs: Inputs, attrs: dict[str, Any], fill: int | None, sizes: list[int]
+    ) -> list[Array | None]:
+        buffers, earlier_results = self._rehearsal or (inputs, [])
+        self._rehearsal = None
+        for name, buffer in buffers.items():
+            if buffer is not None and buffer is not inputs[name]:
+                buffer[...] = inputs[name]
+        watched = {name: (x.view(), _checksum(x)) for name, x in buffers.items() if x is not None}
+        work = self.prepare(kernel=kernel, inputs=buffers, attrs=attrs)
+        with dirty_memory(fill, sizes):
+            returned = _as_list(work())
+        for name, (array, checksum) in watched.items():
+            if _checksum(array) != checksum:
+                raise MisbehavedError(f"the kernel changed its input `{name}`", "input-modified")
+        if any(_checksum(result) != checksum for result, checksum in earlier_results):
+            raise MisbehavedError(
+                "the kernel overwrote the result of the call before; return a new array each time"
+            )
+        for result in returned:
+            if not (result is None or isinstance(result, (np.ndarray, np.generic))):
+                kind = f"{type(result).__module__}.{type(result).__name__}"
+                raise TypeError(f"{kernel} returned a {kind}, not a NumPy array")
+        return [None if result is None else np.asarray(result) for result in returned]
+
+
+def _as_list(returned: Any) -> list[Any]:
+    return list(returned) if isinstance(returned, (tuple, list)) else [returned]
+
+
+def _checksum(array: Array) -> int:
+    if array.dtype.hasobject:
+        return 0
+    return zlib.crc32(bytes_of(np.ascontiguousarray(array)).data)

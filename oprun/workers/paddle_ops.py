@@ -1,0 +1,189 @@
+"""Runs a legacy op itself, by its own names, on any Paddle release from 1.8 on."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import re
+import signal
+from typing import TYPE_CHECKING, Any, Callable, Iterator
+
+import numpy as np
+import paddle
+
+from .base import L2_SWEEP_BYTES, Card, Worker
+from .serving import RefusedError
+
+if TYPE_CHECKING:
+    from .wire import Array
+
+fluid: Any = importlib.import_module("paddle.base" if hasattr(paddle, "base") else "paddle.fluid")
+core: Any = fluid.core
+
+_NO_KERNEL = re.compile(
+    r"kernel .* is not registered|does not have kernel|no kernels? .*registered"
+    r"|fail to fallback to CPU|cannot find .* kernel|not supported numpy dtype",
+    re.IGNORECASE,
+)
+
+
+def has_op(name: str) -> bool:
+    if name.endswith("_grad"):
+        return name in _ops_with_kernels()
+    return name in fluid.framework.OpProtoHolder.instance().op_proto_map
+
+
+@functools.lru_cache(maxsize=1)
+def _ops_with_kernels() -> frozenset[str]:
+    if hasattr(core, "get_all_op_names"):
+        return frozenset(core.get_all_op_names())
+    return frozenset(core._get_all_register_op_kernels())
+
+
+def summary(error: Exception) -> str:
+    """Paddle's message without the two call stacks around it."""
+    text = re.split(r"Error Message Summary:\s*-*|\n\s*(?=\w+Error: )", str(error))[-1]
+    return " ".join(re.split(r"\[Hint|\s*(?:\(at |at \()/|\[operator <", text)[0].split())
+
+
+@contextlib.contextmanager
+def refusals() -> Iterator[None]:
+    """Whatever Paddle raises is its refusal of the call."""
+    try:
+        yield
+    except Exception as error:
+        raise RefusedError(summary(error) or type(error).__name__) from None
+
+
+class PaddleCard(Card):
+    def __init__(self) -> None:
+        if not core.is_compiled_with_cuda():
+            raise RuntimeError("this Paddle was built without CUDA; install paddlepaddle-gpu")
+        if not core.get_cuda_device_count():
+            raise RuntimeError("Paddle finds no CUDA card")
+        self.name = paddle.device.cuda.get_device_name(0) if hasattr(paddle, "device") else "a GPU"
+
+    @functools.lru_cache(maxsize=1)  # noqa: B019 (there is one card for the life of the process)
+    def _sweep(self) -> Callable[[], object]:
+        attrs = {"shape": [L2_SWEEP_BYTES // 4], "value": 0.0}
+        return _resident(fluid.CUDAPlace(0), "fill_constant", {}, attrs, ["Out"], None)
+
+    def sweep_cache(self) -> None:
+        if not hasattr(paddle, "device"):
+            raise NotImplementedError("this release has no CUDA events to time a call with")
+        self._sweep()()
+
+    def mark(self) -> Any:
+        event = core.CUDAEvent(enable_timing=True)
+        event.record()
+        return event
+
+    def seconds_between(self, start: Any, end: Any) -> float:
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1e3
+
+
+class Paddle(Worker):
+    def __init__(self, on_card: bool = False, threads: int = 1) -> None:
+        if hasattr(paddle, "enable_static"):
+            paddle.enable_static()
+        # Paddle's own handlers can hang on a damaged heap, and turn one signal into another.
+        for fatal in (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGILL):
+            signal.signal(fatal, signal.SIG_DFL)
+        self.card = PaddleCard() if on_card else None
+        self.place = fluid.CUDAPlace(0) if on_card else fluid.CPUPlace()
+        core.set_num_threads(threads)
+
+    def library(self) -> tuple[str, str]:
+        return "Paddle", paddle.__version__
+
+    def run(self, valid: bool, wanted: list[str], **call: Any) -> dict[str, Array]:
+        """The `wanted` outputs that the op wrote. `call` holds the arguments of `build`."""
+        if not has_op(call["op"]):
+            raise NotImplementedError(f"Paddle {paddle.__version__} has no op {call['op']}")
+        scope = core.Scope()
+        try:
+            with refusals():
+                program = build(**call)
+                _load(scope, self.place, call["inputs"])
+                fluid.Executor(self.place).run(program, scope=scope)
+        except RefusedError as error:
+            if valid and _NO_KERNEL.search(str(error)):
+                dtype = next(iter(call["inputs"].values())).dtype
+                raise NotImplementedError(
+                    f"Paddle {paddle.__version__} has no {call['op']} kernel for {dtype}"
+                ) from None
+            raise
+        tensors = {slot: scope.find_var(f"out_{slot}").get_tensor() for slot in wanted}
+        return {
+            slot: np.array(tensor) for slot, tensor in tensors.items() if tensor._is_initialized()
+        }
+
+    def prepare(self, **call: Any) -> Callable[[], Any]:
+        with refusals():
+            return _resident(self.place, **call)
+
+
+def build(
+    op: str,
+    inputs: dict[str, Array],
+    attrs: dict[str, Any],
+    outputs: list[str],
+    forward: str | None,
+) -> Any:
+    """A program of one op. A gradient op takes its attributes' defaults from its `forward` op."""
+    program = fluid.Program()
+    block = program.global_block()
+    dtype = next(iter(inputs.values())).dtype if inputs else np.float32
+    reads = {
+        slot: [block.create_var(name=f"in_{slot}", shape=x.shape, dtype=x.dtype, persistable=True)]
+        for slot, x in inputs.items()
+    }
+    writes = {
+        slot: [block.create_var(name=f"out_{slot}", dtype=dtype, persistable=True)]
+        for slot in outputs
+    }
+    if forward is None:
+        block.append_op(type=op, inputs=reads, outputs=writes, attrs=attrs)
+        return program
+    template = core.OpDesc()
+    template.set_type(forward)
+    for name, value in attrs.items():
+        if isinstance(value, bool) and hasattr(template, "_set_bool_attr"):
+            template._set_bool_attr(name, value)
+        else:
+            template._set_attr(name, value)
+    template.check_attrs()
+    desc = block.desc.append_op()
+    desc.copy_from(template)
+    desc.set_type(op)
+    for slot, (variable,) in reads.items():
+        desc.set_input(slot, [variable.name])
+    for slot, (variable,) in writes.items():
+        desc.set_output(slot, [variable.name])
+    block._sync_with_cpp()
+    return program
+
+
+def _load(scope: Any, place: Any, inputs: dict[str, Array]) -> None:
+    for slot, array in inputs.items():
+        scope.var(f"in_{slot}").get_tensor().set(array, place)
+
+
+def _resident(
+    place: Any,
+    op: str,
+    inputs: dict[str, Array],
+    attrs: dict[str, Any],
+    outputs: list[str],
+    forward: str | None,
+) -> Callable[[], object]:
+    """The bare operator on tensors that stay in place: no executor, feed or fetch is timed."""
+    program = build(op, inputs, attrs, outputs, forward)
+    operator = core.Operator.create(program.global_block().desc.op(0).serialize_to_string())
+    scope = core.Scope()
+    _load(scope, place, inputs)
+    for slot in outputs:
+        scope.var(f"out_{slot}").get_tensor()
+    return functools.partial(operator.run, scope, place)
