@@ -26,6 +26,10 @@ class Criteria:
     against: Device | None = None
     """Replaces the case's expected files. With neither, `ref` is used."""
     override: Override | None = None
+    accept: frozenset[str] = frozenset()
+    """A failure passes if it is explained in full, and all its causes are among these."""
+    explain: bool = True
+    """Whether to look for causes. A caller that needs only the status saves the time."""
 
 
 @dataclass

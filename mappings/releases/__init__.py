@@ -1,0 +1,1 @@
+"""What Paddle's releases do differently: `table` says when, and `models` computes it."""

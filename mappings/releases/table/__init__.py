@@ -1,0 +1,1 @@
+"""The known differences. A module lists its own in `ROWS`."""

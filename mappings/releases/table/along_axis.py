@@ -1,0 +1,239 @@
+"""take_along_axis and put_along_axis, which 1.8.5 does not have."""
+
+import numpy as np
+
+from oprun.differences import SINCE_PHI, Behaviour, Effect, Maybe, Outline, Row, Trigger, any_of
+from oprun.tensors import FLOATS, HALVES, INDICES, OPEN, Shape
+
+PUT, PUT_GRAD = "put_along_axis", "put_along_axis_grad"
+KERNELS = ("take_along_axis", "take_along_axis_grad", PUT, PUT_GRAD)
+
+
+def _negative_axis(call: Outline) -> bool:
+    return bool((call.attrs["axis"] or 0) < 0)
+
+
+def _malformed(call: Outline) -> bool:
+    x, index, axis = call.x, call.inputs["index"], call.attrs["axis"]
+    value = call.inputs.get("value", index)
+    if axis is None:
+        return False
+    if not (-x.ndim <= axis < x.ndim == index.ndim == value.ndim) or index.dtype not in INDICES:
+        return True
+    if x.shape[axis] == 0 and index.size:
+        return True
+    axis %= x.ndim
+    limits = [*zip(index.shape, value.shape, strict=True)]
+    limits += [pair for d, pair in enumerate(zip(index.shape, x.shape, strict=True)) if d != axis]
+    return any(size > most != OPEN for size, most in limits)
+
+
+def _well_formed(call: Outline) -> bool:
+    return call.attrs["axis"] is not None and not _malformed(call)
+
+
+def _differ(one: Shape, other: Shape) -> Maybe:
+    # Where both are open, they are taken to be the same size, such as the batch.
+    return any_of(
+        a != b and (None if OPEN in (a, b) else True) for a, b in zip(one, other, strict=True)
+    )
+
+
+def _index_is_smaller(call: Outline) -> Maybe:
+    if not _well_formed(call):
+        return False
+    axis, x, index = call.attrs["axis"] % call.x.ndim, call.x.shape, call.inputs["index"].shape
+    # The first size on either side of the axis enters no stride.
+    return any_of((_differ(x[1:axis], index[1:axis]), _differ(x[axis + 2 :], index[axis + 2 :])))
+
+
+def _value_is_larger(call: Outline) -> Maybe:
+    index = call.inputs["index"]
+    return _well_formed(call) and _differ(call.inputs.get("value", index).shape, index.shape)
+
+
+def _out_of_range(call: Outline) -> bool:
+    index, size = call.data["index"], call.x.shape[call.attrs["axis"]]
+    return bool(np.any((index >= size) | (index < -size)))
+
+
+def _reduces(call: Outline, *kinds: str) -> bool:
+    return call.attrs["reduce"] in kinds
+
+
+ROWS = (
+    Row(
+        id="T1",
+        title="A negative axis is not wrapped",
+        kernels=(*KERNELS, "renorm", "renorm_grad"),
+        condition="an axis below 0",
+        when=_negative_axis,
+        behaviours=(Behaviour(SINCE_PHI, Effect.STRAYS, "uses it as it is, or fails on it"),),
+        explanation="Paddle's Python functions add the rank, but the ops do not. oprun does.",
+    ),
+    Row(
+        id="T2",
+        title="A negative index is not wrapped",
+        kernels=KERNELS,
+        condition="Index holds a negative entry",
+        when=_well_formed,
+        when_values=lambda call: bool(np.any(call.data["index"] < 0)),
+        trigger=Trigger.VALUES,
+        behaviours=(
+            Behaviour(("2.6.2",), Effect.MISPLACES, "reaches the elements before the line"),
+            Behaviour(
+                ("3.3.1",),
+                Effect.MISPLACES,
+                "does so only in the gradient of put_along_axis",
+                only=lambda call: call.rule.kernel == PUT_GRAD,
+            ),
+        ),
+        explanation="From the first line that is outside the tensor. oprun counts from the end.",
+    ),
+    Row(
+        id="T3",
+        title="An index out of range is not refused",
+        kernels=KERNELS,
+        condition="Index holds an entry outside the axis",
+        when=_well_formed,
+        when_values=_out_of_range,
+        trigger=Trigger.INVALID,
+        behaviours=(Behaviour(("2.6.2",), Effect.MISPLACES, "reaches into other lines"),),
+        explanation="From the last line that is outside the tensor. 3.3.1 and oprun refuse it.",
+    ),
+    Row(
+        id="T4",
+        title="Input is addressed with the sizes of Index",
+        kernels=KERNELS,
+        condition="Index is smaller than Input in an inner dimension other than the axis",
+        when=_index_is_smaller,
+        behaviours=(Behaviour(("2.6.2",), Effect.COMPUTES, "reads and writes the wrong elements"),),
+        explanation="In 3.3.1, PyTorch and oprun, such an Index covers the corner of Input.",
+        size="Whole elements change places.",
+    ),
+    Row(
+        id="T5",
+        title="Shapes and dtypes that do not fit are not refused",
+        kernels=KERNELS,
+        condition="Index is not an integer tensor, is of another rank or is too large; Value is "
+        "too small; the axis is empty or does not exist",
+        when=_malformed,
+        trigger=Trigger.INVALID,
+        behaviours=(Behaviour(SINCE_PHI, Effect.STRAYS, "checks few of these"),),
+        explanation="What comes back is stray memory or an accident of the loops.",
+    ),
+    Row(
+        id="T6",
+        title="Some dtypes have no CPU kernel",
+        kernels=KERNELS,
+        condition="int16, float16 or bfloat16",
+        when=lambda call: call.x.dtype in HALVES or call.x.dtype == np.int16,
+        behaviours=(
+            Behaviour(
+                SINCE_PHI, Effect.LACKS, "lacks the half types", lambda c: c.x.dtype in HALVES
+            ),
+            Behaviour(("2.6.2",), Effect.LACKS, "lacks int16 too"),
+        ),
+        explanation="oprun has them all, so that a GPU result has something to be compared with.",
+    ),
+    Row(
+        id="T7",
+        title="The gradient of Value has the shape of Index",
+        kernels=(PUT_GRAD,),
+        condition="Value is larger than Index",
+        when=_value_is_larger,
+        behaviours=(
+            Behaviour(SINCE_PHI, Effect.COMPUTES, "returns that shape, and may misread Value"),
+        ),
+        explanation="In oprun it has the shape of Value, with zeros where Value is not read.",
+    ),
+    Row(
+        id="T8",
+        title="The gradient of a product divides Result by each factor",
+        kernels=(PUT_GRAD,),
+        condition="`mul`, with a factor of 0 or a Result that wrapped, overflowed or underflowed",
+        when=lambda call: _reduces(call, "mul", "multiply"),
+        when_values=lambda call: "out" in call.data,
+        trigger=Trigger.VALUES,
+        behaviours=(
+            Behaviour(SINCE_PHI, Effect.COMPUTES, "returns NaN or 0, and crashes on an integer 0"),
+        ),
+        explanation="oprun and PyTorch multiply the other factors, which is the true derivative.",
+    ),
+    Row(
+        id="T9",
+        title="An excluded Input still shares the gradient of an extreme",
+        kernels=(PUT_GRAD,),
+        condition="`amax` or `amin` with `Include_self` false, where Input equals Result",
+        when=lambda call: _reduces(call, "amax", "amin") and not call.attrs["include_self"],
+        when_values=lambda call: "out" in call.data,
+        trigger=Trigger.VALUES,
+        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "counts Input among the ties"),),
+        explanation="Its share is lost, as in PyTorch. oprun shares among the terms alone.",
+        size="A lone winner gets half of its gradient.",
+    ),
+    Row(
+        id="T10",
+        title="An integer mean rounds another way, or its count wraps",
+        kernels=(PUT, PUT_GRAD),
+        condition="`mean` of integers, with a negative sum or more terms than the dtype can count",
+        when=lambda call: _reduces(call, "mean") and call.x.dtype not in FLOATS,
+        when_values=lambda call: call.inputs["index"].size > 0,
+        trigger=Trigger.VALUES,
+        behaviours=(
+            Behaviour(("2.6.2",), Effect.COMPUTES, "rounds toward zero, and wraps the count"),
+            Behaviour(("3.3.1",), Effect.COMPUTES, "rounds down, and wraps the count"),
+        ),
+        explanation="oprun rounds down, and divides by the true count. A count that wraps to 0, "
+        "as 256 does in uint8, crashes Paddle.",
+        size="A negative mean is lower by 1 in 3.3.1.",
+    ),
+    Row(
+        id="T11",
+        title="Whether an extreme is NaN depends on the order",
+        kernels=(PUT, "segment_pool"),
+        condition="a maximum or minimum of terms that include NaN",
+        when=lambda call: (
+            call.x.dtype in FLOATS
+            and call.attrs.get("reduce", call.attrs.get("pooltype"))
+            in ("amax", "amin", "MAX", "MIN")
+        ),
+        when_values=lambda call: any(
+            np.isnan(array.astype(np.float64)).any() for array in call.data.values()
+        ),
+        trigger=Trigger.SPECIAL_VALUES,
+        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "keeps or drops NaN by its position"),),
+        explanation="oprun and PyTorch always return NaN.",
+    ),
+    Row(
+        id="T12",
+        title="Overwritten values get a gradient in PyTorch",
+        kernels=(PUT_GRAD,),
+        condition="`assign`, with a repeated target",
+        when=lambda call: _reduces(call, "assign"),
+        when_values=lambda call: call.inputs["index"].size > 1,
+        trigger=Trigger.TORCH,
+        explanation="The measured releases and oprun give it to the last write alone. Going by its "
+        "source, Paddle did as PyTorch does before it had `Include_self`.",
+    ),
+    Row(
+        id="T13",
+        title="Repeated targets may race on the GPU",
+        kernels=(PUT,),
+        condition="`mean`, or `Include_self` false, with a repeated target",
+        when=lambda call: _reduces(call, "mean") or not call.attrs["include_self"],
+        trigger=Trigger.GPU,
+        explanation="In the source of one development revision, only a barrier within each block "
+        "keeps the steps in order.",
+    ),
+    Row(
+        id="T32",
+        title="The gradient's original three inputs are no longer enough",
+        kernels=(PUT_GRAD,),
+        condition="Value or Result is not given",
+        when=lambda call: not {"value", "out"} <= call.inputs.keys(),
+        behaviours=(Behaviour(SINCE_PHI, Effect.CRASHES, "crashes"),),
+        explanation="oprun takes that form for `assign`, `add` and `mean`, which need neither.",
+        keep_old="Give the op Value and Result. For those three, zeros of the right shape will do.",
+    ),
+)

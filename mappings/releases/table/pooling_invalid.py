@@ -1,0 +1,197 @@
+"""Calls of the pools and maxout that oprun refuses, and that a release does not."""
+
+from oprun.differences import (
+    BEFORE_3,
+    RELEASES,
+    SINCE_PHI,
+    Behaviour,
+    Effect,
+    Maybe,
+    Outline,
+    Row,
+    Trigger,
+)
+from oprun.tensors import OPEN
+
+from .. import windows
+from .pooling import INDEX_GRADS, MAXOUTS, POOL_GRADS, POOLS, WITH_INDEX
+
+
+def _with_index(call: Outline) -> bool:
+    return call.rule.kernel in WITH_INDEX
+
+
+def _no_window_fits(call: Outline) -> Maybe:
+    return 0 not in windows.lengths(call) and windows.on_some_axis(call, lambda a: a.windows == 0)
+
+
+def _odd_maxout(call: Outline) -> bool:
+    return bool(call.attrs["axis"] not in (1, 3) or call.x.ndim != 4)
+
+
+def _divides_by_stride_zero(call: Outline) -> bool:
+    divides = not call.attrs["adaptive"] or call.attrs.get("padding_algorithm") == "SAME"
+    return divides and windows.lists_fit(call) and 0 in call.attrs["strides"]
+
+
+def _window_below_one(call: Outline) -> bool:
+    attrs = call.attrs
+    return windows.lists_fit(call) and not attrs["global_pooling"] and min(attrs["kernel_size"]) < 1
+
+
+def _tolerated_attribute(call: Outline) -> Maybe:
+    rank = 3 if "3d" in call.rule.kernel else 2
+    layouts = ("AnyLayout", *(("NCHW", "NHWC") if rank == 2 else ("NCDHW", "NDHWC")))
+    return windows.lists_fit(call) and (
+        call.x.ndim != rank + 2
+        or call.attrs.get("data_format", "AnyLayout") not in layouts
+        or call.attrs.get("padding_algorithm", "VALID") not in ("EXPLICIT", "SAME", "VALID")
+        or windows.on_some_axis(call, lambda a: min(a.before, a.after) < 0)
+    )
+
+
+def _gradient_of_another_shape(call: Outline) -> bool:
+    if call.rule.kernel in MAXOUTS:
+        groups, axis, wanted = call.attrs["groups"], call.attrs["axis"], list(call.x.shape)
+        if _odd_maxout(call) or not groups:
+            return False
+        wanted[axis] //= groups
+    elif windows.has_windows(call):
+        spatial = [OPEN if a.length == OPEN else a.windows for a in windows.axes(call)]
+        batch, first, *_, last = call.x.shape
+        wanted = (
+            [batch, *spatial, last] if windows.channels_last(call) else [batch, first, *spatial]
+        )
+    else:
+        return False
+    return any(
+        meta.ndim != len(wanted)
+        or any(
+            OPEN not in pair and pair[0] != pair[1] for pair in zip(meta.shape, wanted, strict=True)
+        )
+        for name, meta in call.inputs.items()
+        if name != "x"
+    )
+
+
+ROWS = (
+    Row(
+        id="P9",
+        title="`global_pooling` together with `adaptive` is accepted",
+        kernels=POOLS + WITH_INDEX,
+        condition="both flags are set",
+        when=lambda call: call.attrs["global_pooling"] and call.attrs["adaptive"],
+        trigger=Trigger.INVALID,
+        behaviours=(Behaviour(RELEASES, Effect.COMPUTES, "pools adaptively to the input's size"),),
+        explanation="Neither flag asks for that. An average returns its input; a max meets P3.",
+    ),
+    Row(
+        id="P10",
+        title="A window that does not fit gives an empty output",
+        kernels=POOLS + WITH_INDEX,
+        condition="an output length of 0",
+        when=_no_window_fits,
+        trigger=Trigger.INVALID,
+        behaviours=(
+            Behaviour(RELEASES, Effect.COMPUTES, "returns an empty Out and Mask", _with_index),
+            Behaviour(("3.3.1",), Effect.COMPUTES, "returns an empty Out from the other pools too"),
+        ),
+        explanation="The whole input is dropped, and two empty results would compare as equal.",
+    ),
+    Row(
+        id="P12",
+        title="maxout does not check its axis or rank",
+        kernels=MAXOUTS,
+        condition="`axis` other than 1 or 3, or a rank other than 4",
+        when=_odd_maxout,
+        behaviours=(Behaviour(("1.8.5",), Effect.STRAYS, "runs unchecked, and crashes on -1"),),
+        explanation="Later releases and oprun take -1 as 3, and refuse the rest.",
+    ),
+    Row(
+        id="P16",
+        title="An unknown `pooling_type` is accepted",
+        kernels=POOLS,
+        condition="`pooling_type` is missing, or neither `max` nor `avg`",
+        when=lambda call: call.attrs["pooling_type"] not in ("max", "avg"),
+        trigger=Trigger.INVALID,
+        behaviours=(
+            Behaviour(("2.6.2",), Effect.STRAYS, "leaves the output unwritten"),
+            Behaviour(("3.3.1",), Effect.COMPUTES, "computes an Lp pool with p = 0"),
+        ),
+        explanation="1.8.5 and oprun refuse it.",
+    ),
+    Row(
+        id="P17",
+        title="A stride of 0 crashes",
+        kernels=POOLS + WITH_INDEX,
+        condition="a stride of 0",
+        when=_divides_by_stride_zero,
+        trigger=Trigger.INVALID,
+        behaviours=(
+            Behaviour(("1.8.5",), Effect.CRASHES, "divides by it"),
+            Behaviour(
+                SINCE_PHI,
+                Effect.CRASHES,
+                "divides by it under `SAME`, and otherwise refuses",
+                only=lambda call: call.attrs.get("padding_algorithm") == "SAME",
+            ),
+        ),
+        explanation="The process ends with an arithmetic fault.",
+    ),
+    Row(
+        id="P18",
+        title="A window size below 1 is accepted",
+        kernels=POOLS + WITH_INDEX,
+        condition="a `ksize` entry below 1, without `global_pooling`",
+        when=_window_below_one,
+        trigger=Trigger.INVALID,
+        behaviours=(
+            Behaviour(
+                SINCE_PHI,
+                Effect.CRASHES,
+                "crashes if `adaptive` is set",
+                only=lambda call: call.attrs["adaptive"],
+            ),
+            Behaviour(RELEASES, Effect.COMPUTES, "pools over empty windows"),
+        ),
+        explanation="No window holds a cell, so a max pool returns -3.4e38 throughout.",
+    ),
+    Row(
+        id="P19",
+        title="Meaningless attributes are accepted",
+        kernels=POOLS + WITH_INDEX,
+        condition="negative padding, an unknown `data_format` or `padding_algorithm`, or the other "
+        "pool's rank with lists to match",
+        when=_tolerated_attribute,
+        trigger=Trigger.INVALID,
+        behaviours=(
+            Behaviour(
+                RELEASES, Effect.COMPUTES, "crops the input, uses the default, or goes by the rank"
+            ),
+        ),
+        explanation="Each of these hides a mistake in the model.",
+    ),
+    Row(
+        id="P20",
+        title="An input with no rows or columns is accepted",
+        kernels=POOLS + WITH_INDEX,
+        condition="a spatial length of 0",
+        when=lambda call: windows.lists_fit(call) and 0 in windows.lengths(call),
+        trigger=Trigger.INVALID,
+        behaviours=(
+            Behaviour(BEFORE_3, Effect.COMPUTES, "pools over empty windows"),
+            Behaviour(("3.3.1",), Effect.COMPUTES, "returns a constant, 0 for a max"),
+        ),
+        explanation="There is nothing to take a maximum or an average of.",
+    ),
+    Row(
+        id="P21",
+        title="A gradient op does not check its inputs' shapes",
+        kernels=(*POOL_GRADS, *INDEX_GRADS, "maxout_grad"),
+        condition="Out, Mask or Out@GRAD does not have the forward output's shape",
+        when=_gradient_of_another_shape,
+        trigger=Trigger.INVALID,
+        behaviours=(Behaviour(RELEASES, Effect.STRAYS, "reads them unchecked"),),
+        explanation="The result is meaningless, and may come from outside the tensors.",
+    ),
+)

@@ -1,0 +1,115 @@
+"""Pooling geometry as Paddle works it out, also for calls that oprun refuses."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from oprun.differences import Maybe, Outline, any_of
+from oprun.tensors import OPEN, Array, Shape
+
+LONGEST_OPEN = 1 << 16
+"""An open spatial size is taken to be no longer than this."""
+
+
+class Axis(NamedTuple):
+    length: int
+    size: int
+    stride: int
+    before: int
+    after: int
+    windows: int
+
+    @property
+    def last_start(self) -> int:
+        return (self.windows - 1) * self.stride - self.before
+
+    @property
+    def last_end(self) -> int:
+        return self.last_start + self.size
+
+    def sliding_edges(self) -> tuple[Array, Array]:
+        """Where each window starts and ends, before it is clipped to the input."""
+        starts = np.arange(self.windows) * self.stride - self.before
+        return starts, starts + self.size
+
+    def adaptive_edges(self, *, in_float32: bool = False) -> tuple[Array, Array]:
+        products = np.arange(self.windows + 1) * self.length
+        if in_float32:
+            edges = products.astype(np.float32) / np.float32(self.windows)
+            return np.floor(edges[:-1]).astype(np.int64), np.ceil(edges[1:]).astype(np.int64)
+        return products[:-1] // self.windows, -(-products[1:] // self.windows)
+
+
+def channels_last(call: Outline) -> bool:
+    return call.attrs.get("data_format") in ("NHWC", "NDHWC")
+
+
+def lengths(call: Outline) -> Shape:
+    return call.x.shape[1:-1] if channels_last(call) else call.x.shape[2:]
+
+
+def lists_fit(call: Outline) -> bool:
+    """Whether the attributes' lengths pass Paddle's checks, which go by the input's rank."""
+    rank, attrs = call.x.ndim - 2, call.attrs
+    paddings = (rank, 2 * rank) if "exclusive" in attrs else (rank,)
+    return (
+        rank in (2, 3)
+        and len(attrs["kernel_size"] or ()) == len(attrs["strides"]) == rank
+        and len(attrs["paddings"]) in paddings
+    )
+
+
+def has_windows(call: Outline) -> bool:
+    """Whether `axis` can be asked: the lists fit, and nothing is divided by zero."""
+    attrs = call.attrs
+    if not lists_fit(call):
+        return False
+    if attrs["adaptive"]:
+        return attrs["global_pooling"] or min(attrs["kernel_size"]) > 0
+    return 0 not in attrs["strides"]
+
+
+def axis(call: Outline, number: int, length: int, *, ceil_mode: bool = True) -> Axis:
+    """One spatial axis at the given length. A false `ceil_mode` overrules the attribute."""
+    attrs = call.attrs
+    size = length if attrs["global_pooling"] else attrs["kernel_size"][number]
+    stride, paddings = attrs["strides"][number], attrs["paddings"]
+    if attrs["adaptive"]:
+        return Axis(length, size, stride, 0, 0, size)
+    algorithm = attrs.get("padding_algorithm")
+    if attrs["global_pooling"] or algorithm == "VALID":
+        before = after = 0
+    elif algorithm == "SAME":
+        total = max((_truncated(length + stride - 1, stride) - 1) * stride + size - length, 0)
+        before, after = total // 2, total - total // 2
+    elif len(paddings) == len(attrs["strides"]):
+        before = after = paddings[number]
+    else:
+        before, after = paddings[2 * number : 2 * number + 2]
+    room = length + before + after - size + (stride - 1) * (ceil_mode and attrs["ceil_mode"])
+    return Axis(length, size, stride, before, after, _truncated(room, stride) + 1)
+
+
+def axes(call: Outline, *, ceil_mode: bool = True) -> list[Axis]:
+    return [axis(call, *numbered, ceil_mode=ceil_mode) for numbered in enumerate(lengths(call))]
+
+
+def on_some_axis(call: Outline, test: Callable[[Axis], bool]) -> Maybe:
+    """An open length is tried at each remainder of the stride, from where a window fits."""
+
+    def along(number: int, length: int) -> Maybe:
+        tried: Shape | range = (length,)
+        if length == OPEN:
+            shortest = max(call.attrs["kernel_size"][number], 1)
+            remainders = min(abs(call.attrs["strides"][number]), 256)
+            tried = range(shortest, shortest + remainders + 2)
+        answers = {bool(test(axis(call, number, each))) for each in tried}
+        return answers.pop() if len(answers) == 1 else None
+
+    return has_windows(call) and any_of(along(*numbered) for numbered in enumerate(lengths(call)))
+
+
+def _truncated(dividend: int, divisor: int) -> int:
+    quotient = abs(dividend) // abs(divisor)
+    return quotient if (dividend < 0) == (divisor < 0) else -quotient
