@@ -1,0 +1,71 @@
+"""transpose on the CPU: one kernel that moves bytes, by the tables of `cpu_plan`."""
+
+import numpy as np
+
+from oprun.jit import Pointer, Work, helper, kernel, parallel, prefetch
+from oprun.jit.tiles import move_tile
+from oprun.kernel import implements
+from oprun.tensors import Array, Shape
+
+from .cpu_plan import plan
+from .spec import inverse_permutation, permutation
+
+
+@helper
+def _corner(grid: Pointer, rank: int, block: int) -> tuple[int, int]:
+    """Where a block starts in the source and in the target."""
+    source = target = 0
+    for axis in range(rank):
+        row = grid + 5 * axis
+        start = min(block % row[0] * row[1], row[2])
+        block //= row[0]
+        source += start * row[3]
+        target += start * row[4]
+    return source, target
+
+
+@kernel
+def _transpose(
+    work: Work,
+    x: Pointer,
+    out: Pointer,
+    grid: Pointer,
+    rank: int,
+    tiles: Pointer,
+    tile_count: int,
+    lines: Pointer,
+    line_count: int,
+    item_size: int,
+    rows: int,
+    columns: int,
+    source_pitch: int,
+    target_pitch: int,
+) -> None:
+    for block in work:
+        source, target = _corner(grid, rank, block)
+        next_source, next_target = _corner(grid, rank, block + 1)
+        line = 0
+        for tile in range(tile_count):
+            # The next block is fetched in address order, at the pace at which this one is moved.
+            while line * tile_count < (tile + 1) * line_count:
+                prefetch(x, next_source + lines[2 * line])
+                prefetch(out, next_target + lines[2 * line + 1])
+                line += 1
+            start, end = x + (source + tiles[2 * tile]), out + (target + tiles[2 * tile + 1])
+            move_tile(start, source_pitch, end, target_pitch, item_size, rows, columns)
+
+
+def _permute(x: Array, out: Array, order: Shape) -> None:
+    blocks, arguments = plan(x.shape, order, x.itemsize)
+    source, target = x.ravel().view(np.uint8), out.ravel().view(np.uint8)
+    parallel(_transpose, blocks, 2 * x.nbytes, source, target, *arguments)
+
+
+@implements("transpose")
+def transpose(x: Array, out: Array, axis: Shape) -> None:
+    _permute(x, out, permutation(axis, x.ndim))
+
+
+@implements("transpose_grad")
+def transpose_grad(out_grad: Array, x_grad: Array, axis: Shape) -> None:
+    _permute(out_grad, x_grad, inverse_permutation(axis, out_grad.ndim))

@@ -1,0 +1,147 @@
+"""Cuts a transpose into blocks that suit the cache, and a block into tiles that suit registers.
+
+All blocks have one shape, and so do all tiles: the last one along an axis is moved back until it
+fits, and writes some bytes a second time. So there are no edge cases, and one table of offsets
+serves every block.
+"""
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from oprun.jit import Const
+from oprun.tensors import Array, Shape
+
+CACHE_LINE = 64
+FEW_ITEMS = 4096
+"""Up to so many go through the one general kernel, since another is not worth compiling."""
+LONGEST_SIDE = 16
+LONGEST_CONSTANT_COPY = 128
+LONGEST_COPY = 4096
+RUN_BYTES = 512
+"""A block is read, and written, in runs of at least this length."""
+BLOCK_BYTES = 16 * 1024
+
+
+class Axis(NamedTuple):
+    """Strides are in bytes."""
+
+    size: int
+    source_stride: int
+    target_stride: int
+
+
+class Tile(NamedTuple):
+    """The arguments of `move_tile`."""
+
+    item_size: int
+    rows: int = Const(1)
+    columns: int = Const(1)
+    source_pitch: int = 0
+    target_pitch: int = 0
+
+
+class Plan(NamedTuple):
+    blocks: int
+    arguments: tuple[Array | int, ...]
+
+
+@functools.lru_cache(maxsize=64)
+def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
+    axes = _merged_axes(shape, permutation, itemsize)
+    tile, tile_shape = _choose_tile(axes)
+    block_shape = _choose_block(axes, tile_shape)
+    counts = [-(-axis.size // extent) for axis, extent in zip(axes, block_shape, strict=True)]
+    grid = [
+        (count, extent, axis.size - extent, axis.source_stride, axis.target_stride)
+        for count, extent, axis in zip(counts, block_shape, axes, strict=True)
+        if count > 1
+    ][::-1]
+    origins = list(map(_origins, block_shape, tile_shape))
+    sources = _offsets(origins, [axis.source_stride for axis in axes])
+    targets = _offsets(origins, [axis.target_stride for axis in axes])
+    source_lines = _lines(block_shape, [axis.source_stride for axis in axes])
+    target_lines = _lines(block_shape, [axis.target_stride for axis in axes])
+    lines = max(len(source_lines), len(target_lines)) if grid else 0
+    ahead = np.column_stack([np.resize(source_lines, lines), np.resize(target_lines, lines)])
+    tiles = np.column_stack([sources, targets])
+    tables = (np.array(grid, np.int64), len(grid), tiles, len(tiles), ahead, lines)
+    return Plan(math.prod(counts), (*tables, *tile))
+
+
+def _merged_axes(shape: Shape, permutation: Shape, itemsize: int) -> list[Axis]:
+    """The fewest axes that describe the move, in the target's order. The last counts bytes."""
+    sizes = (*shape, itemsize)
+    merged = [Axis(itemsize, 1, 1)]
+    for dimension in reversed(permutation):
+        size, stride, inner = sizes[dimension], math.prod(sizes[dimension + 1 :]), merged[0]
+        if stride == inner.size * inner.source_stride:
+            merged[0] = inner._replace(size=inner.size * size)
+        elif size > 1:
+            merged.insert(0, Axis(size, stride, inner.size * inner.target_stride))
+    return merged
+
+
+def _choose_tile(axes: Sequence[Axis]) -> tuple[Tile, list[int]]:
+    item = axes[-1].size
+    shape = [1] * (len(axes) - 1) + [min(item, LONGEST_COPY)]
+    if item > LONGEST_CONSTANT_COPY or math.prod(axis.size for axis in axes[:-1]) <= FEW_ITEMS:
+        return Tile(shape[-1]), shape
+    if item not in (1, 2, 4, 8):
+        return Tile(Const(item)), shape
+    # A tile's rows are contiguous in the source, and its columns in the target.
+    across_at = next(at for at, axis in enumerate(axes) if axis.source_stride == item)
+    down, across = axes[-2], axes[across_at]
+    longest = min(LONGEST_SIDE, CACHE_LINE // item)
+    rows, columns = (min(longest, 1 << axis.size.bit_length() - 1) for axis in (down, across))
+    source_pitch, target_pitch = down.source_stride, across.target_stride
+    # A narrow axis is taken whole where the tile then lies in one piece.
+    if down.size < 2 * columns and target_pitch == down.size * item and columns >= rows:
+        rows, target_pitch = down.size, Const(target_pitch)
+    elif across.size < 2 * rows and source_pitch == across.size * item:
+        columns, source_pitch = across.size, Const(source_pitch)
+    shape[-2], shape[across_at] = rows, columns
+    return Tile(Const(item), Const(rows), Const(columns), source_pitch, target_pitch), shape
+
+
+def _choose_block(axes: Sequence[Axis], tile_shape: Sequence[int]) -> list[int]:
+    shape = list(tile_shape)
+
+    def lengthen_runs(strides: Sequence[int], run: int) -> None:
+        for at, (axis, stride, step) in enumerate(zip(axes, strides, tile_shape, strict=True)):
+            # Equal parts keep the overlap of the last one small.
+            tiles = -(-axis.size // step)
+            parts = max(tiles // -(-run // (stride * step)), 1)
+            shape[at] = max(shape[at], min(-(-tiles // parts) * step, axis.size))
+
+    target_strides = [axis.target_stride for axis in axes]
+    lengthen_runs([axis.source_stride for axis in axes], RUN_BYTES)
+    lengthen_runs(target_strides, run := RUN_BYTES)
+    while math.prod(shape) < BLOCK_BYTES and run < BLOCK_BYTES:
+        lengthen_runs(target_strides, run := 2 * run)
+    return shape
+
+
+def _origins(size: int, step: int) -> Array:
+    return np.minimum(np.arange(0, size, step), size - step)
+
+
+def _offsets(coordinates: Iterable[Array], strides: Iterable[int]) -> Array:
+    """Of every combination of coordinates, in row-major order."""
+    steps = map(np.multiply, coordinates, strides)
+    return np.ravel(functools.reduce(np.add.outer, steps))
+
+
+def _lines(shape: Sequence[int], strides: Sequence[int]) -> Array:
+    """An offset into each cache line of a block, however it is aligned, in rising order."""
+    run, outer = 1, []
+    for stride, extent in sorted(zip(strides, shape, strict=True)):
+        if stride == run:
+            run *= extent
+        else:
+            outer.append((np.arange(extent), stride))
+    along_run = np.append(np.arange(0, run, CACHE_LINE), run - 1)
+    return _offsets(*zip(*outer[::-1], (along_run, 1), strict=True))
