@@ -1,4 +1,4 @@
-"""Compiles CUDA source with NVRTC, which needs no card, and keeps the cubins.
+"""Compiles CUDA source with NVRTC, which needs no card.
 
 CuPy's own compile path would add `-ftz=true`, and so flush float32 subnormals to zero.
 """
