@@ -8,8 +8,6 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
 from oprun.errors import InputError, unknown_name
 from oprun.files import npy
 from oprun.files.atomic import staged
@@ -105,6 +103,8 @@ def load(folder: Path) -> Case:
 
 def save(case: Case, folder: Path, *, force: bool = False) -> None:
     """Write the case whole or not at all. Only `force` replaces a case that is there."""
+    import tomli_w  # a source tree without it can still run every case
+
     if (folder / MANIFEST).exists():
         if not force:
             raise InputError(f"{folder} already holds a case; pass --force to replace it")

@@ -11,6 +11,7 @@ from oprun.errors import InputError, unknown_name
 from oprun.kernel import Call, Implementation, Kernel
 from oprun.mapping import LegacyCall, Rule, default_rule
 from oprun.sampling import Sample
+from oprun.tensors import DType
 
 
 def _submodules(package: str, *, packages: bool) -> list[str]:
@@ -49,6 +50,11 @@ def implementation(kernel: Kernel, module: str) -> Implementation | None:
         if isinstance(found, Implementation) and kernel.name in found.kernels:
             return found
     return None
+
+
+def dtypes(kernel: Kernel, module: str) -> tuple[DType, ...]:
+    found = implementation(kernel, module)
+    return () if found is None else found.dtypes or kernel.dtypes
 
 
 @functools.cache
@@ -105,3 +111,14 @@ def legacy_call(op: str, sample: Sample) -> LegacyCall:
     """The call of `op` that maps to `sample`."""
     found = rule(op)
     return LegacyCall(found.op, found.to_legacy(sample.inputs), found.to_legacy(sample.attrs))
+
+
+def with_gradients(op: str) -> list[str]:
+    """`op`, then its gradient and its double grad as far as it has them."""
+    following = gradient_rule(rule(op))
+    return [op, *(with_gradients(following.op) if following else ())]
+
+
+def names_of(op: str) -> list[str]:
+    """The legacy ops that `op` stands for: itself, or all that map to it if it names a kernel."""
+    return [name for name, found in rules().items() if op in (name, found[0].kernel)]

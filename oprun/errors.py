@@ -1,10 +1,15 @@
 """What can go wrong with a call, apart from a wrong answer."""
 
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(ValueError):
     """A file, tensor, attribute or option is not valid."""
+
+
+class InputWarning(UserWarning):
+    """An input was read, but may not be what the user meant."""
 
 
 class DeviceError(RuntimeError):
@@ -34,6 +39,8 @@ class MisbehaviourError(KernelError):
     """The kernel is wrong whatever it returned: it changed its input, say."""
 
     status = "mismatch"
+    outputs: dict[str, Any] | None = None
+    """What the kernel returned all the same."""
 
     def __init__(self, reason: str, cause: str | None = None) -> None:
         super().__init__(reason)

@@ -1,24 +1,47 @@
-"""Limits that are enforced before anything is allocated."""
+"""Limits that are enforced before anything is allocated. docs/limits.md lists them."""
 
 import functools
+import math
 import os
+import resource
 from collections.abc import Mapping
+from pathlib import Path
 
 from oprun.errors import InputError
 from oprun.tensors import Meta, shape_text
 
+MANIFEST_BYTES = 1 << 20
+NPY_HEADER_BYTES = 10_000
+NPY_RANK = 32
+ELEMENTS = 1 << 58
+"""Even for an empty tensor, NumPy must be able to count the bytes of its other dimensions."""
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
 
 @functools.cache
 def memory_limit() -> int:
-    """The bytes of memory in this machine."""
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    """The bytes that this process could get at most: the machine's, a container's or ulimit's."""
+    caps = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    caps += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    if _CONTAINER_LIMIT.exists() and (text := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        caps.append(int(text))
+    return min(cap for cap in caps if cap > 0)
+
+
+def require_bytes(nbytes: int, subject: str, remedy: str = "use a smaller tensor") -> None:
+    if nbytes > memory_limit():
+        raise InputError(
+            f"{subject}, which needs {nbytes / 1e9:,.1f} GB where memory holds "
+            f"{memory_limit() / 1e9:,.1f} GB; {remedy}"
+        )
 
 
 def require_memory(outputs: Mapping[str, Meta]) -> None:
     for name, meta in outputs.items():
-        if meta.nbytes > memory_limit():
-            raise InputError(
-                f"`{name}` would be {shape_text(meta.shape)} {meta.dtype}, "
-                f"{meta.nbytes / 1e9:,.1f} GB, and memory holds {memory_limit() / 1e9:,.1f} GB; "
-                "check the attributes and ids that set its size"
-            )
+        nbytes = meta.nbytes
+        if nbytes > memory_limit() or math.prod(filter(None, meta.shape)) > ELEMENTS:
+            subject = f"`{name}` would be {shape_text(meta.shape)} {meta.dtype}"
+            remedy = "check the attributes and ids that set its size"
+            require_bytes(nbytes, subject, remedy)
+            raise InputError(f"{subject}, a shape too large to hold; {remedy}")

@@ -61,7 +61,7 @@ class Rule:
     def gradient(self, **differences: Any) -> "Rule":
         """The rule of this op's gradient, which has the same attributes and defaults."""
         names: dict[str, Any] = {"op": f"{self.op}_grad", "kernel": f"{self.kernel}_grad"}
-        return replace(self, **(names | {"ignored_outputs": ()} | differences))
+        return replace(self, ignored_outputs=(), **(names | differences))
 
     @functools.cached_property
     def kernel_names(self) -> dict[str, str]:
@@ -108,13 +108,17 @@ class Rule:
                 raise InputError(f"input {slot} is required")
         return inputs
 
-    def map_attrs(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The kernel's attributes, typed and with defaults filled in."""
+    def require_known_attrs(self, given: Mapping[str, Any]) -> None:
         if not self.accepted_attrs.issuperset(given):
             name = next(name for name in given if name not in self.accepted_attrs)
-            raise unknown_name(
-                "attribute", name, [*(a.name for a in self.attrs), *self.ignored_attrs]
-            )
+            if name in self.legacy_names:
+                raise InputError(f"{name} is the kernel's name; write {self.legacy_names[name]}")
+            known = [*(attr.name for attr in self.attrs), *self.ignored_attrs]
+            raise unknown_name("attribute", name, known)
+
+    def map_attrs(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The kernel's attributes, typed and with defaults filled in."""
+        self.require_known_attrs(given)
         attrs = {}
         names = self.kernel_names
         for name, attr_type, default in self.attrs:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 FORMAT = 1
+PASSED = ("pass", "same", "faster")
 FAILED = ("mismatch", "error", "crash", "timeout")
 
 
@@ -26,6 +27,15 @@ class Extreme:
     position: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class HeatMap:
+    """Where a tensor differs, seen along the one or two axes that show it best."""
+
+    axes: tuple[int, ...]
+    cells: list[list[float]]
+    """By row, the share of each cell's elements that differ. With one axis there is one row."""
+
+
 @dataclass
 class OutputDiff:
     """One output against what was expected of it."""
@@ -43,12 +53,35 @@ class OutputDiff:
     worst_relative: Extreme | None = None
     worst_elements: list[Element] = field(default_factory=list)
     """Of those that differ, worst first."""
+    heat_map: HeatMap | None = None
     warning: str | None = None
     """Why a pass would prove little."""
 
     @property
     def matches(self) -> bool:
         return self.problem is None and self.differing == 0
+
+
+@dataclass
+class Timing:
+    """One workload on one device. Times are seconds for one call."""
+
+    median: float
+    spread: float
+    """The interquartile range, as a share of the median."""
+    samples: list[float]
+    bytes: int
+    """Of the inputs that the kernel must read, and the outputs."""
+    gb_per_second: float
+    copy_median: float
+    share_of_copy: float
+    with_transfers: float | None = None
+    """On a GPU, the whole call from and to host memory."""
+    speedup: float | None = None
+    """The time of the fastest other device, over this one's."""
+    fastest_other: str | None = None
+    time_ratio: tuple[float, float, float] | None = None
+    """This time over that of `against`: the estimate, and its confidence interval's two ends."""
 
 
 @dataclass
@@ -69,6 +102,12 @@ class Result:
     outputs: list[OutputDiff] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     rerun: str | None = None
+    timing: Timing | None = None
+    effect: str | None = None
+    """How large a release's change is."""
+    remedy: str | None = None
+    """How to keep the old result."""
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -83,6 +122,18 @@ class Run:
     """What could not be checked because a file or call is not valid."""
     unavailable: list[str] = field(default_factory=list)
     """Why devices that the user named could not be used."""
+    totals: dict[str, Any] = field(default_factory=dict)
+    """Figures for the whole run, such as geometric means."""
+    failing: tuple[str, ...] = FAILED
+    """The statuses that fail this command. Those neither here nor in `PASSED` prove nothing."""
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.results if result.status in self.failing]
+
+    @property
+    def checked_nothing(self) -> bool:
+        return all(result.status == "skipped" for result in self.results)
 
     @property
     def summary(self) -> dict[str, int]:
@@ -94,8 +145,7 @@ class Run:
             return 3
         if self.bad_input:
             return 2
-        summary = self.summary
-        return int(any(status in summary for status in FAILED) or "pass" not in summary)
+        return int(bool(self.failures) or self.checked_nothing)
 
 
 def tally(results: Iterable[Result]) -> dict[str, int]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
+from oprun.checks.heat_map import Locator
 from oprun.results import Element, Extreme, OutputDiff
 from oprun.tensors import FLOATS, HALVES, Array, DType, as_tensor, shape_text
 from oprun.tolerance import SELECTED, Tolerance
@@ -79,6 +80,7 @@ def _compare_values(
     )
     zeros_pass, all_zero = bool(has_slack), True
     diff.compared, diff.tolerance = expected.size, _describe(tolerance)
+    locator = Locator(expected.shape)
     with np.errstate(all="ignore"):
         for start, got, wanted, allowed in _chunks(actual, expected, tolerance):
             diff.finite += int(np.count_nonzero(np.isfinite(wanted)))
@@ -86,7 +88,10 @@ def _compare_values(
                 zeros_pass = not _judge(np.zeros_like(got), wanted, allowed).wrong.any()
                 all_zero = all_zero and not wanted.any()
             if got.dtype != wanted.dtype or got.tobytes() != wanted.tobytes():
-                _tally(diff, start, got, wanted, _judge(got, wanted, allowed))
+                verdicts = _judge(got, wanted, allowed)
+                _tally(diff, start, got, wanted, verdicts)
+                locator.add(start, verdicts.wrong)
+    diff.heat_map = locator.heat_map()
     if not diff.finite:
         diff.warning = "holds no finite value" if diff.compared else "is empty"
     elif zeros_pass and not all_zero:

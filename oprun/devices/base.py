@@ -32,6 +32,9 @@ class Device(ABC):
     name: str
     """As the user typed it."""
 
+    paddle_release: str | None = None
+    """The Paddle release whose CPU kernels this device runs or imitates."""
+
     on_card = False
     """Whether the stopwatch times a GPU by events, with the data already on it."""
 
@@ -102,8 +105,7 @@ class OwnDevice(Device):
 
     @classmethod
     def dtypes(cls, kernel: Kernel) -> tuple[DType, ...]:
-        found = catalog.implementation(kernel, cls.module)
-        return () if found is None else found.dtypes or kernel.dtypes
+        return catalog.dtypes(kernel, cls.module)
 
     def implementation(self, call: Call) -> Implementation:
         found = catalog.implementation(call.kernel, self.module)

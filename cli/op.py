@@ -1,0 +1,101 @@
+"""`oprun OP`."""
+
+from pathlib import Path
+
+import click
+
+from . import options
+from .session import Session, with_session
+
+_HELP = """Run {op} and diff its outputs.
+
+With no inputs, this checks the bundled cases. With --case, or with -i and -a, it runs that call
+and compares it with the case's expected files, or else with --against (default: ref).
+
+\b
+Inputs:  {inputs}
+Outputs: {outputs}
+Attributes:
+{attrs}
+
+\b
+Examples:
+  oprun {op} --device gpu
+  oprun {op} {example} -o out
+"""
+
+
+def op_command(op: str) -> click.Command:
+    @click.command(op, help=_help(op))
+    @options.call
+    @options.devices(default="cpu")
+    @options.against
+    @click.option("--grad", is_flag=True, help="Add the backward op.")
+    @click.option(
+        "--output", "-o", type=options.PATH, metavar="DIR", help="Save the outputs as SLOT.npy."
+    )
+    @options.force
+    @options.tolerance
+    @options.accept
+    @with_session()
+    def command(
+        session: Session,
+        case_folder: Path | None,
+        typed_inputs: tuple[str, ...],
+        typed_attrs: tuple[str, ...],
+        bfloat16: tuple[str, ...],
+        device_names: tuple[str, ...],
+        against: str | None,
+        grad: bool,
+        output: Path | None,
+        force: bool,
+        rtol: float | None,
+        atol: float | None,
+        accept: tuple[str, ...],
+    ) -> None:
+        from oprun.errors import InputError
+
+        from . import one_op, parsing
+
+        names = device_names or ("cpu",)
+        criteria = session.criteria(against, rtol, atol, accept)
+        if not (case_folder or typed_inputs):
+            if typed_attrs or bfloat16 or output:
+                raise InputError("-a, -o and --bfloat16 need a call: give its inputs with -i")
+            one_op.run_bundled(session, op, grad, session.open_all(names), criteria)
+            return
+        if output and len(names) > 1:
+            raise InputError("-o saves the outputs of one device; give --device once")
+        case = parsing.case(op, case_folder, typed_inputs, typed_attrs, bfloat16)
+        flags = (("-i", typed_inputs), ("-a", typed_attrs), ("--bfloat16", bfloat16))
+        typed = [word for flag, values in flags for value in values for word in (flag, value)]
+        arguments = [op, *(["--case", str(case_folder)] if case_folder else typed)]
+        destination = None
+        if output:
+            sources = list(parsing.input_files(typed_inputs).values())
+            destination = one_op.Destination(output, sources, force)
+        one_op.run_call(session, case, grad, names, criteria, arguments, destination)
+
+    return command
+
+
+def _help(op: str) -> str:
+    from oprun import catalog
+    from oprun.reports.wording import attrs_text
+
+    rule = catalog.rule(op)
+    lines = (
+        f"  {attr.name} ({attr.type.value}, required)"
+        if attr.default is None
+        else f"  {attrs_text({attr.name: attr.default})}"
+        for attr in rule.attrs
+    )
+    example = [f"-i {slot}={rule.kernel_names[slot]}.npy" for slot in rule.inputs]
+    example += [f"-a {attr.name}=..." for attr in rule.attrs if attr.default is None]
+    return _HELP.format(
+        op=op,
+        inputs=", ".join(rule.inputs),
+        outputs=", ".join(rule.outputs),
+        attrs="\n".join(lines) or "  none",
+        example=" ".join(example),
+    )

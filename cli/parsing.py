@@ -1,0 +1,87 @@
+"""What the user typed, as the engine's objects. Imports the engine: load it only when running."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from oprun import attributes, cases, catalog
+from oprun.cases import Case
+from oprun.checks.compare import Override
+from oprun.errors import InputError, unknown_name
+from oprun.files import npy
+from oprun.mapping import LegacyCall
+
+
+def assignments(flag: str, typed: Iterable[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for entry in typed:
+        name, equals, value = entry.partition("=")
+        name = name.strip()
+        if not equals or not name:
+            raise InputError(f"{flag} {entry}: write it as NAME=VALUE")
+        if name in found:
+            raise InputError(f"{flag} sets {name} twice; keep one")
+        found[name] = value
+    return found
+
+
+def attrs(op: str, typed: Iterable[str]) -> dict[str, Any]:
+    types = {attr.name: attr.type for attr in catalog.rule(op).attrs}
+    return {
+        name: attributes.parse(text, types[name]) if name in types else text
+        for name, text in assignments("-a", typed).items()
+    }
+
+
+def input_files(typed: Iterable[str]) -> dict[str, Path]:
+    return {slot: Path(file).expanduser() for slot, file in assignments("-i", typed).items()}
+
+
+def words(typed: Iterable[str]) -> list[str]:
+    """The entries of an option that may be repeated, or hold a list with commas."""
+    return [word.strip() for entry in typed for word in entry.split(",") if word.strip()]
+
+
+def case(
+    op: str,
+    case_folder: Path | None,
+    typed_inputs: Sequence[str],
+    typed_attrs: Sequence[str],
+    bfloat16: Sequence[str],
+) -> Case:
+    """The one call that --case, or -i and -a, describe."""
+    if case_folder is not None:
+        if typed_inputs or typed_attrs or bfloat16:
+            raise InputError("--case holds the whole call; drop -i, -a and --bfloat16")
+        return stored_case(op, case_folder)
+    files, marked = input_files(typed_inputs), words(bfloat16)
+    for slot in marked:
+        if slot not in files:
+            raise unknown_name("--bfloat16 slot", slot, files)
+    inputs = {slot: npy.load(file, bfloat16=slot in marked) for slot, file in files.items()}
+    name = " ".join(file.name for file in files.values())
+    return Case(name, LegacyCall(op, inputs, attrs(op, typed_attrs)))
+
+
+def stored_case(op: str, folder: Path) -> Case:
+    """A case of `op`, under any of its names, or of one of its gradients."""
+    loaded = cases.load(folder.parent if folder.name == cases.MANIFEST else folder)
+    kernels = {catalog.rule(name).kernel for name in catalog.with_gradients(op)}
+    if loaded.call.op not in catalog.rules() or catalog.rule(loaded.call.op).kernel not in kernels:
+        raise InputError(f"{folder} is a case of {loaded.call.op}, not of {op}")
+    return loaded
+
+
+def override(rtol: float | None, atol: float | None) -> Override | None:
+    return None if rtol is None and atol is None else Override(rtol or 0.0, atol or 0.0)
+
+
+def accepted_causes(typed: Iterable[str]) -> frozenset[str]:
+    causes = words(typed)
+    if causes:
+        from oprun.checks.causes import cause_names
+
+        for cause in causes:
+            if cause not in cause_names():
+                raise unknown_name("cause", cause, cause_names())
+    return frozenset(causes)

@@ -1,0 +1,183 @@
+"""What every checking command does around its own work: devices, progress, reports, exit status."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from oprun.errors import DeviceError, InputError
+
+from . import options
+from .progress import Progress
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from oprun.checks.verify import Criteria
+    from oprun.devices.base import Device
+    from oprun.results import Run
+
+T = TypeVar("T")
+REPORT_FORMATS = ("json", "junit", "markdown", "html")
+STANDARD_OUTPUT = Path("-")
+
+
+def complain(message: str) -> None:
+    from oprun.reports.wording import plain
+
+    click.echo(f"oprun: {plain(message)}", err=True)
+
+
+def deliver(path: Path, content: str) -> None:
+    from oprun.files.atomic import write_text
+
+    if path == STANDARD_OUTPUT:
+        click.echo(content, nl=False)
+    else:
+        write_text(path, content)
+
+
+def describe(
+    document: dict[str, Any], json_path: Path | None, show: Callable[[Console, Any], None]
+) -> None:
+    """The output of a command that describes something and checks nothing."""
+    from oprun.reports import json, terminal
+    from oprun.results import FORMAT
+
+    if json_path is not None:
+        deliver(json_path, json.dumps({"format": FORMAT} | document))
+    if json_path != STANDARD_OUTPUT:
+        show(terminal.make_console(), document)
+
+
+class Session:
+    """One run of a checking command. The command adds to `run` and calls `show`."""
+
+    def __init__(
+        self, command: str, reports: dict[str, Path], threads: int | None, timeout: float
+    ) -> None:
+        from oprun import environment
+        from oprun.results import Run
+
+        self.run = Run(command, environment=environment.describe())
+        self.threads, self.timeout = threads, timeout
+        self.progress = Progress()
+        self._reports = reports
+        self._devices: dict[str, Device] = {}
+        self._closing = contextlib.ExitStack()
+        self._render: Callable[[Console, Run], None] | None = None
+        self._rerun_flags = ["--threads", str(threads)] if threads else []
+        self.exit_status: int | None = None
+        """Set by a command that checks nothing and succeeds all the same."""
+
+    def open(self, name: str) -> Device:
+        """The device, which stays open until the command ends."""
+        from oprun.devices import open_device
+        from oprun.devices.base import Settings
+
+        if name not in self._devices:
+            settings = Settings(self.threads, self.timeout, self.progress.compiling)
+            device = self._closing.enter_context(open_device(name, settings))
+            self.run.environment["devices"][name] = device.describe()
+            self._devices[name] = device
+        return self._devices[name]
+
+    def open_all(self, names: Iterable[str]) -> list[Device]:
+        """Those that are available. Any other makes the exit status 3."""
+        devices = []
+        for name in dict.fromkeys(names):
+            try:
+                devices.append(self.open(name))
+            except DeviceError as error:
+                self.run.unavailable.append(str(error))
+        return devices
+
+    def criteria(
+        self,
+        against: str | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        accept: Iterable[str] = (),
+    ) -> Criteria:
+        """From the options of those names, which `rerun` then repeats."""
+        from oprun.checks.verify import Criteria
+
+        from .parsing import accepted_causes, override
+
+        causes = accepted_causes(accept)
+        given = [("--against", against), ("--rtol", rtol), ("--atol", atol)]
+        for flag, value in [*given, *(("--accept", cause) for cause in sorted(causes))]:
+            self._rerun_flags += [] if value is None else [flag, str(value)]
+        return Criteria(self.open(against) if against else None, override(rtol, atol), causes)
+
+    def rerun(self, *arguments: str, device: str) -> str:
+        """The command that repeats one check."""
+        return shlex.join(["oprun", *arguments, "--device", device, *self._rerun_flags])
+
+    def rerun_case(self, folder: Path, device: str) -> str:
+        as_path = f"./{folder}" if str(folder).startswith("-") else str(folder)
+        return self.rerun("verify-all", as_path, device=device)
+
+    def track(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+        return self.progress.track(items, description, total)
+
+    def show(self, render: Callable[[Console, Run], None]) -> None:
+        """How the terminal shows the run, once the command has returned."""
+        self._render = render
+
+    def perform(self, work: Callable[[], None]) -> int:
+        try:
+            with self._closing, self.progress:
+                work()
+        except InputError as error:
+            self.run.bad_input.append(str(error))
+        except DeviceError as error:
+            self.run.unavailable.append(str(error))
+        except MemoryError:
+            self.run.bad_input.append("out of memory; try smaller tensors or a larger machine")
+        # Even a refused command writes its reports, or an older passing one would be left in place.
+        for kind, path in self._reports.items():
+            try:
+                deliver(path, importlib.import_module(f"oprun.reports.{kind}").render(self.run))
+            except InputError as error:
+                self.run.bad_input.append(str(error))
+        problems = [*self.run.unavailable, *self.run.bad_input]
+        quiet = STANDARD_OUTPUT in self._reports.values() or (problems and not self.run.results)
+        if self._render and not quiet:
+            from oprun.reports.terminal import make_console
+
+            self._render(make_console(), self.run)
+        for problem in dict.fromkeys(problems):
+            complain(problem)
+        return self.run.exit_status if problems or self.exit_status is None else self.exit_status
+
+
+def with_session(*, devices: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Put last among a command's decorators. Adds the report options and passes a `Session`.
+
+    With `devices`, it adds --threads and --timeout too.
+    """
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(threads: int | None = None, timeout: float = 30.0, **given: Any) -> None:
+            paths = {kind: given.pop(f"{kind}_path") for kind in REPORT_FORMATS}
+            reports = {kind: path for kind, path in paths.items() if path is not None}
+            if len(set(reports.values())) < len(reports):
+                raise InputError("two reports would go to one place; give each its own file")
+            name = click.get_current_context().command.name or ""
+            session = Session(name, reports, threads, timeout)
+            sys.exit(session.perform(lambda: command(session, **given)))
+
+        with_reports = options.reports(run)
+        return options.device_settings(with_reports) if devices else with_reports
+
+    return decorate

@@ -1,0 +1,53 @@
+"""Files against files, with no op to say what they hold."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from oprun.checks.compare import Override, compare
+from oprun.errors import InputError
+from oprun.files import npy
+from oprun.results import Result
+from oprun.tolerance import SELECTED
+
+
+class Pair(NamedTuple):
+    name: str
+    actual: Path
+    expected: Path
+    in_folders: bool = False
+
+
+def file_pairs(actual: Path, expected: Path) -> list[Pair]:
+    if not (actual.is_dir() or expected.is_dir()):
+        return [Pair(actual.name, actual, expected)]
+    for path in (actual, expected):
+        if not path.is_dir():
+            raise InputError(f"{path} is not a folder; give two files or two folders")
+    names = {
+        path.relative_to(root)
+        for root in (actual, expected)
+        for path in root.rglob("*")
+        if path.suffix.lower() in (".npy", ".npz") and not path.name.startswith("._")
+    }
+    if not names:
+        raise InputError(f"neither {actual} nor {expected} holds a .npy file")
+    return [Pair(str(name), actual / name, expected / name, True) for name in sorted(names)]
+
+
+def diff_files(pair: Pair, override: Override | None, *, bfloat16: bool, any_dtype: bool) -> Result:
+    result = Result("diff", pair.name, str(pair.actual), "mismatch", str(pair.expected))
+    for path in (pair.actual, pair.expected):
+        if pair.in_folders and not path.exists():
+            result.reason = f"{path} is missing"
+            return result
+    actual, expected = (npy.view(path, bfloat16=bfloat16) for path in (pair.actual, pair.expected))
+    diff = compare(
+        Path(pair.name).stem, actual, expected, override or SELECTED, any_dtype=any_dtype
+    )
+    result.outputs = [diff]
+    if diff.matches:
+        result.status = "pass"
+    if actual.dtype.name != expected.dtype.name:
+        advice = "" if any_dtype else "; --any-dtype compares the values all the same"
+        result.notes.append(f"the dtypes are {actual.dtype.name} and {expected.dtype.name}{advice}")
+    return result

@@ -1,0 +1,162 @@
+"""Check results as terminal tables, and the pieces that other terminal reports are built from."""
+
+import math
+import sys
+from collections.abc import Callable, Iterable
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from oprun.reports import wording
+from oprun.results import PASSED, HeatMap, OutputDiff, Result, Run, tally
+from oprun.tensors import shape_text
+
+MAPS_SHOWN = 3
+WARNINGS_SHOWN = 5
+_NEUTRAL = ("skipped", "inconclusive", "conditional", "uncovered")
+
+
+def make_console(*, stderr: bool = False) -> Console:
+    """A console that takes every string literally."""
+    stream = sys.stderr if stderr else sys.stdout
+    return Console(file=stream, markup=False, highlight=False, emoji=False)
+
+
+def text(content: object, style: str = "") -> Text:
+    """Anybody's text, made safe to print."""
+    return Text(wording.plain(content, lines=True), style)
+
+
+def status_style(status: str) -> str:
+    return "green" if status in PASSED else "yellow" if status in _NEUTRAL else "bold red"
+
+
+def table(*left: str, right: Iterable[str] = ()) -> Table:
+    """A table that wraps a long cell and never cuts it. `right` columns hold numbers."""
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in left:
+        made.add_column(text(heading), overflow="fold")
+    for heading in right:
+        made.add_column(text(heading), overflow="fold", justify="right")
+    return made
+
+
+def indented(console: Console, content: RenderableType, depth: int = 2) -> None:
+    console.print(Padding(content, (0, 0, 0, depth), expand=False))
+
+
+def show_by_op(console: Console, run: Run) -> None:
+    _show_grid(console, run, "op", lambda result: result.op)
+    show_findings(console, run)
+
+
+def show_by_case(console: Console, run: Run) -> None:
+    _show_grid(console, run, "case", lambda result: result.case)
+    show_findings(console, run)
+
+
+def show_by_output(console: Console, run: Run) -> None:
+    """For a few calls: every output's figures."""
+    for result in run.results:
+        if result.status not in run.failing and result.outputs:
+            console.print(_heading(result))
+            _show_attrs(console, result)
+            indented(console, _outputs_table(result.outputs))
+        if result.status not in run.failing and (result.outputs or result.notes):
+            for line in wording.explanation(result):
+                indented(console, text(line))
+            console.print()
+    show_findings(console, run)
+
+
+def show_findings(console: Console, run: Run) -> None:
+    """Each failure in full, what was skipped or proves little, and the verdict."""
+    for number, result in enumerate(run.failures):
+        show_failure(console, result, with_map=number < MAPS_SHOWN)
+    warnings = wording.weak_passes(run)
+    if len(warnings) > WARNINGS_SHOWN:
+        warnings[WARNINGS_SHOWN:] = [f"and {len(warnings) - WARNINGS_SHOWN} more, listed by --json"]
+    if warnings:
+        console.print(text("Passes that prove little:", "yellow"))
+        indented(console, text("\n".join(map(wording.plain, warnings))))
+    for line in (*wording.skip_reasons(run), *run.notes):
+        console.print(text(line, "yellow"))
+    show_verdict(console, run)
+
+
+def show_verdict(console: Console, run: Run) -> None:
+    console.print(text(wording.verdict(run), "bold red" if run.exit_status else "bold green"))
+
+
+def show_failure(console: Console, result: Result, *, with_map: bool = True) -> None:
+    console.print(_heading(result))
+    _show_attrs(console, result)
+    for diff in result.outputs:
+        if diff.matches:
+            continue
+        indented(console, text(wording.difference(diff)))
+        if diff.worst_elements:
+            elements = table(wording.ELEMENT_COLUMNS[0], right=wording.ELEMENT_COLUMNS[1:])
+            for element in diff.worst_elements:
+                elements.add_row(*wording.element_cells(element, diff.dtype))
+            indented(console, elements, 4)
+        if with_map and diff.heat_map:
+            indented(console, _picture(diff.heat_map), 4)
+    for line in wording.explanation(result):
+        indented(console, text(line))
+    if result.rerun:
+        # On one line whatever its length, so that it can be pasted.
+        console.print(text(f"  rerun: {wording.plain(result.rerun)}"), soft_wrap=True)
+    console.print()
+
+
+def _heading(result: Result) -> Text:
+    status = text(result.status.upper(), status_style(result.status))
+    return Text.assemble(status, " ", text(wording.plain(wording.headline(result)), "bold"))
+
+
+def _show_attrs(console: Console, result: Result) -> None:
+    if result.attrs:
+        indented(console, text(wording.attrs_text(result.attrs), "dim"))
+
+
+def _show_grid(console: Console, run: Run, heading: str, row_of: Callable[[Result], str]) -> None:
+    devices, rows = wording.grid(run, row_of)
+    grid = table(heading, *devices)
+    for name, row in sorted(rows.items()):
+        cells = (_tally_cell(results, always_count=heading == "op") for results in row)
+        grid.add_row(text(wording.plain(name)), *cells)
+    if rows:
+        console.print(grid)
+        console.print()
+
+
+def _tally_cell(results: list[Result], *, always_count: bool) -> Text:
+    counts = always_count or len(results) > 1
+    return Text(", ").join(
+        text(f"{count} {status}" if counts else status, status_style(status))
+        for status, count in tally(results).items()
+    )
+
+
+def _outputs_table(diffs: list[OutputDiff]) -> Table:
+    outputs = table("output", "shape", "dtype", "tolerance", right=("finite", "worst error"))
+    for diff in diffs:
+        worst = diff.worst_absolute.error if diff.worst_absolute else 0
+        cells = (diff.name, shape_text(diff.shape), diff.dtype, diff.tolerance)
+        outputs.add_row(*map(text, cells), f"{diff.finite:,}", f"{worst:.3g}")
+    return outputs
+
+
+def _picture(heat_map: HeatMap) -> Text:
+    picture = text(f"where ({wording.axes_text(heat_map)}; . none, + some, # all):\n", "dim")
+    for row in heat_map.cells:
+        for share in row:
+            mark = "#" if share == 1 else ".+"[math.ceil(share)]
+            picture.append(f"{mark} ", "red" if share else "dim")
+        picture.append("\n")
+    picture.rstrip()
+    return picture

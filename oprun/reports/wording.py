@@ -1,0 +1,200 @@
+"""The sentences and groupings that every report format shares."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from oprun.results import PASSED, Element, HeatMap, OutputDiff, Result, Run, Timing
+
+Row = TypeVar("Row")
+
+
+def plain(text: object, *, lines: bool = False) -> str:
+    """`text` with what is not printable spelled out, so that it cannot steer a terminal."""
+    kept = "\n" if lines else ""
+    return "".join(
+        c if c.isprintable() or c in kept else c.encode("unicode_escape").decode()
+        for c in str(text)
+    )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally_text(summary: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {status}" for status, count in summary.items())
+
+
+def verdict(run: Run) -> str:
+    """One line for the whole run."""
+    counts = tally_text(run.summary)
+    if run.unavailable or run.bad_input:
+        why = "a device is not available" if run.unavailable else "some input is not valid"
+        return f"INCOMPLETE: {why}" + (f"; {counts}" if counts else "")
+    if run.checked_nothing:
+        return "NOTHING CHECKED" + (f": {counts}" if counts else "")
+    return f"{'FAILED' if run.failures else 'OK'}: {counts}"
+
+
+def outcome(run: Run, result: Result) -> str:
+    """`failed`, `passed`, or `open` for a result that proves nothing either way."""
+    if result.status in run.failing:
+        return "failed"
+    return "passed" if result.status in PASSED else "open"
+
+
+def account(result: Result) -> list[str]:
+    """All that is known of a result, as lines of plain text."""
+    lines = [attrs_text(result.attrs)] if result.attrs else []
+    for diff in result.outputs:
+        lines.append(difference(diff))
+        for element in diff.worst_elements:
+            cells = zip(ELEMENT_COLUMNS, element_cells(element, diff.dtype), strict=True)
+            lines.append("  " + ", ".join(f"{name} {cell}" for name, cell in cells))
+    if result.timing:
+        cells = zip(TIMING_COLUMNS, timing_cells(result.timing), strict=True)
+        lines.append(", ".join(f"{name} {cell}" for name, cell in cells if cell))
+    return lines + explanation(result) + ([f"rerun: {result.rerun}"] if result.rerun else [])
+
+
+def grid(
+    run: Run, row_of: Callable[[Result], Row]
+) -> tuple[list[str], dict[Row, list[list[Result]]]]:
+    """The devices, and for each row in order the results under each device."""
+    columns = {name: at for at, name in enumerate(dict.fromkeys(r.device for r in run.results))}
+    rows: dict[Row, list[list[Result]]] = {}
+    for result in run.results:
+        rows.setdefault(row_of(result), [[] for _ in columns])[columns[result.device]].append(
+            result
+        )
+    return list(columns), rows
+
+
+def remarks(run: Run) -> list[str]:
+    """What a reader must know of the run as a whole."""
+    return [*run.unavailable, *run.bad_input, *run.notes, *skip_reasons(run)]
+
+
+def means_text(run: Run) -> list[str]:
+    """A benchmark's geometric means, a line for each device."""
+    lines = []
+    for device, means in run.totals.get("geometric_means", {}).items():
+        line = f"{device}: {means['share_of_copy']:.0%} of copy speed"
+        if means["speedup"] is not None:
+            line += f", {means['speedup']:.2f}x the fastest other device"
+        lines.append(f"{line} ({counted(means['workloads'], 'workload')})")
+    return lines
+
+
+def headline(result: Result) -> str:
+    against = {None: "", "expected": " against the expected files"}.get(
+        result.against, f" against {result.against}"
+    )
+    return f"{result.op} {result.case} on {result.device}{against}"
+
+
+def position_text(position: Iterable[int]) -> str:
+    return f"[{', '.join(map(str, position))}]"
+
+
+def value_text(value: Any, dtype: str) -> str:
+    """With enough digits to tell any two values of the dtype apart."""
+    digits = {"float16": 5, "bfloat16": 4, "float32": 9, "complex64": 9}.get(dtype)
+    return f"{value:.{digits}g}" if digits else str(value)
+
+
+def typed_value(value: Any) -> str:
+    """An attribute as it would be typed after -a."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    if isinstance(value, float):
+        return f"{value:.9g}"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def attrs_text(attrs: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={typed_value(value)}" for name, value in attrs.items())
+
+
+def difference(diff: OutputDiff) -> str:
+    if diff.problem:
+        return f"{diff.name} {diff.problem}"
+    text = f"{diff.name}: {diff.differing:,} of {counted(diff.compared, 'element')} differ"
+    for kind, worst in (("absolute", diff.worst_absolute), ("relative", diff.worst_relative)):
+        if worst:
+            text += f"; worst {kind} error {worst.error:.3g} at {position_text(worst.position)}"
+    return f"{text}; tolerance: {diff.tolerance}"
+
+
+ELEMENT_COLUMNS = ("position", "got", "expected", "error", "allowed")
+
+
+def element_cells(element: Element, dtype: str) -> tuple[str, ...]:
+    return (
+        position_text(element.position),
+        value_text(element.actual, dtype),
+        value_text(element.expected, dtype),
+        f"{element.error:.3g}",
+        f"{element.allowed:.2g}",
+    )
+
+
+def explanation(result: Result) -> list[str]:
+    """Why a result is what it is, apart from its differing elements."""
+    lines = [result.reason] if result.reason else []
+    if result.causes:
+        lines.append(f"cause: {', '.join(result.causes)}")
+    if result.timing and result.timing.time_ratio:
+        lines.append(f"time over that of {result.against}: {ratio_text(result.timing)}")
+    labelled = [("effect", result.effect), ("remedy", result.remedy)]
+    labelled += [("warning", warning) for warning in result.warnings]
+    return lines + [f"{label}: {line}" for label, line in labelled if line] + result.notes
+
+
+def skip_reasons(run: Run) -> list[str]:
+    reasons = Counter((r.device, r.reason) for r in run.results if r.status == "skipped")
+    return [f"{count:,} skipped on {device}: {why}" for (device, why), count in reasons.items()]
+
+
+def weak_passes(run: Run) -> list[str]:
+    """Outputs that matched, but whose matching proves little."""
+    found = (
+        f"{result.op} {result.case}: {diff.name} {diff.warning}"
+        for result in run.results
+        for diff in result.outputs
+        if diff.warning and result.status == "pass"
+    )
+    return list(dict.fromkeys(found))
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= 0.9995 * scale:
+            return f"{seconds / scale:.3g} {unit}"
+    return f"{seconds / 1e-6:.3g} us"
+
+
+def ratio_text(timing: Timing) -> str:
+    if timing.time_ratio is None:
+        return ""
+    estimate, low, high = timing.time_ratio
+    return f"{estimate:.2f} ({low:.2f} to {high:.2f})"
+
+
+TIMING_COLUMNS = ("median", "spread", "GB/s", "of copy", "vs other")
+
+
+def timing_cells(timing: Timing) -> tuple[str, ...]:
+    return (
+        duration(timing.median),
+        f"{timing.spread:.0%}",
+        f"{timing.gb_per_second:,.{0 if timing.gb_per_second >= 100 else 1}f}",
+        f"{timing.share_of_copy:.0%}",
+        "" if timing.speedup is None else f"{timing.speedup:.2f}x",
+    )
+
+
+def axes_text(heat_map: HeatMap) -> str:
+    directions = ("down", "across")[-len(heat_map.axes) :]
+    return ", ".join(f"axis {a} {d}" for a, d in zip(heat_map.axes, directions, strict=True))
