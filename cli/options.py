@@ -39,6 +39,18 @@ class Amount(click.FloatRange):
         return number
 
 
+class Percentage(Amount):
+    """5 or 5%, as the share 0.05."""
+
+    name = "percent"
+
+    def __init__(self) -> None:
+        super().__init__(min=0)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(str(value).removesuffix("%"), param, ctx) / 100
+
+
 def stack(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
     def apply(function: Function) -> Function:
         for decorator in reversed(decorators):

@@ -48,6 +48,8 @@ class Kernel:
     """Refuses bad data, such as an index out of range."""
     open_size: Callable[..., int] | None = None
     """Reads from the data the size that `infer` left `OPEN`."""
+    unread: Callable[..., tuple[str, ...]] | None = None
+    """The inputs whose values play no part, which a benchmark does not count as moved."""
     gradient_of: str | None = None
     """For a gradient or double grad, the kernel that it differentiates."""
     sample: Callable[[Draw, DType], Sample] | None = None

@@ -69,12 +69,13 @@ class Timing:
     median: float
     spread: float
     """The interquartile range, as a share of the median."""
-    samples: list[float]
     bytes: int
     """Of the inputs that the kernel must read, and the outputs."""
     gb_per_second: float
-    copy_median: float
     share_of_copy: float
+    samples: list[list[float]]
+    """By block; each block has buffers of its own."""
+    copy_samples: list[list[float]]
     with_transfers: float | None = None
     """On a GPU, the whole call from and to host memory."""
     speedup: float | None = None

@@ -7,6 +7,8 @@ import numpy as np
 
 from oprun.tensors import Array, DType, accumulator
 
+MOST_FLOAT64_ROUNDINGS = 1 << 22
+
 
 class Tolerance(NamedTuple):
     """Each field is one value for the whole output, or an array that broadcasts to it."""
@@ -26,9 +28,12 @@ def always(**by_output: Tolerance) -> Callable[[], dict[str, Tolerance]]:
     return lambda: by_output
 
 
-def sum_roundings(terms: Array | float) -> Array:
+def sum_roundings(dtype: DType, terms: Array | float) -> Array:
     """The roundings that a sum is allowed: a tree's few, never a long running sum's many."""
     counts = np.maximum(terms, 1)
+    if dtype == np.float64:
+        # No wider type is there to sum in, and the error stays far below one float32 rounding.
+        return np.asarray(np.minimum(counts - 1, MOST_FLOAT64_ROUNDINGS))
     return np.asarray(np.minimum(counts - 1, 4 + 2 * np.log2(counts)))
 
 
@@ -46,4 +51,4 @@ def summed(dtype: DType, terms: Array | float, magnitude: Array, extra: float = 
 
     `extra` counts roundings besides the additions, such as a mean's division.
     """
-    return Tolerance(rounding_error(dtype, sum_roundings(terms) + extra, magnitude))
+    return Tolerance(rounding_error(dtype, sum_roundings(dtype, terms) + extra, magnitude))

@@ -79,11 +79,14 @@ def remarks(run: Run) -> list[str]:
 def means_text(run: Run) -> list[str]:
     """A benchmark's geometric means, a line for each device."""
     lines = []
-    for device, means in run.totals.get("geometric_means", {}).items():
-        line = f"{device}: {means['share_of_copy']:.0%} of copy speed"
+    for means in run.totals.get("geometric_means", ()):
+        over = counted(means["workloads"], "gradient" if means["gradients"] else "workload")
+        line = f"{means['device']}, {over}: {means['share_of_copy']:.0%} of copy"
         if means["speedup"] is not None:
-            line += f", {means['speedup']:.2f}x the fastest other device"
-        lines.append(f"{line} ({counted(means['workloads'], 'workload')})")
+            line += f", {means['speedup']:.2f}x the fastest other"
+            if means["with_another_device"] < means["workloads"]:
+                line += f" on the {means['with_another_device']} that have one"
+        lines.append(line)
     return lines
 
 

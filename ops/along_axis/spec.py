@@ -16,6 +16,8 @@ from ..validation import (
 from . import samples, tolerance
 
 DTYPES = FLOATS + dtypes("uint8 int16 int32 int64")
+LINEAR = ("assign", "add", "mean")
+"""The reductions whose gradient does not depend on the values."""
 
 
 def infer_take(x: Meta, index: Meta, axis: int) -> dict[str, Meta]:
@@ -61,7 +63,7 @@ def infer_put_grad(
     value_grad = value or Meta(index.shape, x.dtype)
     forward = infer_put(x, index, value_grad, axis, reduce)
     require_like_output(forward["out"], out=out, out_grad=out_grad)
-    if reduce not in ("assign", "add", "mean") and (value is None or out is None):
+    if reduce not in LINEAR and (value is None or out is None):
         raise InputError(f"the gradient of `reduce` {reduce} needs the inputs `value` and `out`")
     return {"x_grad": x, "value_grad": value_grad}
 
@@ -109,6 +111,7 @@ KERNELS = (
         outputs=("x_grad",),
         infer=infer_take_grad,
         tolerance=tolerance.take_grad,
+        unread=lambda: ("x",),
     ),
     PUT,
     PUT.gradient(
@@ -117,5 +120,6 @@ KERNELS = (
         outputs=("x_grad", "value_grad"),
         infer=infer_put_grad,
         tolerance=tolerance.put_grad,
+        unread=lambda reduce: ("x", "value", "out") if reduce in LINEAR else (),
     ),
 )

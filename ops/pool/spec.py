@@ -60,6 +60,7 @@ def _pool(rank: int) -> tuple[Kernel, Kernel]:
         outputs=("x_grad",),
         infer=partial(infer_grad, rank),
         tolerance=tolerance.pool_grad,
+        unread=lambda pooling_type: ("x", "out") if pooling_type == "avg" else (),
     )
 
 

@@ -10,11 +10,13 @@ from oprun.tolerance import Tolerance, rounding_error, sum_roundings
 from .reference import clipped_grad, from_slices, norm_derivatives, norms, slices
 
 
-def _norm_roundings(rows: Array, n: Array, p: float) -> Array:
+def _norm_roundings(dtype: DType, rows: Array, n: Array, p: float) -> Array:
     """The p-th root divides the error of the sum by p. A rounded 1/p adds log(n) more."""
     exact_exponent = p in (1, 2, math.inf)
     from_exponent = 0.0 if exact_exponent else np.abs(np.nan_to_num(np.log(n), posinf=0, neginf=0))
-    return np.broadcast_to((sum_roundings(rows.shape[1]) + 2) / p + 2 + from_exponent, n.shape)
+    return np.broadcast_to(
+        (sum_roundings(dtype, rows.shape[1]) + 2) / p + 2 + from_exponent, n.shape
+    )
 
 
 def _near_limit(dtype: DType, n: Array, roundings: Array, max_norm: float) -> Array:
@@ -24,7 +26,7 @@ def _near_limit(dtype: DType, n: Array, roundings: Array, max_norm: float) -> Ar
 def renorm(x: Array, p: float, axis: int, max_norm: float) -> dict[str, Tolerance]:
     rows = slices(x, axis)
     n = norms(rows, p)
-    roundings = _norm_roundings(rows, n, p)
+    roundings = _norm_roundings(x.dtype, rows, n, p)
     scaled = (n > max_norm) | _near_limit(x.dtype, n, roundings, max_norm)
     magnitude = np.where(scaled, np.abs(rows) * (max_norm / n), 0.0)
     error = rounding_error(x.dtype, roundings + 2, magnitude)
@@ -37,10 +39,10 @@ def renorm_grad(
 ) -> dict[str, Tolerance]:
     rows, g = slices(x, axis), slices(out_grad, axis)
     n = norms(rows, p)
-    of_norm = _norm_roundings(rows, n, p)
+    of_norm = _norm_roundings(x.dtype, rows, n, p)
     # n enters twice by itself, and once more to the power p - 1.
     powers_of_n = 2 + (0 if p == math.inf else abs(p - 1))
-    roundings = powers_of_n * of_norm + sum_roundings(rows.shape[1]) + 4
+    roundings = powers_of_n * of_norm + sum_roundings(x.dtype, rows.shape[1]) + 4
     pull = np.abs(norm_derivatives(rows, n, p)) * np.abs(rows / n * g).sum(axis=1, keepdims=True)
     # The slice's typical pull is a floor: a high power of a small element may underflow.
     floor = np.finfo(x.dtype).eps * pull.mean(axis=1, keepdims=True)

@@ -62,6 +62,10 @@ def check_ids_and_rows(x: Array, segment_ids: Array, out: Array, out_grad: Array
         )
 
 
+def unread_by_grad(pooltype: str) -> tuple[str, ...]:
+    return ("summed_ids",) if pooltype in ("MAX", "MIN") else ("summed_ids", "x", "out")
+
+
 SEGMENT_POOL = Kernel(
     name="segment_pool",
     inputs=("x", "segment_ids"),
@@ -86,5 +90,6 @@ KERNELS = (
         infer=infer_grad,
         check_values=check_ids_and_rows,
         tolerance=tolerance.segment_pool_grad,
+        unread=unread_by_grad,
     ),
 )

@@ -1,0 +1,135 @@
+"""From the options of `oprun bench` to its workloads and contenders."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from oprun import attributes, catalog
+from oprun.checks import workloads
+from oprun.checks.bench import Contest
+from oprun.checks.workloads import Planned
+from oprun.devices.base import Device, OwnDevice
+from oprun.devices.outside import installed_peers
+from oprun.errors import DeviceError, InputError, unknown_name
+from oprun.jit.settings import available_cores
+from oprun.kernel import AttrType
+from oprun.results import Run
+from oprun.sampling import Workload
+from oprun.tensors import ALL_DTYPES, MAX_RANK, DType, shape_text
+
+from . import parsing
+from .session import Session
+
+
+@dataclass(frozen=True)
+class Choice:
+    op: str
+    grad: bool
+    pattern: str | None
+    scale: int
+    case_folder: Path | None
+    shape: str | None
+    typed_attrs: Sequence[str]
+    dtype_names: Sequence[str]
+
+    def workloads(self) -> list[Planned]:
+        if self.op == "all" and (self.case_folder or self.shape):
+            raise InputError("--case and --shape describe one op; name it in place of `all`")
+        if self.case_folder:
+            if self.shape or self.typed_attrs or self.dtype_names or self.grad or self.scale > 1:
+                raise InputError("--case holds the whole call; drop the other workload options")
+            case = parsing.stored_case(self.op, self.case_folder)
+            return [Planned(case.call.op, case.name, lambda: case)]
+        if self.shape:
+            planned = [workloads.plan(op, self._own(), d) for d in self._dtypes for op in self._ops]
+        elif self.typed_attrs:
+            raise InputError("-a needs --shape; the built-in workloads have their own attributes")
+        else:
+            planned = workloads.built_in(self._ops, self._dtypes, self.scale)
+        if not planned:
+            names = " or ".join(dtype.name for dtype in self._dtypes)
+            raise InputError(f"{self.op} has no built-in workload in {names}; see --shape, --dtype")
+        chosen = [workload for workload in planned if (self.pattern or "") in workload.name]
+        if not chosen:
+            raise unknown_name("workload", self.pattern, (workload.name for workload in planned))
+        return chosen
+
+    def arguments(self, workload: Planned) -> list[str]:
+        """The command line that times this workload again."""
+        if self.case_folder:
+            return ["bench", self.op, "--case", str(self.case_folder)]
+        words = ["--shape", self.shape] if self.shape else ["-k", workload.name]
+        words += [word for attr in self.typed_attrs for word in ("-a", attr)]
+        words += [f"--dtype={name}" for name in self.dtype_names]
+        return ["bench", workload.op, *words, *[f"--scale={self.scale}"] * (self.scale > 1)]
+
+    @property
+    def _ops(self) -> list[str]:
+        if self.op == "all":
+            return sorted(catalog.kernels(), key=lambda k: bool(catalog.kernels()[k].gradient_of))
+        return catalog.with_gradients(self.op) if self.grad else [self.op]
+
+    @property
+    def _dtypes(self) -> list[DType]:
+        known = [dtype.name for dtype in ALL_DTYPES]
+        names = parsing.words(self.dtype_names) or ["float32"]
+        for name in names:
+            if name not in known:
+                raise unknown_name("dtype", name, known)
+        return [np.dtype(name) for name in dict.fromkeys(names)]
+
+    def _own(self) -> Workload:
+        assert self.shape is not None
+        sizes = attributes.parse(
+            self.shape.lower().replace("x", ",").replace("\u00d7", ","), AttrType.INTS
+        )
+        if isinstance(sizes, str) or not 0 < len(sizes) <= MAX_RANK or min(sizes) < 1:
+            raise InputError(f"--shape {self.shape}: give up to {MAX_RANK} sizes, as in 8,64,56,56")
+        sizes[0] *= self.scale
+        rule = catalog.rule(self.op)
+        try:
+            attrs = rule.map_attrs(parsing.attrs(self.op, self.typed_attrs))
+        except InputError as error:
+            raise rule.explain(error) from None
+        return Workload(shape_text(sizes), tuple(sizes), attrs)
+
+
+def contest(
+    session: Session,
+    names: Sequence[str],
+    against: str | None,
+    all_peers: bool,
+    threshold: float,
+    for_baseline: bool,
+) -> Contest:
+    devices = [session.open(name) for name in dict.fromkeys(names)]
+    named = [*devices, *([session.open(against)] if against else [])]
+    peers: list[Device] = []
+    if all_peers or (len(named) == 1 and not for_baseline):
+        for on_card in sorted({device.on_card for device in devices}):
+            for name in installed_peers(on_card=on_card) if all_peers or on_card else ["numpy"]:
+                if name not in (*names, against):
+                    try:
+                        peers.append(session.open(name))
+                    except DeviceError as error:
+                        session.run.notes.append(f"{name} was not timed: {error}")
+    cards = [device for device in named if device.on_card]
+    copiers = {False: session.open("cpu")} if len(cards) < len(named) else {}
+    if cards:
+        own = [device for device in cards if isinstance(device, OwnDevice)]
+        copiers[True] = own[0] if own else session.open("gpu")
+    session.run.environment["cards"] = [copiers[True].describe()] if cards else []
+    session.run.environment["threads"] = session.threads or available_cores()
+    return Contest(devices, copiers, peers, named[-1] if against else None, threshold, for_baseline)
+
+
+def require_an_answer(run: Run, contest: Contest, *, wants_verdict: bool) -> None:
+    """A run in which only bystanders were timed has not answered the question."""
+    names = {device.name for device in contest.devices}
+    asked = [result for result in run.results if result.device in names]
+    if not any(r.timing and (r.timing.time_ratio or not wants_verdict) for r in asked):
+        for result in run.results:
+            if result.status == "pass":
+                result.status, result.reason = "skipped", "there was nothing to time it against"
