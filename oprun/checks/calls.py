@@ -1,16 +1,19 @@
 """Calls made from a kernel's spec: random ones, benchmark workloads, and their backward calls."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from oprun import catalog
+from oprun.checks.default_sample import default_sample
 from oprun.devices.ref import Reference
 from oprun.errors import InputError
 from oprun.kernel import Kernel
 from oprun.mapping import LegacyCall
-from oprun.sampling import Draw, Sample, Workload, normal
-from oprun.tensors import Array, DType, Shape
+from oprun.sampling import Alter, Draw, Sample, Workload, normal
+from oprun.tensors import Array, DType, Meta, Shape
 
 Forward = Callable[[LegacyCall], Mapping[str, Array]]
 
@@ -42,11 +45,8 @@ def backward(
                 known[f"{name}_grad"] = upstream(*meta)
     inputs = grad_rule.to_legacy({name: known[name] for name in kernel.inputs if name in known})
     grad_call = LegacyCall(grad_rule.op, inputs, legacy.attrs)
-    if call.kernel.gradient_of is not None:
-        try:
-            catalog.translate(grad_call)
-        except InputError:
-            return None  # a double grad may exist for some attributes only
+    if call.kernel.gradient_of is not None and not is_valid(grad_call):
+        return None  # a double grad may exist for some attributes only
     return grad_call
 
 
@@ -57,16 +57,87 @@ def forward_kernel(kernel: Kernel) -> Kernel:
     return kernel
 
 
+class Recipe(NamedTuple):
+    """How a generated call is made. A gradient's inputs depend on each other; these do not."""
+
+    origin: LegacyCall
+    """The call itself or, if there is an `upstream`, the call whose gradient it is."""
+    upstream: Array | None = None
+    alter: Alter | None = None
+    omitted: frozenset[str] = frozenset()
+    """Optional inputs to leave out, by kernel name."""
+
+    def call(self) -> LegacyCall:
+        """Raises `InputError` if the origin is not a valid call."""
+        upstream = self.upstream
+        if upstream is None:
+            return self.origin
+        legacy = backward(self.origin, lambda shape, dtype: upstream)
+        assert legacy is not None
+        rule = catalog.rule(legacy.op)
+        inputs = {rule.kernel_names[slot]: array for slot, array in legacy.inputs.items()}
+        if self.alter is not None:
+            inputs |= self.alter(inputs)
+        kept = {name: array for name, array in inputs.items() if name not in self.omitted}
+        return legacy._replace(inputs=rule.to_legacy(kept))
+
+
+def upstream_meta(legacy: LegacyCall) -> Meta:
+    """What the gradient that comes in to a forward call looks like."""
+    _, call = catalog.translate(legacy)
+    return call.outputs[call.kernel.outputs[0]]
+
+
+def is_valid(legacy: LegacyCall) -> bool:
+    try:
+        catalog.translate(legacy)
+    except InputError:
+        return False
+    return True
+
+
 def random_calls(op: str, draw: Draw, dtype: DType | None = None) -> Iterator[LegacyCall]:
     """A valid call of a forward op, then of its gradient, then of its double grad."""
-    kernel = catalog.kernels()[catalog.rule(op).kernel]
-    if kernel.sample is None:
-        raise InputError(f"the spec of {kernel.name} has no `sample` to generate calls with")
-    dtype = draw.choice(kernel.dtypes) if dtype is None else dtype
-    legacy: LegacyCall | None = catalog.legacy_call(op, kernel.sample(draw, dtype))
-    while legacy is not None:
-        yield legacy
-        legacy = backward(legacy, draw.values)
+    return (legacy for _, legacy in random_recipes(op, draw, dtype))
+
+
+def random_recipes(
+    op: str, draw: Draw, dtype: DType | None = None
+) -> Iterator[tuple[Recipe, LegacyCall]]:
+    """`random_calls`, each with how it was made."""
+    rule = catalog.rule(op)
+    kernel = catalog.kernels()[rule.kernel]
+    dtype = draw.pick("dtype", kernel.dtypes) if dtype is None else dtype
+    sample = (kernel.sample or partial(default_sample, kernel))(draw, dtype)
+    origin = catalog.legacy_call(op, sample)
+    if draw.flag("omit defaults"):
+        origin = without_defaults(origin)
+    yield Recipe(origin), origin
+
+    gradient = catalog.gradient(kernel)
+    if gradient is None:
+        return
+    make_upstream = sample.upstream or draw.values
+    alter = None if draw.smooth else sample.alter
+    recipe = Recipe(origin, make_upstream(*upstream_meta(origin)), alter)
+    omitted = frozenset(name for name in gradient.optional if draw.flag(f"omit {name}", 3))
+    legacy = recipe._replace(omitted=omitted).call()
+    if not omitted or is_valid(legacy):
+        recipe = recipe._replace(omitted=omitted)
+    else:
+        legacy = recipe.call()
+    yield recipe, legacy
+
+    if (double := backward(legacy, make_upstream)) is not None:
+        yield Recipe(double), double
+
+
+def without_defaults(legacy: LegacyCall) -> LegacyCall:
+    """The same call, naming only the attributes that it has to."""
+    rule = catalog.rule(legacy.op)
+    values = rule.to_legacy(rule.map_attrs(legacy.attrs))
+    needed = [attr.name for attr in rule.attrs if values[attr.name] != attr.default]
+    return legacy._replace(attrs={name: legacy.attrs[name] for name in needed})
 
 
 def workload_call(op: str, workload: Workload, dtype: DType) -> LegacyCall:

@@ -1,15 +1,21 @@
 """Generated calls and benchmark workloads for take_along_axis and put_along_axis."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from oprun.sampling import Draw, Sample, Workload, normal
-from oprun.tensors import FLOATS, INDICES, MAX_RANK, Array, DType, Shape
+from oprun.sampling.values import EXTREME, MODERATE, SUMMABLE
+from oprun.tensors import FLOATS, INDICES, Array, DType, Shape
 
 from ..validation import wrap_axis
 
 REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
+
+# A plain kernel steps along the axis in Python, and is slowest at it for a product's gradient.
+_MOST_TERMS = 70_001
+_MOST_FACTORS = 1025
 
 TAKE_WORKLOADS = (Workload("take", (1024, 3072), {"axis": 1}),)
 PUT_WORKLOADS = (Workload("put-add", (1024, 3072), {"axis": 1, "reduce": "add"}),)
@@ -27,44 +33,92 @@ def put_inputs(rng: np.random.Generator, shape: Shape, dtype: DType, axis: int) 
 
 
 def take(draw: Draw, dtype: DType) -> Sample:
-    rank = draw.integer(1, 3) if draw.chance(0.8) else draw.integer(4, MAX_RANK)
-    shape, axis = draw.shape(rank), draw.axis(rank)
-    index_shape = list(shape)
-    if draw.chance(0.4):
-        index_shape = [draw.integer(min(size, 1), size) for size in shape]
-    length, index_shape[axis] = shape[axis], 1
-    if length == 0 or draw.chance(0.03):
-        index_shape[axis] = 0
-    elif draw.chance(0.3):
-        index_shape[axis] = length
-    else:
-        index_shape[axis] = draw.length(draw.budget // max(math.prod(index_shape), 1))
-    # Few distinct targets make many writes to one place.
-    high = max(min(length, 2) if draw.chance(0.2) else length, 1)
-    low = -high if draw.chance(0.4) else 0
-    index = draw.rng.integers(low, high, index_shape).astype(draw.choice(INDICES))
-    return Sample({"x": draw.values(shape, dtype), "index": index}, {"axis": axis})
+    long = _is_long(draw)
+    shape, index, axis = _targets(draw, long, _MOST_TERMS)
+    inputs = {"x": draw.values(shape, dtype, EXTREME), "index": index}
+    return Sample(inputs, {"axis": axis}, upstream=draw.summands if long else None)
 
 
 def put(draw: Draw, dtype: DType) -> Sample:
-    inputs, attrs = take(draw, dtype)
-    reduce = draw.choice(REDUCTIONS)
-    shape = list(inputs["index"].shape)
-    if draw.chance(0.3):
-        shape[draw.axis(len(shape))] += draw.integer(1, 2)
-    values = _factors if reduce.startswith("mul") and dtype in FLOATS else Draw.values
-    inputs |= {
-        "x": values(draw, inputs["x"].shape, dtype),
-        "value": values(draw, tuple(shape), dtype),
-    }
-    return Sample(inputs, attrs | {"reduce": reduce, "include_self": draw.chance(0.6)})
+    long = _is_long(draw)
+    if long:
+        # Long calls are few, and every dtype must get its sum and its mean.
+        reduce = draw.pick("long reduce", ["add", "mean", None]) or draw.choice(REDUCTIONS)
+    else:
+        reduce = draw.pick("reduce", REDUCTIONS)
+    multiplies = reduce.startswith("mul")
+    include_self = draw.flag("include_self")
+    shape, index, axis = _targets(draw, long, _MOST_FACTORS if multiplies else _MOST_TERMS)
+    value_shape = list(index.shape)
+    if draw.flag("larger value", 4):
+        value_shape[draw.integer(0, index.ndim - 1)] += 1
+        value_shape[draw.integer(0, index.ndim - 1)] += draw.integer(0, 1)
+    upstream = None
+    if multiplies and dtype in FLOATS:
+        x, value = (
+            _factors(draw, s, dtype, index.shape[axis]) for s in (shape, tuple(value_shape))
+        )
+        upstream = partial(draw.values, among=MODERATE)
+    else:
+        sums = reduce in ("add", "mean")
+        values = partial(draw.values, among=SUMMABLE if sums else EXTREME)
+        x = values(shape, dtype)
+        value = (draw.summands if long and sums else values)(tuple(value_shape), dtype)
+        if reduce in ("amax", "amin") and x.size and draw.flag("shared values", 3):
+            value = draw.rng.choice(x.ravel()[:3], value.shape)  # ties between the two inputs
+    attrs = {"axis": axis, "reduce": reduce, "include_self": include_self}
+    return Sample({"x": x, "index": index, "value": value}, attrs, upstream)
 
 
-def _factors(draw: Draw, shape: Shape, dtype: DType) -> Array:
-    """Values so near 1 that no order of multiplying them overflows, and sometimes zeros."""
-    spread = min(0.5, 4 / math.sqrt(math.prod(shape) + 1))
-    values = np.exp(draw.rng.normal(0, spread, shape)) * draw.rng.choice([-1, 1], shape)
-    if draw.chance(0.5):
-        special = draw.choice([0.0, 0.0, 0.0, np.inf, np.nan])
-        values = np.where(draw.rng.random(shape) < 0.15, special, values)
+def _is_long(draw: Draw) -> bool:
+    return draw.budget >= 2000 and not draw.beyond_int32 and draw.flag("long", 4)
+
+
+def _targets(draw: Draw, long: bool, longest: int) -> tuple[Shape, Array, int]:
+    """The shape of `x`, an index into it, and the axis. `long` aims thousands at one target."""
+    dtype = draw.pick("index dtype", INDICES)
+    if long:
+        axis = draw.axis(2)
+        lines = draw.length(draw.budget // 2000)
+        index = np.zeros((min(draw.budget // lines, longest), lines), dtype)
+        index[: draw.integer(0, 9)] = 1
+        return (2, lines)[:: 1 - axis % 2 * 2], np.moveaxis(index, 0, axis).copy(), axis
+    if draw.beyond_int32:
+        shape = draw.shape(3)
+        last = shape[0] - 1  # the elements that int32 cannot reach
+        return shape, draw.rng.integers(last - 1, last, (2, *shape[1:]), dtype, endpoint=True), 0
+
+    rank = draw.rank()
+    axis = draw.axis(rank)
+    shape = draw.shape(rank)
+    length, index_shape = shape[axis], list(shape)
+    if draw.flag("smaller index", 3):
+        index_shape = [draw.integer(min(size, 1), size) for size in shape]
+    index_shape[axis] = 1
+    room = draw.budget // max(math.prod(index_shape), 1)
+    extent = draw.pick("index length", ["same", "any", "all"] * 6 + ["none"])
+    lengths = {"same": length, "any": draw.length(room), "all": min(room, 4 * length), "none": 0}
+    index_shape[axis] = min(lengths[extent], longest) if length else 0
+
+    spread = draw.pick("spread", ["any", "any", "any", "ends", "distinct", "sorted"])
+    index = draw.rng.integers(max(length, 1), size=index_shape)
+    if spread == "ends":
+        index = index % 2 * (length - 1)
+    elif spread == "distinct":
+        index = draw.rng.random(index_shape).argsort(axis) % max(length, 1)
+    elif spread == "sorted":
+        index.sort(axis)
+    if draw.flag("negative indices", 3):
+        index -= length * (draw.rng.random(index_shape) < 0.5)
+    return shape, index.astype(dtype), axis
+
+
+def _factors(draw: Draw, shape: Shape, dtype: DType, terms: int) -> Array:
+    """Values of which no `terms` overflow in any order, as most are 1 or -1 if there are many."""
+    exponents = draw.rng.normal(0, 0.5, shape) * (draw.rng.random(shape) * terms < 32)
+    values = np.exp(exponents) * draw.rng.choice([-1, 1], shape)
+    special = draw.pick("factor", [None, None, None, None, 0.0, 0.0, math.inf, math.nan])
+    if special == 0 or (special and not draw.smooth):
+        share = draw.choice([0.2, 0.5 / max(terms, 1)])
+        values = np.where(draw.rng.random(shape) < share, special, values)
     return np.asarray(values).astype(dtype)

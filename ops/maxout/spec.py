@@ -2,11 +2,11 @@
 
 from oprun.errors import InputError
 from oprun.kernel import AttrType, Kernel
-from oprun.sampling import Draw, Sample, Workload
-from oprun.tensors import FLOATS, DType, Meta
+from oprun.tensors import FLOATS, Meta
 from oprun.tolerance import SELECTED, always
 
 from ..validation import require_like_output, require_rank
+from . import samples
 
 
 def infer(x: Meta, groups: int, axis: int) -> dict[str, Meta]:
@@ -27,14 +27,6 @@ def infer_grad(x: Meta, out: Meta, out_grad: Meta, groups: int, axis: int) -> di
     return {"x_grad": x}
 
 
-def sample(draw: Draw, dtype: DType) -> Sample:
-    groups = draw.choice([2, 2, 3, 4, 5, 8, 33])
-    axis = draw.choice([1, 1, 3, -1])
-    shape = list(draw.shape(4, max(draw.budget // groups, 1)))
-    shape[axis] *= groups
-    return Sample({"x": draw.values(tuple(shape), dtype)}, {"groups": groups, "axis": axis})
-
-
 MAXOUT = Kernel(
     name="maxout",
     inputs=("x",),
@@ -43,8 +35,8 @@ MAXOUT = Kernel(
     dtypes=FLOATS,
     infer=infer,
     tolerance=always(out=SELECTED),
-    sample=sample,
-    workloads=(Workload("maxout", (32, 12, 128, 128), {"groups": 2, "axis": 1}),),
+    sample=samples.maxout,
+    workloads=samples.WORKLOADS,
 )
 
 KERNELS = (

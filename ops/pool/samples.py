@@ -1,11 +1,16 @@
 """Generated calls and benchmark workloads for the pools."""
 
-from typing import Any
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from oprun.sampling import Draw, Sample, Workload
-from oprun.tensors import DType, Shape
+from oprun.sampling.values import EXTREME, SUMMABLE
+from oprun.tensors import Array, DType
 
-from ..windows import LAYOUTS
+from ..windows import LAYOUTS, resolve_windows
 
 
 def sliding(size: int, stride: int, padding: int, rank: int = 2) -> dict[str, Any]:
@@ -31,56 +36,163 @@ WORKLOADS = {
     3: (Workload("max3d", (2, 32, 56, 56, 56), _MAX | sliding(3, 2, 1, rank=3)),),
 }
 
+_FAR = 2**20
+"""An adaptive axis this long has window edges that neither float32 nor int32 can work out."""
+_LONG = 2000
+"""From this many cells, a float32 running sum over a window is visibly wrong."""
 
-def window_attrs(draw: Draw, lengths: Shape, uneven_padding: bool) -> dict[str, Any]:
-    """Windows that fit `lengths`, with the attributes that every pool has."""
-    rank = len(lengths)
-    mode = draw.choice(["sliding"] * 4 + ["common"] * 2 + ["adaptive"] * 2 + ["global"])
+
+class Geometry(NamedTuple):
+    """A channels-first shape, and the attributes that place windows on it."""
+
+    shape: list[int]
+    attrs: dict[str, Any]
+
+
+def window_mode(draw: Draw) -> str:
+    if draw.budget >= _FAR and draw.flag("far"):
+        return "far"
+    usual = ["sliding", "sliding", "sliding", "common", "common", "adaptive", "adaptive", "global"]
+    return draw.pick("windows", usual + ["long"] * (draw.budget >= _LONG))
+
+
+def geometry(draw: Draw, rank: int, mode: str, algorithm: str | None = None) -> Geometry:
+    """An op that has no padding `algorithm` has no uneven padding either."""
+    attrs: dict[str, Any] = {
+        "strides": [draw.choice([1, 1, 2, 2, 3, 4, draw.length(20)]) for _ in range(rank)],
+        "paddings": [draw.choice([0, 0, 0, 1, 1, 1, 2, 3]) for _ in range(rank)],
+        "ceil_mode": draw.flag("ceil_mode"),
+        "global_pooling": mode == "global",
+        "adaptive": mode in ("adaptive", "far"),
+    }
+    if mode == "far":
+        shape, attrs["kernel_size"] = [1] * (rank + 2), [1] * rank
+        axis = draw.pick("far axis", range(rank))
+        shape[2 + axis] = draw.integer(_FAR - 999, _FAR)
+        attrs["kernel_size"][axis] = draw.integer(2100, 2200)
+        return Geometry(shape, attrs)
+    if mode == "long":
+        planes = [draw.integer(1, 2), draw.integer(1, min(draw.budget // _LONG, 3))]
+        room = draw.budget // math.prod(planes)
+        lengths = list(draw.shape(rank, max(room // 8, 1), never_empty=range(rank)))
+        lengths[draw.integer(0, rank - 1)] *= room // math.prod(lengths)
+        shape = planes + lengths
+        attrs |= sliding(1, 1, 0, rank)
+        attrs |= draw.choice(
+            [{"global_pooling": True}, {"adaptive": True}, {"kernel_size": lengths}]
+        )
+        return Geometry(shape, attrs)
+
+    shape = list(draw.shape(rank + 2, never_empty=range(2, rank + 2)))
     if mode == "common":
-        size, stride = draw.choice([(2, 2), (3, 2), (3, 1), (2, 1), (5, 1)])
-        attrs = sliding(size, stride, draw.choice([0, size // 2]), rank)
-    else:
-        attrs = {
-            "kernel_size": [draw.length(n + 2 if draw.chance(0.2) else 4) for n in lengths],
-            "strides": [draw.integer(1, 4) for _ in lengths],
-            "paddings": [draw.choice([0, 0, 1, 1, 2, 3]) for _ in lengths],
-        }
-    before = after = attrs["paddings"]
-    if uneven_padding and draw.chance(0.3):
-        after = [draw.integer(0, 2) for _ in lengths]
-        attrs["paddings"] = [pad for pair in zip(before, after, strict=True) for pad in pair]
-    if mode == "adaptive":
-        attrs["kernel_size"] = [draw.length(n + 2) for n in lengths]
+        pairs = [(2, 2), (3, 2), (3, 1), (2, 1), (3, 3), (1, 1), (1, 2), (4, 4), (5, 1), (7, 2)]
+        size, stride = draw.pick("size and stride", pairs)
+        attrs |= sliding(size, stride, size // 2 * draw.flag("padded"), rank)
+    elif mode == "adaptive":
+        attrs["kernel_size"] = [draw.length(n + 3) for n in shape[2:]]
     elif mode == "global":
         attrs["kernel_size"] = [draw.choice([1, -1, 2])] * rank
     else:
-        padded = map(sum, zip(lengths, before, after, strict=True))
-        attrs["kernel_size"] = _fit(attrs, tuple(padded))
-    return attrs | {
-        "ceil_mode": draw.chance(0.35),
-        "global_pooling": mode == "global",
-        "adaptive": mode == "adaptive",
-    }
+        wide = draw.flag("wide windows", 3)
+        attrs["kernel_size"] = [draw.length(n + 2 if wide else 4) for n in shape[2:]]
+    if algorithm is not None:
+        attrs["padding_algorithm"] = algorithm
+        if draw.flag("uneven padding", 3):
+            pairs = [(before, draw.integer(0, 2)) for before in attrs["paddings"]]
+            attrs["paddings"] = [padding for pair in pairs for padding in pair]
+    found = Geometry(shape, attrs)
+    _make_affordable(draw, found)
+    return found
 
 
-def _fit(attrs: dict[str, Any], lengths: Shape) -> list[int]:
-    """The windows, cut down to the largest that still give an output."""
-    axes = zip(attrs["kernel_size"], attrs["strides"], lengths, strict=True)
-    return [min(size, length + stride - 1) for size, stride, length in axes]
+def _fit_windows(shape: list[int], attrs: dict[str, Any]) -> None:
+    """Cut sliding windows down to the largest that still give an output."""
+    if attrs["adaptive"] or attrs["global_pooling"]:
+        return
+    padded = np.reshape(attrs["paddings"], (len(shape) - 2, -1))[:, [0, -1]].sum(axis=1)
+    if attrs.get("padding_algorithm") == "VALID":
+        padded *= 0
+    axes = zip(attrs["kernel_size"], attrs["strides"], shape[2:], padded.tolist(), strict=True)
+    attrs["kernel_size"] = [min(size, n + pads + stride - 1) for size, stride, n, pads in axes]
+
+
+def _make_affordable(draw: Draw, found: Geometry) -> None:
+    """Thin the windows out, since the reference pays for each one and for each cell in it."""
+    shape, attrs = found
+    most_windows = 8 + 3 * math.isqrt(draw.budget)
+    most_reads = min(32 * draw.budget, 10 * draw.budget + 200_000)
+    keep_lengths = draw.chance(0.25)
+    while True:
+        _fit_windows(shape, attrs)
+        hashable = {name: tuple(v) if isinstance(v, list) else v for name, v in attrs.items()}
+        axes = resolve_windows(tuple(shape), **hashable).axes
+        counts = [axis.out_length for axis in axes]
+        windows = math.prod(counts)
+        outputs = shape[0] * shape[1] * windows
+        cells = math.prod(min(a.size, a.length) or a.length // a.out_length + 1 for a in axes)
+        light = outputs <= 2 * draw.budget and outputs * cells <= most_reads
+        if windows <= most_windows and light:
+            return
+        *_, second, most = np.argsort(counts, kind="stable").tolist()
+        # One axis that is far longer than the rest is worth keeping.
+        axis = second if counts[most] > 4 * counts[second] > 4 else most
+        if counts[most] <= 2:
+            if max(shape[:2]) == 1:
+                return
+            shape[int(shape[1] > shape[0])] //= 2
+        elif (
+            windows > most_windows and not keep_lengths and shape[2 + axis] >= counts[axis] // 2 + 2
+        ):
+            shape[2 + axis] //= 2
+            if draw.fills_budget:
+                shape[draw.choice([0, 1, 1])] *= 2
+            if attrs["adaptive"]:
+                attrs["kernel_size"][axis] = (counts[axis] + 1) // 2
+        else:
+            axis = axis if counts[axis] > 2 else most
+            if attrs["adaptive"]:
+                attrs["kernel_size"][axis] = (counts[axis] + 1) // 2
+            else:
+                attrs["strides"][axis] += attrs["strides"][axis] // 2 + 1
+
+
+def cells(draw: Draw, found: Geometry, dtype: DType, mode: str, pooling_type: str) -> Array:
+    """A channels-first input."""
+    shape = tuple(found.shape)
+    if mode == "far":
+        # Peaks around each edge make a window that is one cell off find another maximum.
+        x = draw.rng.standard_normal(max(shape))
+        count = max(found.attrs["kernel_size"])
+        x[(np.arange(1, count) * x.size // count)[:, None] + [-1, 0, 1]] += 8
+        return x.reshape(shape).astype(dtype)
+    if mode == "long" and pooling_type == "avg":
+        return draw.summands(shape, dtype)
+    return draw.values(shape, dtype, EXTREME if pooling_type == "max" else SUMMABLE)
+
+
+def stale_out(inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """The gradient of a maximum follows the `out` that it is given, not one that it works out."""
+    return {"out": np.roll(inputs["out"], 1)}
 
 
 def pool(rank: int, draw: Draw, dtype: DType) -> Sample:
-    batch, channels, *lengths = draw.shape(rank + 2, never_empty=range(2, rank + 2))
-    attrs = window_attrs(draw, tuple(lengths), uneven_padding=True)
-    algorithm = draw.choice(["EXPLICIT"] * 3 + ["SAME", "VALID"])
-    if algorithm == "VALID" and not attrs["adaptive"]:
-        attrs["kernel_size"] = _fit(attrs, tuple(lengths))
-    channels_last = draw.chance(0.4)
-    attrs |= {
-        "exclusive": draw.chance(0.5),
-        "data_format": LAYOUTS[rank][channels_last],
-        "pooling_type": draw.choice(["max", "avg"]),
-        "padding_algorithm": algorithm,
-    }
-    shape = (batch, *lengths, channels) if channels_last else (batch, channels, *lengths)
-    return Sample({"x": draw.values(shape, dtype)}, attrs)
+    mode = window_mode(draw)
+    if mode == "long":
+        pooling_type = draw.pick("long pooling_type", ["avg", "avg", "avg", "max"])
+    else:
+        pooling_type = draw.pick(f"{mode} pooling_type", ["max", "avg"])
+    channels_last = draw.flag("channels last")
+    exclusive = draw.flag("exclusive")
+    algorithm = draw.pick(
+        "padding_algorithm", ["EXPLICIT", "EXPLICIT", "EXPLICIT", "SAME", "VALID"]
+    )
+    found = geometry(draw, rank, mode, algorithm)
+    x = cells(draw, found, dtype, mode, pooling_type)
+    layout = LAYOUTS[rank][channels_last]
+    if channels_last:
+        x = np.ascontiguousarray(np.moveaxis(x, 1, -1))
+    elif draw.flag("AnyLayout", 12):
+        layout = "AnyLayout"
+    attrs = {"exclusive": exclusive, "data_format": layout, "pooling_type": pooling_type}
+    stale = pooling_type == "max" and draw.flag("stale out", 12)
+    return Sample({"x": x}, found.attrs | attrs, alter=stale_out if stale else None)

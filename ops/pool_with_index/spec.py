@@ -8,14 +8,12 @@ import numpy as np
 
 from oprun.errors import InputError
 from oprun.kernel import AttrType, Kernel
-from oprun.sampling import Draw, Sample, Workload
-from oprun.tensors import FLOATS, Array, DType, Meta, widen
+from oprun.tensors import FLOATS, Array, Meta, widen
 from oprun.tolerance import SELECTED, Tolerance, always, summed
 
-from ..pool.samples import sliding, window_attrs
 from ..validation import require_like_output, require_rank
 from ..windows import resolve_windows
-from . import reference
+from . import reference, samples
 
 ATTRS = {
     "kernel_size": AttrType.INTS,
@@ -26,10 +24,6 @@ ATTRS = {
     "ceil_mode": AttrType.BOOL,
 }
 MASK_DTYPE = np.dtype(np.int32)
-WORKLOADS = {
-    2: (Workload("max-index", (16, 64, 112, 112), sliding(3, 2, 1)),),
-    3: (Workload("max-index-3d", (2, 32, 56, 56, 56), sliding(3, 2, 1, rank=3)),),
-}
 
 
 def infer(rank: int, x: Meta, **attrs: Any) -> dict[str, Meta]:
@@ -62,12 +56,6 @@ def grad_tolerance(x: Array, mask: Array, out_grad: Array) -> dict[str, Toleranc
     return {"x_grad": summed(x.dtype, terms, magnitude)}
 
 
-def sample(rank: int, draw: Draw, dtype: DType) -> Sample:
-    shape = draw.shape(rank + 2, never_empty=range(2, rank + 2))
-    attrs = window_attrs(draw, shape[2:], uneven_padding=False)
-    return Sample({"x": draw.values(shape, dtype)}, attrs)
-
-
 def _pool_with_index(rank: int) -> tuple[Kernel, Kernel]:
     forward = Kernel(
         name=f"max_pool{rank}d_with_index",
@@ -77,14 +65,15 @@ def _pool_with_index(rank: int) -> tuple[Kernel, Kernel]:
         dtypes=FLOATS,
         infer=partial(infer, rank),
         tolerance=always(out=SELECTED),
-        sample=partial(sample, rank),
-        workloads=WORKLOADS[rank],
+        sample=partial(samples.max_pool_with_index, rank),
+        workloads=samples.WORKLOADS[rank],
     )
     return forward, forward.gradient(
         inputs=("x", "mask", "out_grad"),
         outputs=("x_grad",),
         infer=partial(infer_grad, rank),
         check_values=check_mask,
+        unread=lambda: ("x",),
         tolerance=grad_tolerance,
     )
 

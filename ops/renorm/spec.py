@@ -1,16 +1,11 @@
 """Signatures and inference of renorm and its gradient."""
 
-import math
-
-import numpy as np
-
 from oprun.errors import InputError
 from oprun.kernel import AttrType, Kernel
-from oprun.sampling import Draw, Sample, Workload
-from oprun.tensors import MAX_RANK, DType, Meta, dtypes
+from oprun.tensors import Meta, dtypes
 
 from ..validation import require_like_output, wrap_axis
-from . import reference, tolerance
+from . import samples, tolerance
 
 
 def infer(x: Meta, p: float, axis: int, max_norm: float) -> dict[str, Meta]:
@@ -27,20 +22,6 @@ def infer_grad(x: Meta, out_grad: Meta, p: float, axis: int, max_norm: float) ->
     return {"x_grad": x}
 
 
-def sample(draw: Draw, dtype: DType) -> Sample:
-    rank = draw.integer(1, 3) if draw.chance(0.85) else draw.integer(4, MAX_RANK)
-    x, axis = draw.values(draw.shape(rank), dtype), draw.axis(rank)
-    p = draw.choice([2.0, 2.0, 1.0, 1.0, 3.0, 1.5, 0.5, 20.0, math.inf])
-    max_norm = draw.choice([1.0, 0.1, 5.0, 0.0, math.inf])
-    if x.size and draw.chance(0.6):
-        # A limit among the norms leaves slices on both sides of it.
-        with np.errstate(all="ignore"):
-            middle = float(np.median(reference.norms(reference.slices(x, axis), p)))
-        if 1e-12 < middle < 1e12:
-            max_norm = float(f"{middle * 0.97:.3g}")
-    return Sample({"x": x}, {"p": p, "axis": axis, "max_norm": max_norm})
-
-
 RENORM = Kernel(
     name="renorm",
     inputs=("x",),
@@ -49,8 +30,8 @@ RENORM = Kernel(
     dtypes=dtypes("float32 float64"),
     infer=infer,
     tolerance=tolerance.renorm,
-    sample=sample,
-    workloads=(Workload("renorm", (64, 256, 1024), {"p": 2.0, "axis": 1, "max_norm": 100.0}),),
+    sample=samples.renorm,
+    workloads=samples.WORKLOADS,
 )
 
 KERNELS = (

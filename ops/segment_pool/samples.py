@@ -1,9 +1,12 @@
 """Generated calls and benchmark workloads for segment_pool."""
 
+import math
+
 import numpy as np
 
 from oprun.sampling import Draw, Sample, Workload, normal
-from oprun.tensors import INDICES, MAX_RANK, Array, DType, Shape
+from oprun.sampling.values import EXTREME, SUMMABLE
+from oprun.tensors import INDICES, Array, DType, Shape
 
 POOLTYPES = ("SUM", "MEAN", "MAX", "MIN")
 ROWS_PER_SEGMENT = 10
@@ -21,11 +24,39 @@ def workload_inputs(rng: np.random.Generator, shape: Shape, dtype: DType) -> dic
 
 
 def segment_pool(draw: Draw, dtype: DType) -> Sample:
-    shape = draw.shape(draw.integer(1, 3) if draw.chance(0.9) else draw.integer(4, MAX_RANK))
-    starts_segment = draw.rng.random(shape[0]) < draw.choice([0.3, 0.0, 0.02, 1.0])
-    steps = draw.rng.integers(1, draw.choice([1, 3]), shape[0], endpoint=True) * starts_segment
-    ids = (steps.cumsum() - steps[:1].sum() + draw.choice([0, 0, 2])).astype(draw.choice(INDICES))
-    if draw.chance(0.15):
-        ids = ids.reshape(len(ids), *[1] * draw.integer(1, 2))
-    inputs = {"x": draw.values(shape, dtype), "segment_ids": ids}
-    return Sample(inputs, {"pooltype": draw.choice(POOLTYPES)})
+    pooltype = draw.pick("pooltype", POOLTYPES)
+    selects = pooltype in ("MAX", "MIN")
+    if draw.budget >= 2000 and draw.flag("long segments", 4):
+        width = draw.length(draw.budget // 2000)
+        shape: Shape = (draw.budget // width, width)
+        x = draw.values(shape, dtype) if selects else draw.summands(shape, dtype)
+        ids = (np.arange(shape[0]) >= draw.integer(0, 9)).astype(np.int64)
+    else:
+        shape = draw.shape(draw.rank())
+        x = draw.values(shape, dtype, EXTREME if selects else SUMMABLE)
+        ids = _ids(draw, shape[0], math.prod(shape[1:]))
+    ids = ids.astype(draw.pick("ids dtype", INDICES))
+    ids = ids.reshape(len(ids), *[1] * draw.pick("ids columns", [0, 0, 0, 0, 0, 1, 1, 2]))
+    return Sample({"x": x, "segment_ids": ids}, {"pooltype": pooltype})
+
+
+def _ids(draw: Draw, rows: int, width: int) -> Array:
+    # The reference pays for each segment.
+    most_segments = 8 + 6 * math.isqrt(draw.budget)
+    mean_rows = max(draw.pick("segment rows", [1, 3, 3, 10, 50, math.inf]), rows / most_segments)
+    if mean_rows < rows and draw.flag("equal segments", 4):
+        steps = np.arange(rows) % draw.length(int(2 * mean_rows)) == 0
+        steps &= steps.cumsum() <= most_segments
+    else:
+        steps = draw.rng.random(rows) < 1 / mean_rows
+    steps = steps.astype(np.int64)
+    steps[:1] = 0
+    room = max(draw.budget // max(width, 1) - int(steps.sum()), 2)
+    gaps = draw.pick("gaps", ["none", "none", "short", "short", "first", "wide"])
+    if gaps == "short":
+        steps *= draw.rng.integers(1, 3, rows, endpoint=True)
+    elif gaps == "first":
+        steps[:1] = draw.integer(1, 2)
+    elif gaps == "wide" and rows:
+        steps[draw.integer(0, rows - 1)] += draw.integer(room - room // 8, room)
+    return steps.cumsum()

@@ -1,0 +1,147 @@
+"""The random choices behind one generated call."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from oprun.sampling import values as kinds
+from oprun.sampling.coverage import Coverage, Option, Pick
+from oprun.tensors import FLOATS, MAX_RANK, Array, DType, Shape
+
+T = TypeVar("T")
+
+EDGES = tuple(sorted({2**power + step for power in range(1, 25) for step in (-1, 0, 1)}))
+"""Lengths on either side of a vector, a tile, a warp, a block, a grid or a narrow integer."""
+_FRESH_VALUES = 4_194_301
+"""A larger tensor repeats itself. The period is prime, so that a wrapped offset shows."""
+
+
+class Draw:
+    """Choices for a call whose tensors hold at most about `budget` elements.
+
+    Calls that share a `coverage` spread their picks over all combinations. `smooth` asks for a
+    point where finite differences can be taken.
+    """
+
+    def __init__(
+        self,
+        seed: int | Sequence[int],
+        budget: int = 2000,
+        coverage: Coverage | None = None,
+        *,
+        smooth: bool = False,
+    ) -> None:
+        self.rng = np.random.default_rng(seed)
+        self.budget = budget
+        self.smooth = smooth
+        self.fills_budget = budget >= 20_000
+        """Such a budget is there to cross a kernel's size thresholds, so most of it is used."""
+        self.beyond_int32 = budget > 2**31
+        self._coverage = coverage or Coverage()
+        self._picks: list[Pick] = [("budget", budget)]
+        self._asked: Counter[str] = Counter()
+
+    def pick(self, name: str, options: Sequence[Option]) -> Option:
+        """For a choice that may select a path through a kernel. Make the weightiest ones first."""
+        self._asked[name] += 1
+        question = (name, self._asked[name])
+        option = self._coverage.deal(self.rng, self._picks, question, options)
+        self._picks.append((question, option))
+        return option
+
+    def flag(self, name: str, one_in: int = 2) -> bool:
+        return self.pick(name, [True, *[False] * (one_in - 1)])
+
+    def integer(self, low: int, high: int) -> int:
+        """From `low` to `high`, both included."""
+        return int(self.rng.integers(low, high, endpoint=True))
+
+    def choice(self, options: Sequence[T]) -> T:
+        return options[self.integer(0, len(options) - 1)]
+
+    def chance(self, probability: float) -> bool:
+        return bool(self.rng.random() < probability)
+
+    def length(self, most: int) -> int:
+        """From 1 to `most`: often small, often at an edge, sometimes any."""
+        most = max(most, 1)
+        if self.chance(0.35):
+            return self.choice([edge for edge in EDGES if edge <= most])
+        return self.integer(1, min(most, 7) if self.chance(0.7) else most)
+
+    def rank(self, least: int = 1) -> int:
+        return self.pick("rank", [*range(least, MAX_RANK + 1), 1, 2, 2, 2, 2, 3, 3, 3, 4, 4])
+
+    def axis(self, rank: int) -> int:
+        axis = self.pick(f"axis of {rank}", range(rank))
+        return axis - rank if self.flag("negative axis", 3) else axis
+
+    def shape(self, rank: int, budget: int | None = None, never_empty: Sequence[int] = ()) -> Shape:
+        room = budget or self.budget
+        if rank == 0:
+            return ()
+        side = int(room ** (1 / rank) + 1e-9)
+        filled = self.fills_budget
+        may_be_empty = [axis for axis in range(rank) if axis not in never_empty]
+        forms = ["edge"] * 5 + ["even", "even", "cube", "free"]
+        form = "cube" if self.beyond_int32 else self.pick("form", forms)
+        if form == "cube" and not (filled and 2 * side**rank < room):
+            # With equal sizes, the shape cannot betray a mixed-up axis.
+            return (side if filled else self.integer(min(side, 2), side),) * rank
+
+        order = [int(axis) for axis in self.rng.permutation(rank)]
+        sizes = [1] * rank
+        if form == "edge":
+            first = self.pick(f"edge axis of {rank}", range(rank))
+            order.sort(key=lambda axis: axis != first)
+        for place, axis in enumerate(order):
+            later = rank - place - 1
+            if filled and not later:
+                size = self.integer(room - room // 8, room)
+            elif form == "edge" and place == 0:
+                size = self.pick("edge", [n for n in EDGES if room // 40 < n <= room])
+            elif form == "even":
+                share = int(room ** (1 / (later + 1)))
+                size = self.integer(math.ceil(share * 0.6), share)
+            else:
+                size = self.length(room >> later)
+            sizes[axis] = size
+            room //= size
+        if may_be_empty and not filled and self.flag("empty", 20):
+            sizes[self.pick(f"empty axis of {rank}", may_be_empty)] = 0
+        return tuple(sizes)
+
+    def values(self, shape: Shape, dtype: DType, among: Sequence[str] = kinds.SUMMABLE) -> Array:
+        """Ties, NaN, all negative, wide integers and so on. Floats are of a kind `among` these."""
+        size = math.prod(shape)
+        flat = self._flat_values(min(size, _FRESH_VALUES), dtype, among)
+        return (flat if flat.size == size else np.resize(flat, size)).reshape(shape)
+
+    def summands(self, shape: Shape, dtype: DType) -> Array:
+        """For a long sum: equal values, whose rounding errors add up and do not cancel."""
+        if dtype not in FLOATS or self.smooth:
+            return self.values(shape, dtype)
+        return np.full(shape, self.choice([0.1, -0.1, 0.7, 1.1])).astype(dtype)
+
+    def _flat_values(self, size: int, dtype: DType, among: Sequence[str]) -> Array:
+        if dtype.kind == "c":
+            return self._flat_values(2 * size, np.finfo(dtype).dtype, among).view(dtype)
+        if dtype.kind == "b":
+            return self.rng.random(size) < 0.5
+        # A large call is too rare to waste on values that hide a misplaced element.
+        telling = self.fills_budget and not self.flag("any values", 4)
+        if dtype not in FLOATS:
+            kind = "any" if telling else self.pick("integers", kinds.INTEGER_KINDS)
+            return kinds.integers(self.rng, size, dtype, kind)
+        if self.smooth:
+            return kinds.smooth(self.rng, size).astype(dtype)
+        if telling:
+            return self.rng.standard_normal(size).astype(dtype)
+        kind, sign = self.pick("floats", among), self.pick("sign", kinds.SIGNS)
+        values = kinds.floats(self.rng, size, dtype, kind, sign)
+        if special := self.pick("specials", [*kinds.SPECIALS, "nan", *[""] * 10]):
+            kinds.sprinkle(self.rng, values, kinds.SPECIALS[special])
+        return values.astype(dtype)

@@ -1,0 +1,23 @@
+"""Generated calls and benchmark workloads for maxout."""
+
+from oprun.sampling import Draw, Sample, Workload
+from oprun.sampling.values import EXTREME
+from oprun.tensors import DType
+
+from ..pool.samples import stale_out
+
+WORKLOADS = (Workload("maxout", (32, 12, 128, 128), {"groups": 2, "axis": 1}),)
+
+_GROUPS = (2, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 16, 17, 32, 33, 129, 257)
+
+
+def maxout(draw: Draw, dtype: DType) -> Sample:
+    axis = draw.pick("axis", [1, 1, 3, -1])
+    groups = draw.pick("groups", [n for n in _GROUPS if n <= max(draw.budget // 4, 2)])
+    shape = list(draw.shape(4, max(draw.budget // groups, 1)))
+    shape[axis] *= groups
+    return Sample(
+        {"x": draw.values(tuple(shape), dtype, EXTREME)},
+        {"groups": groups, "axis": axis},
+        alter=stale_out if draw.flag("stale out", 12) else None,
+    )
