@@ -10,7 +10,10 @@ from typing import Any, Callable
 import numpy as np
 
 L2_SWEEP_BYTES = 1 << 29
-"""Writing this much empties any card's cache, and takes longer than the host needs to launch."""
+"""Writing this much empties any card's cache."""
+
+_SWEEPS = 4
+"""The card is still sweeping when the host has queued the work, so no launch gap is timed."""
 
 
 class Card(ABC):
@@ -33,8 +36,8 @@ class Card(ABC):
     def time(self, work: Callable[[], object], repeats: int) -> float:
         spans = []
         for _ in range(repeats):
-            # The card is still sweeping while the host queues the work, so no launch gap is timed.
-            self.sweep_cache()
+            for _ in range(_SWEEPS):
+                self.sweep_cache()
             start = self.mark()
             work()
             spans.append((start, self.mark()))

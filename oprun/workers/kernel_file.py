@@ -13,7 +13,6 @@ import numpy as np
 
 from .base import Worker
 from .dirty_memory import dirty_memory
-from .serving import MisbehavedError
 from .wire import bytes_of
 
 if TYPE_CHECKING:
@@ -65,7 +64,7 @@ class KernelFile(Worker):
 
     def run(
         self, kernel: str, inputs: Inputs, attrs: dict[str, Any], fill: int | None, sizes: list[int]
-    ) -> list[Array | None]:
+    ) -> dict[str, Any]:
         buffers, earlier_results = self._rehearsal or (inputs, [])
         self._rehearsal = None
         for name, buffer in buffers.items():
@@ -75,22 +74,23 @@ class KernelFile(Worker):
         work = self.prepare(kernel=kernel, inputs=buffers, attrs=attrs)
         with dirty_memory(fill, sizes):
             returned = _as_list(work())
-        for name, (array, checksum) in watched.items():
-            if _checksum(array) != checksum:
-                raise MisbehavedError(f"the kernel changed its input `{name}`", "input-modified")
-        if any(_checksum(result) != checksum for result, checksum in earlier_results):
-            raise MisbehavedError(
-                "the kernel overwrote the result of the call before; return a new array each time"
-            )
         for result in returned:
             if not (result is None or isinstance(result, (np.ndarray, np.generic))):
                 kind = f"{type(result).__module__}.{type(result).__name__}"
                 raise TypeError(f"{kernel} returned a {kind}, not a NumPy array")
-        return [None if result is None else np.asarray(result) for result in returned]
+        return {
+            "outputs": [None if result is None else np.asarray(result) for result in returned],
+            "changed_inputs": [name for name, watch in watched.items() if _changed(*watch)],
+            "changed_earlier_result": any(_changed(*watch) for watch in earlier_results),
+        }
 
 
 def _as_list(returned: Any) -> list[Any]:
     return list(returned) if isinstance(returned, (tuple, list)) else [returned]
+
+
+def _changed(array: Array, checksum: int) -> bool:
+    return _checksum(array) != checksum
 
 
 def _checksum(array: Array) -> int:

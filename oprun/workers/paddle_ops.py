@@ -22,8 +22,8 @@ fluid: Any = importlib.import_module("paddle.base" if hasattr(paddle, "base") el
 core: Any = fluid.core
 
 _NO_KERNEL = re.compile(
-    r"kernel .* is not registered|does not have kernel|no kernels? .*registered"
-    r"|fail to fallback to CPU|cannot find .* kernel|not supported numpy dtype",
+    r"kernel with key .* is not registered|does not have kernel for .*layout\[ANY_LAYOUT"
+    r"|no kernels? .*registered|not supported numpy dtype",
     re.IGNORECASE,
 )
 

@@ -6,10 +6,11 @@ import faulthandler
 import importlib
 import os
 import socket
+import struct
 import sys
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from . import wire
 
@@ -18,39 +19,61 @@ class RefusedError(Exception):
     """The framework will not take this call. `NotImplementedError` skips one instead."""
 
 
-class MisbehavedError(Exception):
-    """The kernel is wrong whatever it returned."""
-
-    def __init__(self, reason: str, cause: str | None = None) -> None:
-        super().__init__(reason)
-        self.cause = cause
-
-
 def serve(descriptor: int) -> None:
     """The first request names a class to make; each later one calls a method of that object."""
+    channel = _private_channel(descriptor)
+    faulthandler.enable(all_threads=False)
+    name, setup, forks = wire.receive(channel)
+    made = []
+
+    def introduce() -> Any:
+        made.append(_worker_class(name)(**setup))
+        return made[0].introduce()
+
+    _answer(channel, introduce, {})
+    if forks:
+        channel = _fork_on_demand(channel)
+    while True:
+        method, arguments = wire.receive(channel)
+        _answer(channel, getattr(made[0], method), arguments)
+        del arguments  # they may be gigabytes
+
+
+def _private_channel(descriptor: int) -> socket.socket:
+    """One that a kernel's own child processes cannot hold open after it has crashed."""
     channel = socket.socket(fileno=descriptor)
     channel.setblocking(True)
-    # A kernel's own children must not hold the channel open after a crash.
     channel.set_inheritable(False)
     os.register_at_fork(after_in_child=channel.close)
-    faulthandler.enable(all_threads=False)
-    worker = None
+    return channel
+
+
+def _answer(channel: socket.socket, method: Callable[..., Any], arguments: dict[str, Any]) -> None:
+    try:
+        reply = wire.encode({"value": method(**arguments)})
+    except Exception as error:
+        reply = wire.encode(_failure(error))
+    except SystemExit as error:
+        # Leaving the ordinary way would wait for the kernel's threads.
+        print(f"sys.exit({error.code!r})", file=sys.stderr, flush=True)
+        os._exit(error.code if isinstance(error.code, int) else 1)
+    wire.send(channel, reply)
+
+
+def _fork_on_demand(control: socket.socket) -> socket.socket:
+    """Returns only in a fork, with the channel that was sent for it."""
+    number = struct.Struct("i")
     while True:
-        name, arguments = wire.receive(channel)
-        try:
-            if worker is None:
-                worker = _worker_class(name)(**arguments)
-                reply = wire.encode({"value": worker.introduce()})
-            else:
-                reply = wire.encode({"value": getattr(worker, name)(**arguments)})
-        except Exception as error:
-            reply = wire.encode(_failure(error))
-        except SystemExit as error:
-            # Leaving the ordinary way would wait for the kernel's threads.
-            print(f"sys.exit({error.code!r})", file=sys.stderr, flush=True)
-            os._exit(error.code if isinstance(error.code, int) else 1)
-        wire.send(channel, reply)
-        del arguments, reply
+        _, ancillary, _, _ = control.recvmsg(1, socket.CMSG_LEN(number.size))
+        wire.receive(control)
+        (descriptor,) = number.unpack(ancillary[0][2])
+        pid = os.fork()
+        if pid == 0:
+            return _private_channel(descriptor)
+        os.close(descriptor)
+        wire.send(control, wire.encode(pid))
+        wire.receive(control)
+        wire.send(control, wire.encode(os.waitpid(pid, 0)[1]))
 
 
 def _worker_class(name: str) -> Any:
@@ -59,8 +82,6 @@ def _worker_class(name: str) -> Any:
 
 
 def _failure(error: Exception) -> dict[str, Any]:
-    if isinstance(error, MisbehavedError):
-        return {"failure": "misbehaved", "reason": str(error), "cause": error.cause}
     if isinstance(error, NotImplementedError):
         return {"failure": "unsupported", "reason": str(error) or "not implemented"}
     if isinstance(error, RefusedError):

@@ -66,4 +66,4 @@ class OutsideDevice(Device):
         return measure
 
     def close(self) -> None:
-        self.child.stop()
+        self.child.close()

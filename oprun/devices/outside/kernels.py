@@ -1,6 +1,6 @@
 """Outside devices that are given the mapped call: kernel files, and every peer but Paddle."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from oprun.devices.child import Child
 from oprun.devices.outside.base import OutsideDevice, thread_count
 from oprun.errors import DeviceError, KernelError, MisbehaviourError, UnsupportedError
 from oprun.kernel import Call
-from oprun.mapping import LegacyCall
+from oprun.mapping import LegacyCall, Rule
 from oprun.tensors import BFLOAT16, FLOATS, Array
 
 _LARGEST_REHEARSAL = 1 << 24
@@ -28,31 +28,6 @@ class KernelDevice(OutsideDevice):
             raise UnsupportedError(f"bfloat16 needs the ml_dtypes package in {self.python}")
         return {"kernel": call.kernel.name, "inputs": call.inputs, "attrs": call.attrs}
 
-    def compute(self, call: Call, fill: int | None) -> list[Array | None]:
-        """The outputs in the signature's order."""
-        returned: list[Array | None] = self.request("run", **self._arguments(call))
-        return returned
-
-    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
-        rule, call = catalog.translate(legacy)
-        try:
-            returned = self.compute(call, fill)
-        except MisbehaviourError as error:
-            reason = str(error)
-            for name, slot in rule.legacy_names.items():
-                reason = reason.replace(f"`{name}`", slot)
-            raise MisbehaviourError(reason, error.cause) from None
-        names = call.kernel.outputs
-        outputs = dict(zip(names, returned, strict=False))
-        if len(returned) > len(names) or all(array is None for array in returned):
-            count = sum(array is not None for array in returned)
-            raise KernelError(
-                f"{call.kernel.name} returned {count} arrays, but must return {', '.join(names)}"
-            )
-        return rule.to_legacy(
-            {name: array for name in call.outputs if (array := outputs.get(name)) is not None}
-        )
-
 
 class PeerDevice(KernelDevice):
     """A framework's own op for each kernel."""
@@ -66,6 +41,10 @@ class PeerDevice(KernelDevice):
         setup = {"on_card": on_card, "threads": thread_count(settings)}
         child = Child(f".{module}_ops:Peer", setup, python=python)
         super().__init__(name, name.partition("@")[0], python, child, settings)
+
+    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
+        rule, call = catalog.translate(legacy)
+        return _by_slot(rule, call, self.request("run", **self._arguments(call)))
 
 
 class KernelFileDevice(KernelDevice):
@@ -85,15 +64,38 @@ class KernelFileDevice(KernelDevice):
         )
         super().__init__(name, str(path.resolve()), python, child, settings)
 
-    def compute(self, call: Call, fill: int | None) -> list[Array | None]:
+    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
+        rule, call = catalog.translate(legacy)
         arguments = self._arguments(call)
         size = sum(x.nbytes for x in call.inputs.values() if x is not None)
         with self.child.lock:
             if fill == self.fills[0] and size <= _LARGEST_REHEARSAL:
                 self.request("rehearse", **arguments | {"inputs": _other_values(call)})
             sizes = [meta.nbytes for meta in call.outputs.values()]
-            returned: list[Array | None] = self.request("run", **arguments, fill=fill, sizes=sizes)
-        return returned
+            reply = self.request("run", **arguments, fill=fill, sizes=sizes)
+        outputs = _by_slot(rule, call, reply["outputs"])
+        if reply["changed_inputs"]:
+            slots = ", ".join(rule.legacy_names[name] for name in reply["changed_inputs"])
+            error = MisbehaviourError(f"the kernel changed its input {slots}", "input-modified")
+            error.outputs = outputs
+            raise error
+        if reply["changed_earlier_result"]:
+            raise MisbehaviourError(
+                "the kernel overwrote the result of the call before; return a new array each time"
+            )
+        return outputs
+
+
+def _by_slot(rule: Rule, call: Call, returned: Sequence[Array | None]) -> dict[str, Array]:
+    """Those of the signature's outputs that this call produces."""
+    names = call.kernel.outputs
+    count = sum(array is not None for array in returned)
+    if len(returned) > len(names) or not count:
+        raise KernelError(
+            f"{call.kernel.name} returned {count} arrays, but must return {', '.join(names)}"
+        )
+    named = zip(names, returned, strict=False)
+    return rule.to_legacy({name: x for name, x in named if x is not None and name in call.outputs})
 
 
 def _other_values(call: Call) -> dict[str, Array | None]:

@@ -10,7 +10,8 @@ from oprun import attributes, catalog
 from oprun.devices.base import Settings
 from oprun.devices.child import Child
 from oprun.devices.outside.base import OutsideDevice, thread_count
-from oprun.errors import InputError, UnsupportedError
+from oprun.differences import may_stray
+from oprun.errors import InputError
 from oprun.kernel import Call
 from oprun.mapping import FRAMEWORK_ATTRS, LegacyCall, Rule
 from oprun.tensors import BFLOAT16, Array, as_tensor
@@ -33,10 +34,13 @@ class PaddleDevice(OutsideDevice):
         self.python = python
         child = self.start_child(".paddle_ops:Paddle")
         super().__init__(name, name.partition("@")[0], python, child, settings)
+        self.paddle_release = None if on_card else self.version
 
     def start_child(self, worker: str) -> Child:
         """A process of this release that runs `worker`, a subclass of `paddle_ops.Paddle`."""
-        return Child(worker, self._setup, python=self.python, environment=ENVIRONMENT)
+        return Child(
+            worker, self._setup, python=self.python, environment=ENVIRONMENT, forks=not self.on_card
+        )
 
     def undefined_outputs(self, legacy: LegacyCall) -> tuple[str, ...]:
         return ("XShape",) if self.on_card else ("XShape", "SummedIds")
@@ -57,14 +61,9 @@ class PaddleDevice(OutsideDevice):
                 written = self.request(
                     "run", **arguments, valid=call is not None, wanted=list(slots.values())
                 )
-            except UnsupportedError:
-                raise
-            except InputError:
-                if call is None:
+            finally:
+                if may_stray(legacy, self.version):
                     self.child.stop()
-                raise
-            if call is None:
-                self.child.stop()
         outputs = {slot: written[theirs] for slot, theirs in slots.items() if theirs in written}
         if call is not None and call.dtype == BFLOAT16:
             return {s: x.view(BFLOAT16) if x.dtype == np.uint16 else x for s, x in outputs.items()}
@@ -81,7 +80,7 @@ class PaddleDevice(OutsideDevice):
             inputs |= {s: x for s, x in _unread_inputs(rule, call).items() if s not in inputs}
         if rule.kernel == _DOUBLE_GRAD:
             op, outputs = _DOUBLE_GRAD, [_DOUBLE_GRAD_SLOTS[1]]
-            inputs = {_DOUBLE_GRAD_SLOTS[0]: array for array in inputs.values()}
+            inputs = dict(zip(_DOUBLE_GRAD_SLOTS[:1], inputs.values(), strict=False))
         forward = op.removesuffix("_grad").removesuffix("_double")
         return {
             "op": op,
@@ -93,7 +92,7 @@ class PaddleDevice(OutsideDevice):
 
 
 def _translate(legacy: LegacyCall) -> tuple[Rule, Call | None]:
-    """The call is None if it is invalid. Paddle is given it all the same, unless it has a typo."""
+    """The call is None if it is invalid. Paddle is given it all the same."""
     rule = catalog.rule(legacy.op, legacy.inputs)
     try:
         return catalog.translate(legacy)
