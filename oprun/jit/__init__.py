@@ -12,7 +12,7 @@ Nothing is bounds-checked, negative indices do not wrap, and a kernel cannot all
 """
 
 from oprun.jit.compiler import Const, helper, kernel
-from oprun.jit.memory import fence, gather, load, prefetch, stack, store, stream
+from oprun.jit.memory import fence, gather, load, load_every, prefetch, stack, store, stream
 from oprun.jit.threads import Scratch, parallel, threads_for
 from oprun.jit.values import LANES, Pointer, Vector, Work
 from oprun.jit.vectors import (
@@ -44,6 +44,7 @@ __all__ = [
     "lane_numbers",
     "largest",
     "load",
+    "load_every",
     "maximum",
     "minimum",
     "parallel",

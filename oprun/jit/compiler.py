@@ -10,13 +10,19 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
 from oprun.jit import cache, settings
+from oprun.jit.pipeline import Pipeline
 from oprun.jit.values import PointerType
 from oprun.jit.work import Counter, WorkType
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No reference counting and no check for division by zero: each costs compile time and branches.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Pipeline,
+}
 
 
 class Const(int):

@@ -94,6 +94,15 @@ def load(
 
 
 @primitive
+def load_every(e: Emitter, pointer: Value, index: Value, step: Value) -> Value:
+    """Every `step`th element from `index` on. It reads all `step * LANES`; `step` is constant."""
+    every = max(step.type.literal_value, 1)
+    stored = e.builder.load(_vector_address(e, pointer, index, every * LANES), align=1)
+    picked = e.shuffle(stored, stored, range(0, every * LANES, every))
+    return Value(VectorType(pointer.type.element, LANES), _decoded(e, pointer, picked))
+
+
+@primitive
 def gather(
     e: Emitter, pointer: Value, indices: Value, only: Value, fill: Value | None = None
 ) -> Value:

@@ -11,7 +11,7 @@ import numpy as np
 from oprun.jit import settings
 from oprun.jit.compiler import Kernel
 from oprun.jit.work import counter
-from oprun.tensors import DType
+from oprun.tensors import Array, DType
 
 BYTES_PER_THREAD = 384 * 1024
 """With less to do than this, a thread takes longer to wake than it saves."""
@@ -50,6 +50,18 @@ def parallel(kernel: Kernel, count: int, nbytes: int, *arguments: object) -> boo
     finally:
         results = [offer.settle() for offer in offers]
     return found or any(results)
+
+
+class Launch(NamedTuple):
+    """A call of `parallel` that lacks only its leading arguments: tensors, or None."""
+
+    kernel: Kernel
+    items: int
+    arguments: tuple[object, ...]
+
+    def __call__(self, *tensors: Array | None) -> bool:
+        nbytes = sum([tensor.nbytes for tensor in tensors if tensor is not None])
+        return parallel(self.kernel, self.items, nbytes, *tensors, *self.arguments)
 
 
 def _with_scratch(arguments: tuple[object, ...]) -> list[object]:

@@ -99,17 +99,21 @@ def cast(e: Emitter, value: Value, like: Value) -> Value:
     return Value(kind, e.convert(value, kind))
 
 
+def _lane_count(lanes: Value | None) -> int:
+    return LANES if lanes is None else int(lanes.type.literal_value)
+
+
 @primitive
-def splat(e: Emitter, value: Value, like: Value) -> Value:
+def splat(e: Emitter, value: Value, like: Value, lanes: Value | None = None) -> Value:
     """`value` in every lane, as the type of number that `like` computes in."""
-    kind = VectorType(element_type(like.type), LANES)
+    kind = VectorType(element_type(like.type), _lane_count(lanes))
     return Value(kind, e.convert(value, kind))
 
 
 @primitive
 def lane_numbers(e: Emitter, lanes: Value | None = None) -> Value:
     """0, 1, 2 and so on, as int32. Comparing it gives a mask of any constant number of lanes."""
-    count = LANES if lanes is None else lanes.type.literal_value
+    count = _lane_count(lanes)
     return Value(VectorType(types.int32, count), constants(I32, range(count)))
 
 

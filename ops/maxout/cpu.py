@@ -1,0 +1,66 @@
+"""maxout on the CPU: max pooling along the channels."""
+
+import functools
+import math
+
+from oprun.jit import LANES, Pointer, Work, kernel, lane_numbers, load, parallel, store, where
+from oprun.kernel import implements
+from oprun.tensors import Array, Shape
+
+from ..pool import cpu_pooling
+from ..pool.cpu_geometry import NO_AXIS, Geometry, quotient, tiling
+from ..pool.cpu_reductions import MAX
+
+ROW_GROUPS = 256
+PIECE = 2048
+
+
+@functools.lru_cache(maxsize=256)
+def _geometry(shape: Shape, groups: int, axis: int) -> Geometry:
+    """The groups lie end to end, so they can be dealt into rows of any length that divides them."""
+    inner = math.prod(shape[2:]) if axis == 1 else 1
+    count = math.prod(shape) // (groups * inner)
+    per_row = next(n for n in range(ROW_GROUPS, 0, -1) if count % n == 0)
+    return Geometry(count // per_row, NO_AXIS, NO_AXIS, tiling(per_row, groups), inner)
+
+
+@implements("maxout")
+def maxout(x: Array, out: Array, groups: int, axis: int) -> None:
+    cpu_pooling.pool(_geometry(x.shape, groups, axis), MAX, x, out)
+
+
+@kernel
+def _route_to_first(
+    work: Work,
+    x: Pointer,
+    out: Pointer,
+    out_grad: Pointer,
+    x_grad: Pointer,
+    groups: int,
+    inner: int,
+) -> None:
+    pieces = quotient(inner + PIECE - 1, PIECE)
+    for item in work:
+        group = quotient(item, pieces)
+        start = (item - group * pieces) * PIECE
+        for at in range(start, min(start + PIECE, inner), LANES):
+            used = unmatched = lane_numbers() < min(inner - at, LANES)
+            wanted = load(out, group * inner + at, used)
+            upstream = load(out_grad, group * inner + at, used)
+            for member in range(group * groups, (group + 1) * groups):
+                first = unmatched & (load(x, member * inner + at, used) == wanted)
+                store(x_grad, member * inner + at, where(first, upstream, 0), used)
+                unmatched = unmatched & ~first
+
+
+@implements("maxout_grad")
+def maxout_grad(
+    x: Array, out: Array, out_grad: Array, x_grad: Array, groups: int, axis: int
+) -> None:
+    g = _geometry(x.shape, groups, axis)
+    if g.channels < LANES // 2 or x.size <= cpu_pooling.SMALL_CALL:
+        cpu_pooling.max_grad(g, x, out, out_grad, x_grad)
+    else:
+        items = out.size // g.channels * -(-g.channels // PIECE)
+        nbytes = 2 * (x.nbytes + out.nbytes)
+        parallel(_route_to_first, items, nbytes, x, out, out_grad, x_grad, groups, g.channels)

@@ -1,0 +1,59 @@
+"""Chooses the kernel for a pooling call. Each of the families that pool comes through here."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from oprun.jit import LANES, Const
+from oprun.jit.outputs import allocate
+from oprun.tensors import Array, Meta
+
+from . import cpu_direct, cpu_runs, cpu_separable
+from .cpu_geometry import Geometry
+from .cpu_reductions import AVERAGE, FIND, MAX, SPREAD
+from .cpu_scatter import scatter
+
+SMALL_CALL = 512
+"""Up to so many cells and windows, speed is not worth a compilation."""
+
+MOST_MASK_BYTES = 16 * 1024**2
+"""Of the temporary mask in a gradient, unless one plane needs more."""
+
+Pooling: TypeAlias = Callable[[Array, Array, Array | None], object]
+
+
+def pool(g: Geometry, reduction: Const, x: Array, out: Array, mask: Array | None = None) -> None:
+    """`FIND` reads `out`. `SPREAD` takes the gradient of the output, and gives the input's."""
+    _plan(g, reduction)(x, out, mask)
+
+
+@functools.lru_cache(maxsize=64)
+def _plan(g: Geometry, reduction: Const) -> Pooling:
+    if g.planes * max(g.plane_cells, g.plane_windows) <= SMALL_CALL:
+        return cpu_direct.plan(g, reduction, wide=False)
+    length = cpu_runs.run_length(g) or 0
+    if length >= LANES and reduction in (AVERAGE, MAX):
+        return lambda x, out, _: cpu_runs.reduce_runs(x, out, length, reduction)
+    if length >= LANES and reduction == SPREAD:
+        return lambda x, out, _: cpu_runs.spread_runs(x, out, length)
+    direct = cpu_direct.plan(g, reduction, wide=g.channels > 1)
+    separable = cpu_separable.plan(g, reduction) if g.channels < LANES else None
+    if separable is None:
+        return direct
+    return lambda *tensors: separable(*tensors) and direct(*tensors)
+
+
+def max_grad(g: Geometry, x: Array, out: Array, out_grad: Array, x_grad: Array) -> None:
+    """Finds each window's maximum and scatters the gradient there, some planes at a time."""
+    places = np.dtype(np.int32 if g.plane_cells < 2**31 - 1 else np.int64)
+    batches = math.ceil(out.size * places.itemsize / MOST_MASK_BYTES)
+    step = -(-g.planes // batches)
+    mask = allocate(Meta((step, g.plane_windows), places))
+    by_plane = [tensor.reshape(g.planes, -1) for tensor in (x, out, out_grad, x_grad)]
+    for start in range(0, g.planes, step):
+        x, out, out_grad, x_grad = (tensor[start : start + step] for tensor in by_plane)
+        pool(g._replace(planes=len(x)), FIND, x, out, mask)
+        scatter(mask[: len(x)], out_grad, x_grad, len(x), within=g)

@@ -1,0 +1,106 @@
+"""The gradient of a maximum: adds each value to the cell of its plane that a mask names."""
+
+import numpy as np
+
+from oprun.jit import (
+    LANES,
+    Pointer,
+    Scratch,
+    Work,
+    any_lane,
+    kernel,
+    load,
+    parallel,
+    store,
+    threads_for,
+)
+from oprun.kernel import BadValuesError
+from oprun.tensors import Array
+
+from .cpu_geometry import Geometry, quotient
+from .cpu_reductions import add_compensated
+
+BAND = 32768
+"""Cells whose sums stay in the cache."""
+
+MOST_PASSES = 16
+"""Over a mask that may point anywhere. Beyond that, the bands grow instead."""
+
+SUMS = np.dtype(np.float64)
+
+
+@kernel
+def _scatter(
+    work: Work,
+    mask: Pointer,
+    out_grad: Pointer,
+    x_grad: Pointer,
+    cells: int,
+    windows: int,
+    band: int,
+    reach: Pointer,
+    sums: Pointer,
+    excess: Pointer,
+) -> bool:
+    for at in range(0, band, LANES):
+        store(sums, at, 0)
+        if excess is not None:
+            store(excess, at, 0)
+    bands = quotient(cells + band - 1, band)
+    for item in work:
+        plane = quotient(item, bands)
+        number = item - plane * bands
+        low, size = number * band, min(band, cells - number * band)
+        start, stop = plane * windows, (plane + 1) * windows
+        if reach is not None:
+            start, stop = start + reach[2 * number], start + reach[2 * number + 1]
+        for first in range(start, stop, LANES):
+            places = load(mask, first, stop - first, -1)
+            if any_lane((places < -1) | (places >= cells)):
+                return True
+            if any_lane((places >= low) & (places < low + size)):
+                for window in range(first, min(first + LANES, stop)):
+                    at = mask[window] - low
+                    if np.uint64(at) < np.uint64(size):
+                        if excess is None:
+                            sums[at] = sums[at] + out_grad[window]
+                        else:
+                            term = out_grad[window]
+                            sums[at], excess[at] = add_compensated(sums[at], excess[at], term)
+        for at in range(0, size, LANES):
+            store(x_grad, plane * cells + low + at, load(sums, at), size - at)
+            store(sums, at, 0)
+            if excess is not None:
+                store(excess, at, 0)
+    return False
+
+
+def scatter(
+    mask: Array, out_grad: Array, x_grad: Array, planes: int, within: Geometry | None = None
+) -> None:
+    """`within` promises that each entry of the mask lies in its own window."""
+    cells, windows = x_grad.size // planes, mask.size // planes
+    nbytes = mask.nbytes + out_grad.nbytes + x_grad.nbytes
+    bands, reach = -(-cells // BAND), None
+    if within is None:
+        bands = min(bands, -(-MOST_PASSES * threads_for(nbytes) * 2 // planes))
+    band = -(-cells // (bands * LANES)) * LANES
+    if within is not None and bands > 1:
+        reach = _reach(within, band)
+    # float64 has digits to spare for the other dtypes. For itself it needs compensation.
+    sums = Scratch(band, SUMS)
+    excess = sums if x_grad.dtype == SUMS else None
+    arguments = (mask, out_grad, x_grad, cells, windows, band, reach, sums, excess)
+    if parallel(_scatter, planes * -(-cells // band), nbytes, *arguments):
+        raise BadValuesError
+
+
+def _reach(g: Geometry, band: int) -> Array:
+    """For each band, a range of a plane's windows that has all those which touch it."""
+    outermost = next((axis for axis in g.axes if axis.length * axis.windows > 1), g.width)
+    slice_cells = g.plane_cells // outermost.length
+    holders = outermost.inverse()
+    lows = np.arange(0, g.plane_cells, band)
+    slices = np.stack([lows, np.minimum(lows + band, g.plane_cells) - 1], axis=-1) // slice_cells
+    edges = (slices * holders.step + (holders.start, holders.stop)) // holders.scale
+    return np.asarray(edges.clip(0, outermost.windows) * (g.plane_windows // outermost.windows))
