@@ -1,4 +1,4 @@
-"""Windows in the one form that the CPU kernels know: planes of depth, height, width and channels."""
+"""Windows in the one form that CPU kernels know: planes of depth, height, width and channels."""
 
 import functools
 import math

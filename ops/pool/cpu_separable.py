@@ -28,7 +28,6 @@ from oprun.jit import (
 )
 from oprun.jit.threads import Launch
 from oprun.tensors import Array
-from oprun.tolerance import sum_roundings
 
 from .cpu_geometry import Geometry, Spans, quotient, span
 from .cpu_reductions import ARGMAX, AVERAGE, FIND, MAX, SPREAD, add_compensated, beats
@@ -37,6 +36,9 @@ BUFFER = 2048
 LONGEST_STRIDE = 8
 ROOM = BUFFER + (LONGEST_STRIDE + 1) * LANES
 """The last vector of a row may reach past the buffer's end."""
+
+PLAIN_ADDITIONS = 26
+"""With more in a row than this, a sum needs compensation to stay as accurate as a tree."""
 
 TILE = 1024
 PREFETCH_AHEAD = 1024
@@ -242,9 +244,7 @@ def plan(forward: Geometry, reduction: Const) -> Launch | None:
     strips, pitch = -(-width.windows // strip_windows), pitch_for(strip_windows)
     tile_rows = 1 if strips > 1 else max(TILE // max(pitch, strip_windows * channels), 1)
 
-    lines = g.depth.longest * g.height.longest
-    # The allowance is in units of eps, and a rounding costs at most half of that.
-    compensated = lines + taps - 2 > 2 * sum_roundings(lines * taps)
+    compensated = g.depth.longest * g.height.longest + taps > PLAIN_ADDITIONS
     rows = g.planes * plane_rows
     arguments = (
         Tiles(
