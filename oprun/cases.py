@@ -1,6 +1,7 @@
 """Cases: folders that hold one call of one legacy op. docs/formats.md describes them."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,10 +9,12 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from oprun import limits
 from oprun.errors import InputError, unknown_name
 from oprun.files import npy
 from oprun.files.atomic import staged
 from oprun.mapping import LegacyCall
+from oprun.op_layout import OpLayout
 from oprun.tensors import BFLOAT16, Array
 
 FORMAT = 1
@@ -23,7 +26,12 @@ _KEY_TYPES: dict[str, type] = {
     "error": str,
     "bfloat16": list,
     "attrs": dict,
+    "outputs": list,
+    "attr_kinds": dict,
+    "in_place": dict,
+    "lod": dict,
 }
+_LAYOUT_KEYS = ("outputs", "attr_kinds", "in_place", "lod")
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,8 @@ class Case:
     error: str | None = None
     """Why the call must be refused, if it must."""
     folder: Path | None = None
+    layout: OpLayout | None = None
+    """Set if the op goes to Paddle as it is recorded, with no mapping."""
 
 
 def bundled_folder() -> Path:
@@ -62,13 +72,20 @@ def name_of(folder: Path) -> str:
 def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     try:
-        manifest = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open("rb") as file:
+            encoded = file.read(limits.MANIFEST_BYTES + 1)
+        too_long = len(encoded) > limits.MANIFEST_BYTES
+        manifest = {} if too_long else tomllib.loads(encoded.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
+    if too_long:
+        raise InputError(
+            f"{path} is larger than {limits.MANIFEST_BYTES >> 20} MiB; tensors belong in .npy files"
+        )
     if manifest.get("format", FORMAT) != FORMAT:
         raise InputError(
             f"{path} has format {manifest['format']!r}, but only {FORMAT} is known; upgrade oprun"
@@ -80,12 +97,15 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             raise InputError(f"{path}: {key} must be a {_KEY_TYPES[key].__name__}, not {value!r}")
     if "op" not in manifest:
         raise InputError(f'{path} names no op; add a line such as op = "pool2d"')
+    if "outputs" not in manifest and (stray := [key for key in _LAYOUT_KEYS if key in manifest]):
+        raise InputError(f"{path}: {stray[0]} is only for a case that lists its outputs")
     return manifest
 
 
 def load(folder: Path) -> Case:
     manifest = read_manifest(folder)
     marked = manifest.get("bfloat16", [])
+    layout = {key: manifest[key] for key in _LAYOUT_KEYS if key in manifest}
 
     def tensors(inside: Path) -> dict[str, Array]:
         files = sorted(inside.glob("*.npy"))
@@ -98,19 +118,30 @@ def load(folder: Path) -> Case:
         source=manifest.get("source", ""),
         error=manifest.get("error"),
         folder=folder,
+        layout=OpLayout(**layout) if layout else None,
     )
+
+
+def require_free(folder: Path, *, force: bool = False) -> None:
+    """Refuse a folder that `save` would refuse."""
+    if (folder / MANIFEST).exists():
+        if not force:
+            raise InputError(f"{folder} already holds a case; pass --force to replace it")
+    elif folder.is_dir() and any(folder.iterdir()):
+        raise InputError(f"{folder} holds files that are not a case; choose another folder")
+    elif folder.is_file():
+        raise InputError(f"{folder} is a file; choose another folder")
 
 
 def save(case: Case, folder: Path, *, force: bool = False) -> None:
     """Write the case whole or not at all. Only `force` replaces a case that is there."""
     import tomli_w  # a source tree without it can still run every case
 
-    if (folder / MANIFEST).exists():
-        if not force:
-            raise InputError(f"{folder} already holds a case; pass --force to replace it")
-    elif folder.is_dir() and any(folder.iterdir()):
-        raise InputError(f"{folder} holds files that are not a case; choose another folder")
+    require_free(folder, force=force)
     tensors = [*case.call.inputs.items(), *case.expected.items()]
+    for slot, _ in tensors:
+        if not re.fullmatch(r"\w[\w@.-]{0,99}", slot, re.ASCII):
+            raise InputError(f"cannot write {folder}: the slot {slot!r} cannot name a file")
     manifest = {
         "format": FORMAT,
         "op": case.call.op,
@@ -118,6 +149,7 @@ def save(case: Case, folder: Path, *, force: bool = False) -> None:
         "error": case.error,
         "bfloat16": sorted({slot for slot, array in tensors if array.dtype == BFLOAT16}) or None,
         "attrs": dict(case.call.attrs),
+        **{key: value or None for key, value in (vars(case.layout) if case.layout else {}).items()},
     }
     with staged(folder) as draft:
         (draft / "expected" if case.expected else draft).mkdir(parents=True)

@@ -1,0 +1,61 @@
+"""The covered ops of a program as cases, with seeded tensors of the program's own shapes."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from oprun import catalog
+from oprun.errors import InputError
+from oprun.limits import require_memory
+from oprun.mapping import LegacyCall, Rule
+from oprun.programs.covered import ShapedCall
+from oprun.sampling import normal
+from oprun.tensors import Array, Meta
+
+from .calls import seeded_backward
+
+OPEN_SIZES = (64, 224)
+FED_NUMBER = 2
+
+
+def legacy_call(call: ShapedCall) -> LegacyCall:
+    """A valid call like `call`. Raises `InputError` if there is none."""
+    example, outputs = next(call.with_fed_attrs(FED_NUMBER).examples(OPEN_SIZES))
+    rule = call.rule
+    require_memory({**example.inputs, **outputs})
+    attrs = rule.to_legacy(rule.map_attrs(example.attrs))
+    if "out_grad" not in call.kernel.inputs:
+        return _filled(rule, example.inputs, attrs)
+    # A gradient's inputs must agree with a forward call, whose inputs are shaped as its outputs.
+    forward = catalog.rule(rule.op.removesuffix("_grad"))
+    known = {slot.removesuffix("@GRAD"): meta for slot, meta in outputs.items()} | {
+        **example.inputs
+    }
+    backward = seeded_backward(_filled(forward, {s: known[s] for s in forward.inputs}, attrs))
+    assert backward is not None
+    return backward
+
+
+def _filled(rule: Rule, metas: Mapping[str, Meta], attrs: Mapping[str, object]) -> LegacyCall:
+    refusal = None
+    for inputs in _candidates(metas):
+        legacy = LegacyCall(rule.op, inputs, attrs)
+        try:
+            catalog.translate(legacy)
+        except InputError as error:
+            refusal = error
+        else:
+            return legacy
+    raise InputError(str(refusal))
+
+
+def _candidates(metas: Mapping[str, Meta]) -> Iterator[dict[str, Array]]:
+    """Integers after the first input address it, so ever narrower ranges are tried for them."""
+    rng = np.random.default_rng(0)
+    values = {slot: normal(rng, *meta) for slot, meta in metas.items()}
+    first, *others = metas
+    addresses = [slot for slot in others[:1] if metas[slot].dtype.kind == "i"]
+    for bound in sorted({1, *filter(None, metas[first].shape)}, reverse=True):
+        drawn = {slot: rng.integers(0, bound, *metas[slot]) for slot in addresses}
+        yield values | drawn
+        yield values | {slot: np.sort(array, axis=0) for slot, array in drawn.items()}

@@ -1,0 +1,153 @@
+"""What a change of release does to one call, going by the table of differences."""
+
+from dataclasses import dataclass, field, replace
+
+from oprun.differences import Applies, Effect, Outline, Row, Trigger, lacking, rows
+from oprun.errors import InputError
+from oprun.programs.covered import ShapedCall
+from oprun.programs.targets import Release
+from oprun.tensors import OPEN, shape_text
+
+_LARGEST_ATTRIBUTE = 1 << 20
+_TRIAL_NUMBERS = (1, 2, 3, 7)
+_FAULTS = (Effect.STRAYS, Effect.MISPLACES, Effect.CRASHES, Effect.REFUSES)
+_SETTINGS = {
+    Trigger.VALUES: " with certain values",
+    Trigger.INVALID: " with invalid values",
+    Trigger.SPECIAL_VALUES: " with NaN or extreme values",
+    Trigger.ONEDNN: " with oneDNN",
+    Trigger.GPU: " on the GPU",
+}
+
+
+@dataclass
+class Verdict:
+    status: str
+    reason: str | None = None
+    causes: list[Row] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def judge(call: ShapedCall, old: Release, new: Release) -> Verdict:
+    verdict = _between(call, old.measured, new.measured)
+    doubts = [(old, old.neighbour, new.measured), (new, old.measured, new.neighbour)]
+    for release, one, other in doubts:
+        if verdict.status == "same" and one and other and one != other:
+            rival = _between(call, one, other)
+            if rival.causes and rival.status in ("changed", "conditional"):
+                doubt = f"Paddle {release.name} was not measured, and may do as {release.neighbour}"
+                return replace(rival, status="conditional", reason=f"{doubt}. {rival.reason}")
+    return verdict
+
+
+def _between(call: ShapedCall, old: str, new: str) -> Verdict:
+    if not call.fed_attrs:
+        return _with_known_attrs(call, old, new)
+    trials = [_with_known_attrs(call.with_fed_attrs(n), old, new) for n in _TRIAL_NUMBERS]
+    trials = [trial for trial in trials if trial.status != "invalid"] or trials
+    if {trial.status for trial in trials} in ({"invalid"}, {"missing"}, {"uncovered"}):
+        return trials[0]
+    worst = max(trials, key=lambda trial: len(trial.causes))
+    reason = f"It depends on {' and '.join(call.fed_attrs)}, which only the run will tell"
+    return replace(worst, status="conditional", reason=_sentences(reason, worst.reason))
+
+
+def _with_known_attrs(call: ShapedCall, old: str, new: str) -> Verdict:
+    try:
+        outline = Outline.from_shapes(call.rule.op, call.inputs, call.attrs)
+    except InputError as error:
+        return Verdict("invalid", str(error))
+    if old_lacks := lacking(outline, old):
+        if lacking(outline, new):
+            return Verdict("uncovered", f"neither release has a CPU kernel for {outline.x.dtype}")
+        return Verdict("uncovered", f"there is no old result to keep: {old_lacks}")
+    if new_lacks := lacking(outline, new):
+        return Verdict("missing", new_lacks)
+    lists = [value for value in outline.attrs.values() if isinstance(value, tuple)]
+    if any(abs(number) > _LARGEST_ATTRIBUTE for numbers in lists for number in numbers):
+        return Verdict("uncovered", f"an attribute is larger than {_LARGEST_ATTRIBUTE:,}")
+    try:
+        next(call.examples((64,)))
+    except InputError as error:
+        return _invalid(outline, str(error), old, new)
+    return _valid(outline, old, new)
+
+
+def _invalid(outline: Outline, reason: str, old: str, new: str) -> Verdict:
+    met = [row for row, answer in _rows(outline) if answer is Applies.YES]
+    causes = [row for row in met if row.trigger is Trigger.INVALID]
+    return Verdict("invalid", reason, causes, notes=[_story(r, outline, old, new) for r in causes])
+
+
+def _valid(outline: Outline, old: str, new: str) -> Verdict:
+    verdict = Verdict("same")
+    changes, maybes, faults = [], [], []
+    for row, answer in _rows(outline):
+        before, after = row.behaviour(outline, old), row.behaviour(outline, new)
+        if row.trigger is not Trigger.GPU and before is None and after is None:
+            continue
+        if not _decides(row, outline, old, new):
+            if before != after or row.trigger is not Trigger.ROUNDING:
+                verdict.notes.append(_note(row, outline, old, new))
+        elif before != after:
+            (changes if answer is Applies.YES else maybes).append(row)
+        elif after is not None and after.effect in _FAULTS and answer is Applies.YES:
+            faults.append(row)
+        else:
+            condition = None if answer is Applies.YES else f"Condition: {row.condition}"
+            verdict.warnings.append(_sentences(_story(row, outline, old, new), condition))
+    for status, causes in (("changed", changes), ("invalid", faults), ("conditional", maybes)):
+        if causes:
+            stories = [f"{_story(row, outline, old, new)} {row.explanation}" for row in causes]
+            if status == "conditional":
+                stories += [f"Condition: {row.condition}" for row in causes] + _open_sizes(outline)
+            verdict.status, verdict.reason, verdict.causes = status, _sentences(*stories), causes
+            break
+    return verdict
+
+
+def _rows(outline: Outline) -> list[tuple[Row, Applies]]:
+    """Inference may switch oneDNN on whatever the saved op asks for, so its rows always count."""
+    with_onednn = replace(outline, hints={**outline.hints, "use_mkldnn": True})
+    answers = (
+        (row, row.applies(with_onednn if row.trigger is Trigger.ONEDNN else outline))
+        for row in rows().values()
+        if outline.rule.kernel in row.kernels
+    )
+    return [(row, answer) for row, answer in answers if answer is not Applies.NO]
+
+
+def _decides(row: Row, outline: Outline, old: str, new: str) -> bool:
+    """Whether the row can touch what a working model computes with the plain CPU kernels."""
+    before = row.behaviour(outline, old)
+    if row.trigger is Trigger.VALUES:
+        return not row.alike(outline, old, new) and (before is None or before.effect not in _FAULTS)
+    return row.trigger is Trigger.ALWAYS and (before is None or before.effect is not Effect.OMITS)
+
+
+def _story(row: Row, outline: Outline, old: str, new: str) -> str:
+    """The row's title, and what the two releases do under it."""
+    before, after = row.behaviour(outline, old), row.behaviour(outline, new)
+    deeds = [f"Paddle {name} {deed.text}" for name, deed in ((old, before), (new, after)) if deed]
+    if before and before == after:
+        deeds = [f"Each release {before.text}"]
+    return _sentences(f"{row.id}: {row.title}", "; ".join(deeds))
+
+
+def _note(row: Row, outline: Outline, old: str, new: str) -> str:
+    alike = row.alike(outline, old, new)
+    setting = _SETTINGS.get(row.trigger, "")
+    if row.trigger is not Trigger.GPU:
+        having = [release for release in (old, new) if row.behaviour(outline, release)]
+        setting += " on both releases" if alike else f" on {' and '.join(having)}"
+    return f"{row.id},{setting}: {row.title}."
+
+
+def _open_sizes(outline: Outline) -> list[str]:
+    shapes = [meta.shape for meta in outline.inputs.values() if OPEN in meta.shape[1:]]
+    return [f"Its input is {shape_text(shape)}; --shape may settle it" for shape in shapes[:1]]
+
+
+def _sentences(*parts: str | None) -> str:
+    return " ".join(f"{part.removesuffix('.')}." for part in parts if part)

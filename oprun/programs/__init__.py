@@ -1,0 +1,1 @@
+"""Saved Paddle programs: reading them without Paddle, and following their shapes."""

@@ -1,0 +1,109 @@
+"""A saved program, whichever format it came in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from oprun.tensors import DType, Shape
+
+MAX_BYTES = 256 << 20
+MAX_OPS = 1_000_000
+MAX_DEPTH = 64
+"""Of blocks inside blocks."""
+
+
+class DamagedError(Exception):
+    """The file is not a whole, well-formed program. The text says what is wrong with it."""
+
+
+class OversizedError(Exception):
+    """The program is beyond a limit. The text says which."""
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    name: str
+    shape: Shape | None = None
+    """`OPEN` where a size is left to run time; None for anything but a dense tensor."""
+    dtype: DType | None = None
+    persistable: bool = False
+    lod_level: int = 0
+    """How many levels of sequences its rows are grouped into."""
+
+    @property
+    def is_weight(self) -> bool:
+        return self.persistable and self.shape is not None
+
+
+class Attribute(NamedTuple):
+    kind: str
+    """A key of `schema.ATTRIBUTE_KINDS`; for PIR, the name of the type."""
+    value: Any
+    """For the kinds `variable` and `variables`, always a tuple of `Variable`."""
+
+
+Slots = Mapping[str, tuple[Variable, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """PIR has no slot names, so there each operand and result is a slot named by its position."""
+
+    type: str
+    block: int
+    index: int
+    inputs: Slots
+    outputs: Slots
+    attrs: Mapping[str, Attribute]
+
+    def attr(self, name: str, default: Any = None) -> Any:
+        return self.attrs[name].value if name in self.attrs else default
+
+    @property
+    def held_attrs(self) -> Slots:
+        """The attributes whose values arrive in variables."""
+        return {
+            name: value for name, (kind, value) in self.attrs.items() if kind.startswith("variable")
+        }
+
+    @property
+    def reads(self) -> list[Variable]:
+        return [v for slot in (*self.inputs.values(), *self.held_attrs.values()) for v in slot]
+
+    @property
+    def writes(self) -> list[Variable]:
+        return [variable for slot in self.outputs.values() for variable in slot]
+
+    @property
+    def place(self) -> str:
+        """Its number, after that of its block if it is in a body."""
+        return f"{self.block}.{self.index}" if self.block else str(self.index)
+
+    @property
+    def label(self) -> str:
+        """Where the op stands, and the name of what it computes: `#9 pool2d_1.tmp_0`."""
+        named = self.outputs.get("Out") or self.outputs.get("Y") or self.writes
+        return f"#{self.place} {named[0].name}" if named else f"#{self.place}"
+
+
+@dataclass(eq=False)
+class Program:
+    path: Path
+    is_pir: bool
+    writer: str | None = None
+    """The release that saved it, if the file says."""
+    ops: list[Op] = field(default_factory=list)
+    """Of all blocks, in the order that they run: a body comes before the op that owns it."""
+    inputs: dict[str, Variable] = field(default_factory=dict)
+    outputs: list[Variable] = field(default_factory=list)
+    weights: list[Variable] = field(default_factory=list)
+    """Of a ProgramDesc, in the order of the file that holds them all."""
+    encoded: bytes = b""
+
+
+def require_within_limits(ops: int, depth: int) -> None:
+    if ops > MAX_OPS:
+        raise OversizedError(f"it has more than {MAX_OPS:,} ops")
+    if depth > MAX_DEPTH:
+        raise OversizedError(f"its blocks are nested more than {MAX_DEPTH} deep")

@@ -1,0 +1,108 @@
+"""Follows sizes from a program's inputs to its ops. Where it cannot, the declared shape stands."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from oprun.errors import InputError, unknown_name
+from oprun.tensors import MAX_RANK, OPEN, Shape, shape_text
+
+from .covered import shaped_call
+from .facts import MOST_NUMBERS, Fact, Step, UnknownError
+from .graph import Op, Program, Variable
+from .shape_rules import RULES
+
+_LARGEST_SIZE = 1 << 40
+_MAIN_OUTPUTS = ("Out", "Output", "Y", "0")
+# A file can give any attribute any type and length, and a rule is not asked to check them.
+_NOT_AS_EXPECTED = (UnknownError, ArithmeticError, LookupError, TypeError, ValueError)
+
+
+def check_input_shapes(program: Program, shapes: Mapping[str, Shape]) -> None:
+    """The user may settle an input's open sizes, but the weights are made for the others."""
+    for name, shape in shapes.items():
+        if name not in program.inputs:
+            raise unknown_name("input", name, program.inputs)
+        declared = program.inputs[name].shape
+        if declared is not None and not fits(shape, declared):
+            raise InputError(
+                f"input {name} is declared as {shape_text(declared)}, which "
+                f"{shape_text(shape)} does not fit; only the sizes marked ? are open"
+            )
+
+
+def fits(shape: Shape, declared: Shape) -> bool:
+    pairs = zip(declared, shape, strict=False)
+    return len(shape) == len(declared) and all(fixed in (size, OPEN) for fixed, size in pairs)
+
+
+def follow(program: Program, input_shapes: Mapping[str, Shape]) -> Iterator[Step]:
+    """Each op with what is known of its inputs, which holds until the next is asked for."""
+    check_input_shapes(program, input_shapes)
+    facts: dict[Variable, Fact] = {}
+
+    def fact_of(variable: Variable) -> Fact:
+        return facts.get(variable) or Fact(variable.shape, variable.dtype)
+
+    unsteady = _changed_by_bodies(program)
+    given = {program.inputs[name]: shape for name, shape in input_shapes.items()}
+    facts.update({v: Fact(shape, v.dtype) for v, shape in given.items() if v not in unsteady})
+    for op in program.ops:
+        step = Step(op, fact_of)
+        yield step
+        if _only_passes_on(op):
+            continue
+        try:
+            found = _outputs(step)
+        except _NOT_AS_EXPECTED:
+            found = {}
+        for slot, variables in op.outputs.items():
+            for variable in variables:
+                facts.pop(variable, None)
+                if slot in found and variable not in unsteady:
+                    facts[variable] = _refined(variable, found[slot])
+
+
+def _only_passes_on(op: Op) -> bool:
+    return op.type in ("feed", "pd_op.feed", "pd_op.data") or "sub_block" in op.attrs
+
+
+def _changed_by_bodies(program: Program) -> set[Variable]:
+    """A variable that a loop or a branch overwrites has no one size or value."""
+    blocks = defaultdict(set, {variable: {0} for variable in program.inputs.values()})
+    for op in program.ops:
+        for variable in () if _only_passes_on(op) else op.writes:
+            blocks[variable].add(op.block)
+    return {variable for variable, writers in blocks.items() if len(writers) > 1}
+
+
+def _outputs(step: Step) -> Mapping[str, Fact]:
+    if call := shaped_call(step):
+        by_slot = call.output_shapes()
+        places = {str(place): slot for place, slot in enumerate(call.rule.outputs)}
+        return by_slot | {place: by_slot[slot] for place, slot in places.items() if slot in by_slot}
+    if step.name not in RULES:
+        return {}
+    found = RULES[step.name](step)
+    slots = step.op.outputs if step.name == "builtin.split" else _MAIN_OUTPUTS
+    return dict.fromkeys(slots, found if isinstance(found, Fact) else Fact(found))
+
+
+def _refined(variable: Variable, found: Fact) -> Fact:
+    """What was followed fills only the gaps in what Paddle itself declared."""
+    declared, shape = variable.shape, None
+    if isinstance(found.shape, tuple) and len(found.shape) <= MAX_RANK:
+        shape = tuple(n if type(n) is int and 0 <= n < _LARGEST_SIZE else OPEN for n in found.shape)
+    if declared is not None and (shape is None or len(shape) != len(declared)):
+        shape = declared
+    elif declared is not None and shape is not None:
+        shape = tuple(new if old == OPEN else old for old, new in zip(declared, shape, strict=True))
+    values = found.values if len(found.values or ()) <= MOST_NUMBERS else None
+    if values is not None:
+        values = tuple(_as_number(value, variable) for value in values)
+    return Fact(shape, variable.dtype, values, found.parts)
+
+
+def _as_number(value: object, variable: Variable) -> float | None:
+    if not isinstance(value, int | float) or not abs(value) < 1 << 63:
+        return None
+    return int(value) if variable.dtype is not None and variable.dtype.kind == "i" else value

@@ -1,0 +1,109 @@
+"""Reads the weights saved beside a ProgramDesc. They are raw tensors: nothing is unpickled."""
+
+import math
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from oprun.errors import InputError
+from oprun.tensors import Array, shape_text
+
+from . import schema
+from .graph import DamagedError, Program, Variable
+from .shapes import fits
+
+_LONGEST_HEADER = 4096
+
+
+def combined_file(program: Program) -> Path | None:
+    names = (f"{program.path.stem}.pdiparams", "__params__", "params", "__variables__")
+    return next(filter(Path.is_file, map(program.path.with_name, names)), None)
+
+
+def find(program: Program) -> Path | None:
+    """The one file, or the folder with a file for each, in which Paddle would have saved them."""
+    folder = program.path.parent
+    has_own_files = any(_own_file(folder, variable) for variable in program.weights)
+    return combined_file(program) or (folder if has_own_files else None)
+
+
+def load(program: Program, source: Path) -> dict[Variable, Array]:
+    """The arrays stay on disk."""
+    if not source.is_dir():
+        return _read_file(source, program.weights)
+    found: dict[Variable, Array] = {}
+    for variable in program.weights:
+        file = _own_file(source, variable)
+        if file is None:
+            raise InputError(
+                f"{source} has no file for the weight {variable.name}; "
+                "give --weights the folder that holds them all, or their combined file"
+            )
+        found |= _read_file(file, [variable])
+    return found
+
+
+def _own_file(folder: Path, variable: Variable) -> Path | None:
+    """A name from the program must not lead out of the folder."""
+    name = Path(variable.name)
+    if name.is_absolute() or ".." in name.parts or not variable.name.isprintable():
+        return None
+    is_short = all(len(part.encode()) < 256 for part in name.parts) and len(name.parts) < 16
+    return folder / name if is_short and (folder / name).is_file() else None
+
+
+def _read_file(path: Path, wanted: list[Variable]) -> dict[Variable, Array]:
+    try:
+        with path.open("rb") as file:
+            if file.read(1) == b"\x80":
+                raise DamagedError(
+                    "it is a pickle, which is never loaded; export the model with paddle.jit.save"
+                )
+            mapped = np.memmap(file, np.uint8, "r") if file.tell() else np.empty(0, np.uint8)
+            file.seek(0)
+            found = {variable: _read_tensor(file, mapped, variable) for variable in wanted}
+            if file.read(1):
+                raise DamagedError("it holds more tensors than the program has weights")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except DamagedError as error:
+        raise InputError(f"{path} does not hold this program's weights: {error}") from None
+    return found
+
+
+def _read_tensor(file: BinaryIO, mapped: Array, variable: Variable) -> Array:
+    """A version, sequence offsets, a version, a `Tensor` message, and the data."""
+
+    def skip(count: int) -> Array:
+        start = file.tell()
+        if not 0 <= count <= len(mapped) - start:
+            raise DamagedError(f"it ends inside {variable.name}")
+        file.seek(start + count)
+        return np.asarray(mapped[start : start + count])
+
+    def unpack(layout: str) -> tuple[int, ...]:
+        return struct.unpack(layout, skip(struct.calcsize(layout)).tobytes())
+
+    version, levels = unpack("<IQ")
+    if version or levels > 8:
+        raise DamagedError(f"no tensor begins where {variable.name} should")
+    for _ in range(levels):
+        skip(*unpack("<Q"))
+    _, length = unpack("<Ii")
+    try:
+        header = schema.message("Tensor", skip(min(length, _LONGEST_HEADER)).tobytes())
+    except DecodeError:
+        raise DamagedError(f"the header of {variable.name} is corrupt") from None
+    shape, dtype, declared = tuple(header.shape), schema.DTYPES.get(header.dtype), variable.shape
+    if dtype is None or min(shape, default=0) < 0 or len(shape) > 32:
+        raise DamagedError(f"the header of {variable.name} is corrupt")
+    # Paddle 2.5 turned tensors of shape [1] into scalars, so those two count as alike.
+    if not fits(shape or (1,), declared or (1,)):
+        raise DamagedError(
+            f"{variable.name} is {shape_text(shape)} there, "
+            f"and {shape_text(declared or ())} in the program"
+        )
+    return skip(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
