@@ -18,6 +18,8 @@ RELEASES = ("1.8.5", "2.6.2", "3.3.1")
 """Those that were measured, oldest first."""
 SINCE_PHI = RELEASES[1:]
 BEFORE_3 = RELEASES[:2]
+TORCH = "torch"
+"""Stands for a release in the few rows that say where PyTorch departs."""
 
 Maybe: TypeAlias = bool | None
 """None where the answer depends on a size that is `OPEN`."""
@@ -87,10 +89,11 @@ class Effect(enum.Enum):
 
     COMPUTES = "returns another result, which the release's model reproduces"
     MISPLACES = "uses unchecked addresses; modelled as long as they stay inside the tensors"
-    STRAYS = "uses memory outside the tensors, or returns memory that it never wrote"
-    CRASHES = "ends the process"
-    REFUSES = "raises an error"
-    LACKS = "has no such op or kernel"
+    STRAYS = "uses stray memory, so its result cannot be foretold"
+    CRASHES = "crashes on this call"
+    REFUSES = "fails on this call"
+    RETURNS_NOTHING = "returns no output for this call"
+    LACKS = "has no kernel for this call"
     OMITS = "leaves one output without content"
 
 
@@ -151,6 +154,12 @@ class Row:
     """How large the effect is."""
     keep_old: str | None = None
     """How to get the older release's result from the newer one."""
+    covers_invalid: bool = False
+    """Whether the condition takes in some calls that oprun refuses, besides valid ones."""
+    spared: bool = False
+    """Whether oprun's devices complete the call so that only a saved model can meet the row."""
+    elsewhere: str | None = None
+    """The cause to report in this row's place when the device is not Paddle."""
 
     def applies(self, call: Outline) -> Applies:
         """Whether the condition holds, on whichever release."""
@@ -202,19 +211,38 @@ def rows_for(call: Outline) -> list[tuple[Row, Applies]]:
 
 def departures(call: Outline, release: str) -> dict[str, Behaviour]:
     """By row id, what the release does differently on a call that has its data."""
-    found = ((row.id, row.behaviour(call, release)) for row, _ in rows_for(call))
-    return {name: behaviour for name, behaviour in found if behaviour is not None}
+    return {
+        row.id: behaviour
+        for row in rows().values()
+        if call.rule.kernel in row.kernels
+        and not row.spared
+        and (behaviour := row.behaviour(call, release))
+        and row.applies(call) is Applies.YES
+    }
+
+
+def admitting(names: Iterable[str]) -> list[str]:
+    """Those of these rows by which a release lets a call through that oprun refuses."""
+    return [n for n in names if rows()[n].trigger is Trigger.INVALID or rows()[n].covers_invalid]
+
+
+def _dtypes(call: Outline, release: str) -> tuple[DType, ...]:
+    table: Mapping[str, Mapping[str, tuple[DType, ...]]] = next(declared("table", "DTYPES"))
+    return table.get(call.rule.op, {}).get(release, ())
+
+
+def lacking_op(call: Outline, release: str) -> str | None:
+    return None if _dtypes(call, release) else f"Paddle {release} has no {call.rule.op} op"
 
 
 def lacking(call: Outline, release: str) -> str | None:
     """Why the release has no CPU kernel for the call, if it has none."""
-    table: Mapping[str, Mapping[str, tuple[DType, ...]]] = next(declared("table", "DTYPES"))
-    by_release = table.get(call.rule.op, {})
-    if release not in by_release:
-        return f"Paddle {release} has no {call.rule.op} op"
-    if call.x.dtype not in by_release[release]:
-        return f"Paddle {release} has no {call.rule.op} kernel for {call.x.dtype}"
-    return None
+    if call.x.dtype in _dtypes(call, release):
+        return None
+    return (
+        lacking_op(call, release)
+        or f"Paddle {release} has no {call.rule.op} kernel for {call.x.dtype}"
+    )
 
 
 def may_stray(legacy: LegacyCall, release: str) -> bool:

@@ -4,19 +4,20 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from oprun import catalog
 from oprun.cases import Case
+from oprun.checks.causes import Side, explain_mismatch, rows
 from oprun.checks.compare import Override, compare
+from oprun.checks.trial import Trial, run_isolated, tolerances
+from oprun.checks.verdict import Verdict
 from oprun.devices.base import Device
 from oprun.devices.ref import Reference
 from oprun.errors import InputError, KernelError, MisbehaviourError, UnsupportedError, unknown_name
-from oprun.kernel import Call
-from oprun.mapping import LegacyCall, Rule
 from oprun.results import OutputDiff, Result
-from oprun.tensors import FLOATS, Array
-from oprun.tolerance import SELECTED, Tolerance
+from oprun.tensors import Array
+from oprun.tolerance import Tolerance
+
+__all__ = ["CaseCheck", "Criteria", "run_isolated", "tolerances"]
 
 
 @dataclass(frozen=True)
@@ -38,31 +39,15 @@ class Expectation:
     """`expected` for the case's files, or a device's name."""
     outputs: dict[str, Array]
     notes: list[str] = field(default_factory=list)
+    device: Device | None = None
 
 
-def tolerances(rule: Rule, call: Call) -> dict[str, Tolerance]:
-    """By legacy slot, for every output that the call produces."""
-    declared: Mapping[str, Tolerance] = {}
-    inexact = call.dtype in FLOATS or call.dtype.kind == "c"
-    if inexact and any(meta.size for meta in call.outputs.values()):
-        with np.errstate(all="ignore"):
-            declared = call.invoke(call.kernel.tolerance)
-    return rule.to_legacy({name: declared.get(name, SELECTED) for name in call.outputs})
+class _NothingToCompareError(KernelError):
+    """The device that should give the expected outputs failed."""
 
-
-def run_isolated(device: Device, legacy: LegacyCall, fill: int | None) -> dict[str, Array]:
-    """Run on copies of the inputs, and insist that those are left as they were."""
-    copies = {slot: array.copy() for slot, array in legacy.inputs.items()}
-    try:
-        outputs = device.run(legacy._replace(inputs=copies), fill)
-    except (InputError, KernelError):
-        raise
-    except Exception as error:
-        raise KernelError(f"{type(error).__name__}: {error}") from error
-    for slot, copy in copies.items():
-        if copy.tobytes() != legacy.inputs[slot].tobytes():
-            raise MisbehaviourError(f"the kernel changed its input {slot}", "input-modified")
-    return outputs
+    def __init__(self, reason: str, causes: list[str]) -> None:
+        super().__init__(f"nothing to compare with: {reason}")
+        self.causes = causes
 
 
 class CaseCheck:
@@ -77,7 +62,8 @@ class CaseCheck:
         self.actual: dict[str, Array] = {}
         """What the last device returned."""
         if case.error is None:
-            self.rule, self.call = catalog.translate(case.call)
+            self._trial = Trial(case.call)
+            self.rule, self.call = self._trial.rule, self._trial.call
             for slot in case.expected:
                 if slot not in (*self.rule.outputs, *self.rule.ignored_outputs):
                     raise unknown_name("expected output", slot, self.rule.outputs)
@@ -87,33 +73,70 @@ class CaseCheck:
     def on(self, device: Device) -> Result:
         result = Result(self.case.call.op, self.case.name, device.name, "pass")
         self.actual = {}
+        verdict = Verdict(result, self.criteria.accept, explain=self.criteria.explain)
         try:
             if self.case.error is None:
-                self._check_outputs(device, result)
+                self._check_outputs(device, verdict)
             else:
-                self._check_refusal(device, result)
+                self._check_refusal(device, verdict)
         except UnsupportedError as error:
-            result.status, result.reason = "skipped", str(error)
-        except InputError as error:
-            result.status, result.reason = "error", f"refused a valid call: {error}"
-        except KernelError as error:
-            result.status, result.reason, result.cause = error.status, str(error), error.cause
-            result.causes = [error.cause] if error.cause else []
-        return result
+            if not verdict.is_final:
+                result.status, result.reason = "skipped", str(error)
+        except _NothingToCompareError as error:
+            self._judge_without_expectation(device, verdict, error)
+        except (InputError, KernelError) as error:
+            self._judge_failure(device, verdict, error)
+        return verdict.close()
 
-    def _check_refusal(self, device: Device, result: Result) -> None:
+    def _judge_failure(
+        self, device: Device, verdict: Verdict, error: InputError | KernelError
+    ) -> None:
+        if isinstance(error, InputError):
+            status, reason = "error", f"refused a valid call: {error}"
+        elif error.cause is not None:
+            # With no outputs to look at, this may not be all that is wrong.
+            verdict.fail(error.status, str(error), lambda: [error.cause or ""], complete=False)
+            return
+        else:
+            status, reason = error.status, str(error)
+        release = device.paddle_release
+        verdict.fail(status, reason, lambda: rows.explain_failure(self.case.call, release, error))
+
+    def _judge_without_expectation(
+        self, device: Device, verdict: Verdict, error: _NothingToCompareError
+    ) -> None:
+        """Where a known fault leaves no expected result, the device can at most fail alike."""
+        own: list[str] = []
+        if error.causes:
+            try:
+                if not run_isolated(device, self.case.call, device.fills[0]):
+                    own = rows.explain_no_output(self.case.call, device.paddle_release)
+            except UnsupportedError:
+                own = error.causes
+            except (InputError, KernelError) as failure:
+                own = rows.explain_failure(self.case.call, device.paddle_release, failure)
+        verdict.fail("error", str(error), lambda: error.causes)
+        if error.causes and (own == error.causes or not verdict.is_final):
+            verdict.result.status, verdict.is_final = "skipped", True
+
+    def _check_refusal(self, device: Device, verdict: Verdict) -> None:
         if not device.judges_bad_calls:
             raise UnsupportedError("an invalid call would test only oprun's own validation")
         try:
-            run_isolated(device, self.case.call, None)
+            outputs = run_isolated(device, self.case.call, None)
         except UnsupportedError:
             raise
         except InputError as error:
-            result.notes.append(f"refused: {error}")
+            verdict.result.notes.append(f"refused: {error}")
         else:
-            raise MisbehaviourError(f"accepted a call that must be refused: {self.case.error}")
+            verdict.fail(
+                "mismatch",
+                f"accepted a call that must be refused: {self.case.error}",
+                lambda: rows.explain_acceptance(self.case.call, device.paddle_release, outputs),
+            )
 
-    def _check_outputs(self, device: Device, result: Result) -> None:
+    def _check_outputs(self, device: Device, verdict: Verdict) -> None:
+        result = verdict.result
         result.attrs = self.rule.to_legacy(self.call.attrs)
         expectation = self._expectation_for(device)
         result.against, result.notes = expectation.source, list(expectation.notes)
@@ -123,30 +146,39 @@ class CaseCheck:
                 result.notes.append(f"{slot} was not compared: {device.name} does not define it")
         if not expected:
             raise UnsupportedError("there is no output to compare")
+        explain = functools.partial(self._explain, device, Side(expected, expectation.device))
         for fill in device.fills:
-            self.actual = run_isolated(device, self.case.call, fill)
+            try:
+                self.actual = run_isolated(device, self.case.call, fill)
+            except MisbehaviourError as error:
+                if error.outputs is None or error.cause is None:
+                    raise
+                self.actual = error.outputs
+                verdict.fail("mismatch", str(error), functools.partial(list, [error.cause]))
             result.outputs = self.compare(self.actual, expected)
             if not all(diff.matches for diff in result.outputs):
-                result.status = "mismatch"
+                verdict.fail("mismatch", result.reason, explain)
+            if verdict.is_final:
                 break
+
+    def _explain(self, device: Device, expected: Side) -> list[str]:
+        if not self.actual.keys() >= expected.outputs.keys():
+            return rows.explain_no_output(self.case.call, device.paddle_release)
+        actual = {slot: self.actual[slot] for slot in expected.outputs}
+        return explain_mismatch(self._trial, Side(actual, device), expected)
 
     def compare(
         self, actual: Mapping[str, Array], expected: Mapping[str, Array]
     ) -> list[OutputDiff]:
+        override = self.criteria.override
         return [
-            compare(slot, actual.get(slot), wanted, self._tolerance(slot, wanted))
+            compare(slot, actual.get(slot), wanted, override or self._trial.tolerance(slot, wanted))
             for slot, wanted in expected.items()
         ]
 
-    def _tolerance(self, slot: str, expected: Array) -> Tolerance | Override:
-        if self.criteria.override is not None:
-            return self.criteria.override
-        inferred = self.call.outputs[self.rule.kernel_names[slot]]
-        return self.tolerances[slot] if inferred.shape == expected.shape else SELECTED
-
-    @functools.cached_property
+    @property
     def tolerances(self) -> dict[str, Tolerance]:
-        return tolerances(self.rule, self.call)
+        return self._trial.tolerances
 
     def _expectation_for(self, device: Device) -> Expectation:
         if self.criteria.against is not None or not self.case.expected:
@@ -174,21 +206,26 @@ class CaseCheck:
 
     @functools.cached_property
     def _from_device(self) -> Expectation:
-        against = self._against
+        against, legacy = self._against, self.case.call
         try:
-            outputs = run_isolated(against, self.case.call, against.fills[0])
+            if self.criteria.against is None:
+                outputs = self._trial.reference
+            else:
+                outputs = run_isolated(against, legacy, against.fills[0])
         except UnsupportedError as error:
             raise UnsupportedError(f"nothing to compare with on {against.name}: {error}") from None
         except (InputError, KernelError) as error:
-            raise KernelError(f"nothing to compare with: {against.name} failed: {error}") from None
-        expectation = Expectation(against.name, {})
+            causes = rows.explain_failure(legacy, against.paddle_release, error)
+            raise _NothingToCompareError(f"{against.name} failed: {error}", causes) from None
+        expectation = Expectation(against.name, {}, device=against)
         for slot in self.rule.to_legacy(self.call.outputs):
-            if slot in against.undefined_outputs(self.case.call):
+            if slot in against.undefined_outputs(legacy):
                 expectation.notes.append(
                     f"{slot} was not compared: {against.name} does not define it"
                 )
             elif slot in outputs:
                 expectation.outputs[slot] = outputs[slot]
             else:
-                raise KernelError(f"nothing to compare with: {against.name} returned no {slot}")
+                causes = rows.explain_no_output(legacy, against.paddle_release)
+                raise _NothingToCompareError(f"{against.name} returned no {slot}", causes)
         return expectation

@@ -1,5 +1,8 @@
 """take_along_axis and put_along_axis, which 1.8.5 does not have."""
 
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 
 from oprun.differences import SINCE_PHI, Behaviour, Effect, Maybe, Outline, Row, Trigger, any_of
@@ -32,7 +35,7 @@ def _well_formed(call: Outline) -> bool:
     return call.attrs["axis"] is not None and not _malformed(call)
 
 
-def _differ(one: Shape, other: Shape) -> Maybe:
+def _differ(one: Sequence[int], other: Sequence[int]) -> Maybe:
     # Where both are open, they are taken to be the same size, such as the batch.
     return any_of(
         a != b and (None if OPEN in (a, b) else True) for a, b in zip(one, other, strict=True)
@@ -42,9 +45,16 @@ def _differ(one: Shape, other: Shape) -> Maybe:
 def _index_is_smaller(call: Outline) -> Maybe:
     if not _well_formed(call):
         return False
-    axis, x, index = call.attrs["axis"] % call.x.ndim, call.x.shape, call.inputs["index"].shape
-    # The first size on either side of the axis enters no stride.
-    return any_of((_differ(x[1:axis], index[1:axis]), _differ(x[axis + 2 :], index[axis + 2 :])))
+    axis, index = call.attrs["axis"] % call.x.ndim, call.inputs["index"].shape
+
+    def strides_differ(shape: Shape, side: range) -> Maybe:
+        # A size enters a stride only once an earlier one on its side of the axis is above 1.
+        later = list(itertools.dropwhile(lambda d: index[d] == 1, side))[1:]
+        return _differ([shape[d] for d in later], [index[d] for d in later])
+
+    shapes = [meta.shape for name, meta in call.inputs.items() if name in ("x", "value")]
+    sides = range(axis), range(axis + 1, len(index))
+    return any_of(strides_differ(shape, side) for shape in shapes for side in sides)
 
 
 def _value_is_larger(call: Outline) -> Maybe:
@@ -59,6 +69,11 @@ def _out_of_range(call: Outline) -> bool:
 
 def _reduces(call: Outline, *kinds: str) -> bool:
     return call.attrs["reduce"] in kinds
+
+
+def _sums_floats(call: Outline) -> bool:
+    kind = call.attrs.get("reduce", call.attrs.get("pooltype", "add"))
+    return kind in ("add", "mean", "SUM", "MEAN") and call.x.dtype in (np.float32, np.float64)
 
 
 ROWS = (
@@ -105,7 +120,7 @@ ROWS = (
         id="T4",
         title="Input is addressed with the sizes of Index",
         kernels=KERNELS,
-        condition="Index is smaller than Input in an inner dimension other than the axis",
+        condition="Index is smaller than Input or Value in an inner dimension other than the axis",
         when=_index_is_smaller,
         behaviours=(Behaviour(("2.6.2",), Effect.COMPUTES, "reads and writes the wrong elements"),),
         explanation="In 3.3.1, PyTorch and oprun, such an Index covers the corner of Input.",
@@ -233,7 +248,22 @@ ROWS = (
         condition="Value or Result is not given",
         when=lambda call: not {"value", "out"} <= call.inputs.keys(),
         behaviours=(Behaviour(SINCE_PHI, Effect.CRASHES, "crashes"),),
-        explanation="oprun takes that form for `assign`, `add` and `mean`, which need neither.",
+        spared=True,
+        explanation="oprun takes that form for `assign`, `add` and `mean`, which need neither. Its "
+        "`paddle` devices pass zeros in their place.",
         keep_old="Give the op Value and Result. For those three, zeros of the right shape will do.",
+    ),
+    Row(
+        id="T33",
+        title="Sums are running sums",
+        kernels=("take_along_axis_grad", PUT, "segment_pool", "renorm", "renorm_grad"),
+        condition="a sum, mean or norm in float32 or float64",
+        when=_sums_floats,
+        trigger=Trigger.ROUNDING,
+        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "adds one term at a time"),),
+        explanation="Each partial sum is rounded to the tensor's dtype. The error grows with the "
+        "number of terms; oprun's bound grows with its logarithm.",
+        size="Beyond the bound from some hundreds of terms.",
+        elsewhere="rounding",
     ),
 )

@@ -7,7 +7,7 @@ _FLOATS = dtypes("float32 float64")
 _SUMMABLE = dtypes("float32 float64 int32 int64")
 _TRANSPOSABLE = {
     "2.6.2": dtypes("bool int32 int64 float16 bfloat16 float32 float64 complex64 complex128")
-    + dtypes("uint8 int8 int16"),
+    + dtypes("uint8 int8 int16 uint16"),  # uint16 passes for bfloat16
     "3.3.1": ALL_DTYPES,
 }
 _POOL = dict.fromkeys(RELEASES, _FLOATS) | {"3.3.1": dtypes("float16 float32 float64")}

@@ -207,6 +207,7 @@ ROWS = (
             np.any((call.data["mask"] < 0) | (call.data["mask"] >= np.prod(call.x.shape[2:])))
         ),
         trigger=Trigger.SPECIAL_VALUES,
+        covers_invalid=True,
         behaviours=(
             Behaviour(RELEASES, Effect.MISPLACES, "adds the gradient to a neighbouring plane"),
         ),
@@ -252,7 +253,7 @@ ROWS = (
     Row(
         id="P11",
         title="A pool with an index ignores `ceil_mode`",
-        kernels=WITH_INDEX,
+        kernels=INDEX_FORWARDS,
         condition="`ceil_mode`, where it adds a window",
         when=_ceil_mode_adds_a_window,
         behaviours=(Behaviour(BEFORE_3, Effect.COMPUTES, "rounds the output's length down"),),
@@ -263,7 +264,7 @@ ROWS = (
     Row(
         id="P13",
         title="Adaptive windows are placed in float32",
-        kernels=POOLS + WITH_INDEX,
+        kernels=POOLS + INDEX_FORWARDS,
         condition="`adaptive`, where input length times output length passes about 8 million",
         when=_float32_edges_differ,
         behaviours=(Behaviour(("2.6.2",), Effect.COMPUTES, "rounds some window edges wrongly"),),
@@ -296,5 +297,19 @@ ROWS = (
         behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "returns what 1.8.5 does"),),
         explanation="So switching oneDNN on or off changes the values. oprun ignores the hint.",
         size="As P1.",
+    ),
+    Row(
+        id="P22",
+        title="A pool's sums are running sums",
+        kernels=POOLS + INDEX_GRADS,
+        condition="an average, or a gradient whose windows overlap",
+        when=lambda call: is_avg(call) or call.is_grad,
+        trigger=Trigger.ROUNDING,
+        behaviours=(Behaviour(RELEASES, Effect.COMPUTES, "adds one term at a time"),),
+        explanation="Each partial sum is rounded to the tensor's dtype, or to float32 in a forward "
+        "float16 average. The error grows with the number of terms; oprun's bound grows with its "
+        "logarithm.",
+        size="Beyond the bound from some hundreds of terms, or from two in a float16 gradient.",
+        elsewhere="rounding",
     ),
 )

@@ -104,6 +104,7 @@ ROWS = (
         kernels=MAXOUTS,
         condition="`axis` other than 1 or 3, or a rank other than 4",
         when=_odd_maxout,
+        covers_invalid=True,
         behaviours=(Behaviour(("1.8.5",), Effect.STRAYS, "runs unchecked, and crashes on -1"),),
         explanation="Later releases and oprun take -1 as 3, and refuse the rest.",
     ),

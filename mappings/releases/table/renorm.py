@@ -93,4 +93,15 @@ ROWS = (
         behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "copies Out@GRAD, as PyTorch does"),),
         explanation="The op returns zeros for every input then, so oprun's gradient is 0.",
     ),
+    Row(
+        id="T34",
+        title="One NaN or infinity in Out@GRAD spoils a slice that is only copied",
+        kernels=(GRAD,),
+        condition="Out@GRAD holds NaN or an infinity, in a slice under the limit",
+        when_values=lambda call: not np.isfinite(call.data["out_grad"]).all(),
+        trigger=Trigger.SPECIAL_VALUES,
+        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "returns NaN for the whole slice"),),
+        explanation="The norm's part in the gradient is multiplied by 0, not left out. oprun "
+        "copies the slice of Out@GRAD.",
+    ),
 )

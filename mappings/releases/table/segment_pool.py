@@ -34,7 +34,7 @@ ROWS = (
         condition="X has no elements",
         when=lambda call: 0 in call.x.shape,
         behaviours=(
-            Behaviour(("2.6.2",), Effect.REFUSES, "returns no output"),
+            Behaviour(("2.6.2",), Effect.RETURNS_NOTHING, "returns no output"),
             Behaviour(
                 ("3.3.1",),
                 Effect.STRAYS,

@@ -10,8 +10,12 @@ def _negative_entry(call: Outline) -> bool:
     return bool(min(call.attrs["axis"] or (0,)) < 0)
 
 
+def _odd_rank(call: Outline) -> bool:
+    return not 1 <= call.x.ndim <= 6
+
+
 def _beyond_fluid(call: Outline) -> bool:
-    return _negative_entry(call) or not 1 <= call.x.ndim <= 6 or 0 in call.x.shape
+    return _negative_entry(call) or _odd_rank(call) or 0 in call.x.shape
 
 
 def _layout(call: Outline) -> str:
@@ -27,7 +31,8 @@ ROWS = (
         when=_beyond_fluid,
         behaviours=(
             Behaviour(("1.8.5",), Effect.STRAYS, "crashes on a negative entry", _negative_entry),
-            Behaviour(("1.8.5",), Effect.REFUSES, "returns nothing for the others"),
+            Behaviour(("1.8.5",), Effect.REFUSES, "refuses those ranks", _odd_rank),
+            Behaviour(("1.8.5",), Effect.RETURNS_NOTHING, "returns no output for no elements"),
         ),
         explanation="1.8.5 also has only float32 and float64, and for transpose2 int32 and int64.",
     ),
