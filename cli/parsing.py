@@ -6,7 +6,6 @@ from typing import Any
 
 from oprun import attributes, cases, catalog
 from oprun.cases import Case
-from oprun.checks.compare import Override
 from oprun.errors import InputError, unknown_name
 from oprun.files import npy
 from oprun.mapping import LegacyCall
@@ -70,18 +69,3 @@ def stored_case(op: str, folder: Path) -> Case:
     if loaded.call.op not in catalog.rules() or catalog.rule(loaded.call.op).kernel not in kernels:
         raise InputError(f"{folder} is a case of {loaded.call.op}, not of {op}")
     return loaded
-
-
-def override(rtol: float | None, atol: float | None) -> Override | None:
-    return None if rtol is None and atol is None else Override(rtol or 0.0, atol or 0.0)
-
-
-def accepted_causes(typed: Iterable[str]) -> frozenset[str]:
-    causes = words(typed)
-    if causes:
-        from oprun.checks.causes import cause_names
-
-        for cause in causes:
-            if cause not in cause_names():
-                raise unknown_name("cause", cause, cause_names())
-    return frozenset(causes)

@@ -108,15 +108,15 @@ class Session:
         accept: Iterable[str] = (),
     ) -> Criteria:
         """From the options of those names, which `rerun` then repeats."""
+        from oprun.checks.compare import Override
+        from oprun.checks.folders import known_causes
         from oprun.checks.verify import Criteria
 
-        from .parsing import accepted_causes, override
-
-        causes = accepted_causes(accept)
+        causes = known_causes(accept)
         given = [("--against", against), ("--rtol", rtol), ("--atol", atol)]
         for flag, value in [*given, *(("--accept", cause) for cause in sorted(causes))]:
             self._rerun_flags += [] if value is None else [flag, str(value)]
-        return Criteria(self.open(against) if against else None, override(rtol, atol), causes)
+        return Criteria(self.open(against) if against else None, Override.of(rtol, atol), causes)
 
     def rerun(self, *arguments: str, device: str) -> str:
         """The command that repeats one check."""

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from oprun import cases
-from oprun.checks.verify import CaseCheck, Criteria
+from oprun.checks.folders import load_check
+from oprun.checks.verify import Criteria
 from oprun.devices.base import Device
 from oprun.errors import InputError
 from oprun.mapping import LegacyCall
@@ -21,7 +22,7 @@ def run_folders(
         device.warm_up(_calls(folders))
     for folder in session.track(folders if devices else (), "checking"):
         try:
-            check = _load_check(folder, criteria)
+            check = load_check(folder, criteria)
         except InputError as error:
             session.run.bad_input.append(str(error))
             continue
@@ -29,14 +30,6 @@ def run_folders(
             result = check.on(device)
             result.rerun = session.rerun_case(folder, device.name)
             session.run.results.append(result)
-
-
-def _load_check(folder: Path, criteria: Criteria) -> CaseCheck:
-    case = cases.load(folder)
-    try:
-        return CaseCheck(case, criteria)
-    except InputError as error:
-        raise InputError(f"{folder}: {error}") from None
 
 
 def _calls(folders: Sequence[Path]) -> Iterator[LegacyCall]:

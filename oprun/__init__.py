@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from oprun.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
-    from oprun.api import run
+    from oprun.api import assert_matches, run
 
-__all__ = ["DeviceError", "InputError", "run"]
+__all__ = ["DeviceError", "InputError", "assert_matches", "run"]
 __version__ = "0.1.0"
 
 if not TYPE_CHECKING:

@@ -29,6 +29,30 @@ def run(
     return _shared_device(device).run(_legacy_call(op, inputs, attrs))
 
 
+def assert_matches(
+    op: str,
+    inputs: Mapping[str, Array],
+    attrs: Mapping[str, Any] | None,
+    outputs: Mapping[str, Array],
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> None:
+    """Assert that `outputs`, by legacy name, are what the op gives for this call.
+
+    They are compared with `ref` as the commands would compare them: within the op's own bound,
+    unless `rtol` or `atol` replaces it. Raises `AssertionError`, or `InputError` for a bad call.
+    """
+    __tracebackhide__ = True
+    from oprun.checks.compare import Override
+    from oprun.checks.given import check_given
+    from oprun.reports.wording import failure_text
+
+    result = check_given(_legacy_call(op, inputs, attrs), outputs, Override.of(rtol, atol))
+    if result.status != "pass":
+        raise AssertionError(failure_text(result))
+
+
 def _legacy_call(op: str, inputs: object, attrs: object) -> LegacyCall:
     if attrs is None:
         attrs = {}

@@ -37,19 +37,18 @@ def command(
     """
     import shlex
 
+    from oprun.checks.compare import Override
     from oprun.checks.diff import diff_files, file_pairs
     from oprun.reports import terminal
 
-    from ..parsing import override
-
-    pairs = file_pairs(actual, expected)
+    pairs, override = file_pairs(actual, expected), Override.of(rtol, atol)
     session.show(terminal.show_by_case if actual.is_dir() else terminal.show_by_output)
     given = (("--rtol", rtol), ("--atol", atol))
     flags = [f"{flag}={value}" for flag, value in given if value is not None]
     flags += ["--bfloat16"] * bfloat16 + ["--any-dtype"] * any_dtype
     for pair in session.track(pairs, "comparing"):
         try:
-            result = diff_files(pair, override(rtol, atol), bfloat16=bfloat16, any_dtype=any_dtype)
+            result = diff_files(pair, override, bfloat16=bfloat16, any_dtype=any_dtype)
         except InputError as error:
             session.run.bad_input.append(str(error))
             continue

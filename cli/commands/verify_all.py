@@ -40,6 +40,7 @@ def command(
       oprun verify-all my-cases --device my_kernels.py -k pool2d
     """
     from oprun import cases
+    from oprun.checks.folders import cases_under
     from oprun.reports import terminal
 
     from ..suite import run_folders
@@ -47,7 +48,7 @@ def command(
     found: list[Path] = []
     for root in roots or (cases.bundled_folder(),):
         try:
-            found += _cases_under(root)
+            found += cases_under(root)
         except InputError as error:
             session.run.bad_input.append(str(error))
     folders = [
@@ -67,15 +68,6 @@ def command(
             session.run.notes.append(f"The GPU was not checked: {error}")
     session.show(terminal.show_by_op)
     run_folders(session, folders, devices, criteria)
-
-
-def _cases_under(root: Path) -> list[Path]:
-    from oprun import cases
-
-    found = cases.find(root)
-    if not found:
-        raise InputError(f"{root} holds no case: no folder under it has a {cases.MANIFEST}")
-    return found
 
 
 def _matches(folder: Path, pattern: str) -> bool:

@@ -1,34 +1,25 @@
-"""Element-by-element comparison of two tensors. docs/tolerances.md has the rules."""
+"""One tensor against another: counts, the worst elements, and where they lie."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from oprun.checks.heat_map import Locator
+from oprun.checks.elements import Override, Verdicts, is_inexact, judge
+from oprun.checks.heat_map import Order, Places, heat_map, places
 from oprun.results import Element, Extreme, OutputDiff
-from oprun.tensors import FLOATS, HALVES, Array, DType, as_tensor, shape_text
+from oprun.tensors import Array, DType, as_tensor, shape_text
 from oprun.tolerance import SELECTED, Tolerance
 
+__all__ = ["Override", "compare", "wrong_elements"]
+
 WORST_KEPT = 5
-CHUNK = 1 << 16
+CHUNK = 1 << 17
 """Elements judged at a time, so that temporaries stay in cache and files can stay on disk."""
-
-
-@dataclass(frozen=True)
-class Override:
-    """The user's own tolerance for floats, in place of the op's: atol + rtol * |expected|."""
-
-    rtol: float = 0.0
-    atol: float = 0.0
-
-
-class _Verdicts(NamedTuple):
-    wrong: Array
-    error: Array
-    allowed: Array
+CHUNKS_PER_THREAD = 16
+MOST_THREADS = 4
 
 
 def compare(
@@ -49,156 +40,170 @@ def compare(
     elif _native(actual.dtype) != dtype and not any_dtype:
         diff.problem = f"has dtype {_native(actual.dtype)}, not {dtype}"
     else:
-        if not _is_inexact(dtype) and not _is_inexact(_native(actual.dtype)):
+        if not is_inexact(dtype) and not is_inexact(_native(actual.dtype)):
             tolerance = SELECTED
-        _compare_values(diff, actual, expected, tolerance)
+        _compare_values(diff, _Pair(actual, expected, tolerance))
     return diff
 
 
 def wrong_elements(actual: Array, expected: Array, tolerance: Tolerance | Override) -> Array:
     """Which elements `compare` would count as differing, for tensors of one shape and dtype."""
-    wrong = np.zeros(expected.size, dtype=bool)
+    pair, wrong = _Pair(actual, expected, tolerance), np.zeros(expected.size, dtype=bool)
     with np.errstate(all="ignore"):
-        for start, got, wanted, allowed in _chunks(actual, expected, tolerance):
-            wrong[start : start + got.size] = _judge(got, wanted, allowed).wrong
-    return wrong.reshape(expected.shape)
+        for start in pair.starts:
+            wrong[start : start + CHUNK] = judge(*pair.chunk(start)).wrong
+    return wrong.reshape(expected.shape, order=pair.order)
 
 
 def _native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-def _is_inexact(dtype: DType) -> bool:
-    return dtype in FLOATS or dtype.kind in "fc"
+class _Pair:
+    """Two tensors of one shape and their tolerance, read in flat chunks."""
 
+    def __init__(self, actual: Array, expected: Array, tolerance: Tolerance | Override) -> None:
+        self.actual, self.expected, self.tolerance = actual, expected, tolerance
+        self.order: Order = "F" if np.isfortran(actual) and np.isfortran(expected) else "C"
+        self.starts = range(0, expected.size, CHUNK)
 
-def _compare_values(
-    diff: OutputDiff, actual: Array, expected: Array, tolerance: Tolerance | Override
-) -> None:
-    has_slack = (
-        tolerance != Override() if isinstance(tolerance, Override) else np.any(tolerance.error)
-    )
-    zeros_pass, all_zero = bool(has_slack), True
-    diff.compared, diff.tolerance = expected.size, _describe(tolerance)
-    locator = Locator(expected.shape)
-    with np.errstate(all="ignore"):
-        for start, got, wanted, allowed in _chunks(actual, expected, tolerance):
-            diff.finite += int(np.count_nonzero(np.isfinite(wanted)))
-            if zeros_pass:
-                zeros_pass = not _judge(np.zeros_like(got), wanted, allowed).wrong.any()
-                all_zero = all_zero and not wanted.any()
-            if got.dtype != wanted.dtype or got.tobytes() != wanted.tobytes():
-                verdicts = _judge(got, wanted, allowed)
-                _tally(diff, start, got, wanted, verdicts)
-                locator.add(start, verdicts.wrong)
-    diff.heat_map = locator.heat_map()
-    if not diff.finite:
-        diff.warning = "holds no finite value" if diff.compared else "is empty"
-    elif zeros_pass and not all_zero:
-        diff.warning = "has a tolerance that all zeros would also pass"
+    def chunk(self, start: int) -> tuple[Array, Array, Tolerance | Override]:
+        tolerance = self.tolerance
+        if isinstance(tolerance, Tolerance):
+            parts: list[Any] = [self._part(x, start) if np.ndim(x) else x for x in tolerance]
+            tolerance = Tolerance(*parts)
+        return self._part(self.actual, start), self._part(self.expected, start), tolerance
 
-
-def _chunks(
-    actual: Array, expected: Array, tolerance: Tolerance | Override
-) -> Iterator[tuple[int, Array, Array, Tolerance | Override]]:
-    def part(array: Any, start: int) -> Any:
-        if np.shape(array) != expected.shape:
-            if np.ndim(array) == 0:
-                return array
-            array = np.broadcast_to(array, expected.shape)
-        array = np.asarray(array)
+    def _part(self, array: Any, start: int) -> Array:
+        if array.shape != self.expected.shape:
+            array = np.broadcast_to(array, self.expected.shape)
+        array = array.T if self.order == "F" else array
         flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
         return as_tensor(flat[start : start + CHUNK])
 
-    for start in range(0, expected.size, CHUNK):
-        allowed = tolerance
-        if isinstance(tolerance, Tolerance):
-            allowed = Tolerance(part(tolerance.error, start), part(tolerance.moved, start))
-        yield start, part(actual, start), part(expected, start), allowed
+    def position(self, offset: int) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(offset, self.expected.shape, self.order)))
 
 
-def _judge(got: Array, wanted: Array, tolerance: Tolerance | Override) -> _Verdicts:
-    if got.dtype.kind == "c" or wanted.dtype.kind == "c":
-        real = _judge(got.real, wanted.real, tolerance)
-        imaginary = _judge(got.imag, wanted.imag, tolerance)
-        return _Verdicts(*map(np.maximum, real, imaginary))
-    if got.dtype == wanted.dtype and not _is_inexact(wanted.dtype):
-        return _judge_integers(got, wanted)
-    return _judge_floats(got, wanted, tolerance)
+class _Tally:
+    """What one thread finds in its share of the chunks."""
+
+    def __init__(self, pair: _Pair, starts: Iterable[int]) -> None:
+        self._pair = pair
+        self.finite = self.differing = 0
+        self.absolute: Extreme | None = None
+        self.relative: Extreme | None = None
+        self.worst: list[Element] = []
+        self.places: list[Places] = []
+        with np.errstate(all="ignore"):
+            for start in starts:
+                got, wanted, tolerance = pair.chunk(start)
+                self.finite += int(np.count_nonzero(np.isfinite(wanted)))
+                if not _same_bits(got, wanted):
+                    verdicts = judge(got, wanted, tolerance)
+                    self._note_errors(start, wanted, verdicts.error)
+                    self._note_wrong(start, got, wanted, verdicts)
+
+    def _note_errors(self, start: int, wanted: Array, error: Array) -> None:
+        def worse(so_far: Extreme | None, errors: Array) -> Extreme | None:
+            at = int(errors.argmax())
+            if np.isnan(errors[at]):  # 0 / 0, or an error against a NaN
+                return worse(so_far, np.where(np.isnan(errors), error, errors))
+            if errors[at] > (so_far.error if so_far else 0):
+                return Extreme(_number(errors[at]), self._pair.position(start + at))
+            return so_far
+
+        size = np.abs(wanted if wanted.dtype.kind in "fc" else wanted.astype(np.float64))
+        self.absolute, self.relative = (
+            worse(self.absolute, error),
+            worse(self.relative, error / size),
+        )
+
+    def _note_wrong(self, start: int, got: Array, wanted: Array, verdicts: Verdicts) -> None:
+        wrong, error, allowed = verdicts
+        count = int(np.count_nonzero(wrong))
+        if not count:
+            return
+        self.differing += count
+        self.places.append(places(start, wrong, count, self._pair.expected.size))
+        if len(self.worst) == WORST_KEPT:
+            wrong = wrong & (error > self.worst[-1].error)
+        offsets = np.flatnonzero(wrong)
+        ranked = offsets[np.argsort(-error[offsets].astype(np.float64), kind="stable")]
+        found = [
+            Element(
+                self._pair.position(start + at),
+                _number(got[at]),
+                _number(wanted[at]),
+                _number(error[at]),
+                float(allowed[at] if allowed.ndim else allowed),
+            )
+            for at in ranked[:WORST_KEPT]
+        ]
+        self.worst = _worst(self.worst + found)
 
 
-def _judge_integers(got: Array, wanted: Array) -> _Verdicts:
-    wrong = got != wanted
-    if wanted.dtype.kind == "b":
-        return _Verdicts(wrong, wrong.astype(np.uint64), np.zeros(wrong.size))
-    # The true difference always fits in uint64, whose subtraction wraps to it.
-    larger, smaller = np.maximum(got, wanted), np.minimum(got, wanted)
-    error = larger.astype(np.uint64) - smaller.astype(np.uint64)
-    return _Verdicts(wrong, error, np.zeros(wrong.size))
+def _compare_values(diff: OutputDiff, pair: _Pair) -> None:
+    tallies = _tally_in_threads(pair)
+    diff.tolerance, diff.compared = _describe(pair.tolerance), pair.expected.size
+    diff.finite = sum(tally.finite for tally in tallies)
+    diff.differing = sum(tally.differing for tally in tallies)
+    diff.worst_absolute = _largest(tally.absolute for tally in tallies)
+    diff.worst_relative = _largest(tally.relative for tally in tallies)
+    diff.worst_elements = _worst(element for tally in tallies for element in tally.worst)
+    if diff.differing:
+        found = [each for tally in tallies for each in tally.places]
+        diff.heat_map = heat_map(diff.shape, pair.order, found)
+    if not diff.finite:
+        diff.warning = "holds no finite value" if diff.compared else "is empty"
+    elif not diff.differing and _zeros_would_pass(pair):
+        diff.warning = "has a tolerance that all zeros would also pass"
 
 
-def _judge_floats(got: Array, wanted: Array, tolerance: Tolerance | Override) -> _Verdicts:
-    # float64 cannot tell large integers apart.
-    wide = np.float64 if got.dtype in FLOATS and wanted.dtype in FLOATS else np.longdouble
-    a: Array = got.astype(wide)
-    e: Array = wanted.astype(wide)
-    error = np.abs(a - e)
-    if isinstance(tolerance, Override):
-        allowed = tolerance.atol + tolerance.rtol * np.abs(e)
-    else:
-        allowed = np.broadcast_to(tolerance.error, e.shape)
-        if wanted.dtype in HALVES:
-            allowed = np.where(allowed > 0, allowed + _last_place(e, wanted.dtype), 0.0)
-    special = ~np.isfinite(error)
-    if special.any():
-        alike = (a == e) | (np.isnan(a) & np.isnan(e))
-        error = np.where(special, np.where(alike, 0.0, np.inf), error)
-        allowed = np.where(special, 0.0, allowed)
-    wrong = ~(error <= allowed)
-    if isinstance(tolerance, Tolerance) and np.any(tolerance.moved):
-        wrong |= tolerance.moved & (e == 0) & (np.signbit(a) != np.signbit(e))
-    return _Verdicts(wrong, error, allowed)
+def _tally_in_threads(pair: _Pair) -> list[_Tally]:
+    count = len(pair.starts)
+    threads = min(count // CHUNKS_PER_THREAD, os.cpu_count() or 1, MOST_THREADS)
+    if threads < 2:
+        return [_Tally(pair, pair.starts)]
+    # Having once freed a large block, malloc stops handing the chunks' pages back to the system.
+    np.empty(128 * CHUNK, np.uint8)
+    shares = [
+        pair.starts[count * n // threads : count * (n + 1) // threads] for n in range(threads)
+    ]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(_Tally, [pair] * threads, shares))
 
 
-def _last_place(values: Array, dtype: DType) -> Array:
-    """The gap between neighbours of `dtype` at each value."""
-    info = ml_dtypes.finfo(dtype)
-    exponent = np.frexp(np.maximum(np.abs(values), float(info.smallest_normal)))[1]
-    return np.asarray(np.ldexp(float(info.eps), exponent - 1))
+def _zeros_would_pass(pair: _Pair) -> bool:
+    """Whether the tolerance swallows data that is not all zeros itself."""
+    has_data = False
+    with np.errstate(all="ignore"):
+        for start in pair.starts:
+            _, wanted, tolerance = pair.chunk(start)
+            if judge(np.zeros_like(wanted), wanted, tolerance).wrong.any():
+                return False
+            has_data = has_data or bool(wanted.any())
+    return has_data
 
 
-def _tally(diff: OutputDiff, start: int, got: Array, wanted: Array, verdicts: _Verdicts) -> None:
-    def position(offset: Any) -> tuple[int, ...]:
-        return tuple(map(int, np.unravel_index(start + offset, diff.shape)))
+def _same_bits(got: Array, wanted: Array) -> bool:
+    word = f"u{min(got.itemsize, 8)}"
+    return got.dtype == wanted.dtype and bool((got.view(word) == wanted.view(word)).all())
 
-    def worse(so_far: Extreme | None, errors: Array) -> Extreme | None:
-        offset = errors.argmax()
-        if errors[offset] > (so_far.error if so_far else 0):
-            return Extreme(_number(errors[offset]), position(offset))
-        return so_far
 
-    wrong, error, allowed = verdicts
-    size = np.abs(wanted if wanted.dtype.kind == "c" else wanted.astype(np.float64))
-    relative = error / size
-    undefined = np.isnan(relative)
-    if undefined.any():
-        relative[undefined] = error[undefined]
-    diff.worst_absolute = worse(diff.worst_absolute, error)
-    diff.worst_relative = worse(diff.worst_relative, relative)
+def _largest(extremes: Iterable[Extreme | None]) -> Extreme | None:
+    return max(filter(None, extremes), key=lambda extreme: extreme.error, default=None)
 
-    diff.differing += int(np.count_nonzero(wrong))
-    kept = diff.worst_elements
-    if len(kept) == WORST_KEPT:
-        wrong = wrong & (error > kept[-1].error)
-    offsets = np.flatnonzero(wrong)
-    for at in offsets[np.argsort(-error[offsets].astype(np.float64), kind="stable")[:WORST_KEPT]]:
-        values = (_number(got[at]), _number(wanted[at]), _number(error[at]), float(allowed[at]))
-        kept.append(Element(position(at), *values))
-    diff.worst_elements = sorted(kept, key=lambda element: -element.error)[:WORST_KEPT]
+
+def _worst(elements: Iterable[Element]) -> list[Element]:
+    return sorted(elements, key=lambda element: -element.error)[:WORST_KEPT]
 
 
 def _number(scalar: Any) -> Any:
-    return float(scalar) if scalar.dtype == np.longdouble else scalar.item()
+    value = scalar.item()
+    if isinstance(value, np.generic):  # a long double
+        return complex(scalar) if scalar.dtype.kind == "c" else float(scalar)
+    return value
 
 
 def _describe(tolerance: Tolerance | Override) -> str:

@@ -1,6 +1,5 @@
 """Check results as terminal tables, and the pieces that other terminal reports are built from."""
 
-import math
 import sys
 from collections.abc import Callable, Iterable
 
@@ -152,10 +151,10 @@ def _outputs_table(diffs: list[OutputDiff]) -> Table:
 
 
 def _picture(heat_map: HeatMap) -> Text:
-    picture = text(f"where ({wording.axes_text(heat_map)}; . none, + some, # all):\n", "dim")
+    picture = text(f"where ({wording.axes_text(heat_map)}; . none, + some, # nearly all):\n", "dim")
     for row in heat_map.cells:
         for share in row:
-            mark = "#" if share == 1 else ".+"[math.ceil(share)]
+            mark = "#" if share > 0.9 else "+" if share else "."
             picture.append(f"{mark} ", "red" if share else "dim")
         picture.append("\n")
     picture.rstrip()

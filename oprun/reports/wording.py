@@ -58,6 +58,12 @@ def account(result: Result) -> list[str]:
     return lines + explanation(result) + ([f"rerun: {result.rerun}"] if result.rerun else [])
 
 
+def failure_text(result: Result) -> str:
+    """For an assertion's message."""
+    lines = [f"{result.status}: {headline(result)}", *account(result)]
+    return "\n".join(plain(line, lines=True) for line in lines)
+
+
 def grid(
     run: Run, row_of: Callable[[Result], Row]
 ) -> tuple[list[str], dict[Row, list[list[Result]]]]:
@@ -91,6 +97,8 @@ def means_text(run: Run) -> list[str]:
 
 
 def headline(result: Result) -> str:
+    if result.op == "diff":
+        return f"{result.case}: {result.device} against {result.against}"
     against = {None: "", "expected": " against the expected files"}.get(
         result.against, f" against {result.against}"
     )

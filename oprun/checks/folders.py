@@ -1,0 +1,33 @@
+"""From case folders to their checks, for the commands and the pytest plugin alike."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from oprun import cases
+from oprun.checks.causes import cause_names
+from oprun.checks.verify import CaseCheck, Criteria
+from oprun.errors import InputError, unknown_name
+
+
+def cases_under(root: Path) -> list[Path]:
+    found = cases.find(root)
+    if not found:
+        raise InputError(f"{root} holds no case: no folder under it has a {cases.MANIFEST}")
+    return found
+
+
+def load_check(folder: Path, criteria: Criteria) -> CaseCheck:
+    case = cases.load(folder)
+    try:
+        return CaseCheck(case, criteria)
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from None
+
+
+def known_causes(typed: Iterable[str]) -> frozenset[str]:
+    """From an option that may be repeated, or hold a list with commas."""
+    causes = [name.strip() for entry in typed for name in entry.split(",")]
+    for cause in causes:
+        if cause not in cause_names():
+            raise unknown_name("cause", cause, cause_names())
+    return frozenset(causes)
