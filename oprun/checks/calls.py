@@ -57,6 +57,20 @@ def forward_kernel(kernel: Kernel) -> Kernel:
     return kernel
 
 
+def forward_op(op: str) -> str:
+    """The legacy op that a gradient or double grad belongs to; a forward op itself."""
+    stem = op.removesuffix("_grad")
+    kernel = forward_kernel(catalog.kernels()[catalog.rule(op).kernel]).name
+    return stem if stem in catalog.names_of(kernel) else kernel
+
+
+def ops_named(op: str) -> list[str]:
+    """What `OP|all` stands for in a command that generates calls."""
+    if op == "all":
+        return [name for name in catalog.rules() if forward_op(name) == name]
+    return [catalog.rule(op).op]
+
+
 class Recipe(NamedTuple):
     """How a generated call is made. A gradient's inputs depend on each other; these do not."""
 

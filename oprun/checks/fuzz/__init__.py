@@ -1,0 +1,1 @@
+"""Fuzzing: `plan` generates calls, `campaign` checks them, and `shrink` cuts failures down."""

@@ -1,0 +1,161 @@
+"""One op's generated calls on one device: check them, group the failures, and shrink each kind."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from oprun.cases import Case
+from oprun.checks.fuzz.plan import Plan, Trial
+from oprun.checks.fuzz.shrink import Failure, Shrinker
+from oprun.checks.fuzz.symptoms import Symptom, Traits, elements, symptoms, traits
+from oprun.checks.trial import run_isolated
+from oprun.checks.verify import CaseCheck, Criteria
+from oprun.devices.base import Device
+from oprun.devices.ref import Reference
+from oprun.errors import InputError, KernelError
+from oprun.mapping import LegacyCall
+from oprun.results import Result
+from oprun.tensors import shape_text, widen
+
+GIVE_UP_AFTER = 200
+"""Forward calls. A device that has skipped them all, gradients too, lacks the op."""
+PATIENCE = {"timeout": 2, "crash": 25}
+"""After so many, calls with all the traits that those shared are skipped: each costs a restart."""
+SHRINK_SECONDS = (8.0, 60.0)
+"""For one symptom. In between, it is the time of 20 failing calls."""
+EXAMPLES_TRIED = 4
+"""For an unexplained symptom, since several faults may spoil one output."""
+VALUES_SHOWN = 24
+
+
+class Finding(NamedTuple):
+    case: Case
+    result: Result
+
+
+@dataclass
+class _Group:
+    """The failures with one symptom."""
+
+    smallest: dict[Traits, Failure] = field(default_factory=dict)
+    seconds: float = 0.0
+    """That the slowest took."""
+
+
+class Campaign:
+    def __init__(self, plan: Plan, device: Device, criteria: Criteria) -> None:
+        self.plan, self.device, self.criteria = plan, device, criteria
+        self.results: list[tuple[int, Result]] = []
+        """One for each call, with the call's number. A shrunk call's takes its original's place."""
+        self.notes: list[str] = []
+        self.counts: Counter[Symptom] = Counter()
+        self._groups: defaultdict[Symptom, _Group] = defaultdict(_Group)
+        self._costly: defaultdict[tuple[str, str], list[Traits]] = defaultdict(list)
+
+    def explore(self, rounds: Iterable[Iterable[Trial]]) -> None:
+        """Check the plan's rounds, which the caller may wrap to show progress."""
+        for done, trials in enumerate(rounds):
+            if done == GIVE_UP_AFTER and all(r.status == "skipped" for _, r in self.results):
+                self.notes.append(
+                    f"{self.plan.op}: stopped after {done} cases, as {self.device.name} skipped all"
+                )
+                return
+            for trial in trials:
+                self.results.append((trial.number, self._try(trial)))
+        if self.plan.large and (why := self.plan.why_not_beyond_int32):
+            self.notes.append(f"{self.plan.op}: no call had over 2**31 elements, as {why}")
+
+    def findings(self, symptom: Symptom) -> Iterator[Finding]:
+        """Shrunk calls with a symptom from `counts`, each of which fails for its own reason."""
+        group = self._groups[symptom]
+        shrinker = Shrinker(
+            self._check, symptom, float(np.clip(20 * group.seconds, *SHRINK_SECONDS))
+        )
+        found: dict[Traits, Failure] = {}
+        tries = 1 if symptom.cause else EXAMPLES_TRIED
+        for kind, failure in sorted(group.smallest.items(), key=lambda item: _rank(item[1])):
+            if found and (not tries or shrinker.exhausted):
+                return
+            if any(shrinker.exhausted or shrinker.fails_with(f, kind) for f in found.values()):
+                continue
+            tries -= 1
+            shrunk = shrinker.shrink(failure)
+            if shrunk is failure and not (
+                shrinker.exhausted or shrinker.attempt(shrunk, shrunk.recipe)
+            ):
+                shrunk.result.notes.append("It did not fail in this way when it was run again.")
+            if found.setdefault(traits(shrunk.call), shrunk) is shrunk:
+                yield self._finding(symptom, failure, shrunk)
+
+    def _try(self, trial: Trial) -> Result:
+        name = self._name(trial.number)
+        if self._costly and (reason := self._why_avoided(trial)):
+            return Result(trial.call.op, name, self.device.name, "skipped", reason=reason)
+        start = time.monotonic()
+        result = self._check(trial.call, name)
+        seconds = time.monotonic() - start
+        failure = Failure(trial.number, trial.recipe, trial.call, result)
+        for symptom in symptoms(result):
+            self.counts[symptom] += 1
+            group, kind = self._groups[symptom], traits(trial.call)
+            group.smallest[kind] = min(group.smallest.get(kind, failure), failure, key=_rank)
+            group.seconds = max(group.seconds, seconds)
+        if result.status == "timeout" or (result.status == "crash" and not result.causes):
+            self._costly[result.op, result.status].append(_traits_and_size(trial))
+        return result
+
+    def _why_avoided(self, trial: Trial) -> str | None:
+        for (op, status), met in self._costly.items():
+            worn_out = op == trial.call.op and len(met) >= PATIENCE[status]
+            if worn_out and frozenset.intersection(*met) <= _traits_and_size(trial):
+                return f"{op} calls like this one kept ending in a {status}"
+        return None
+
+    def _check(self, legacy: LegacyCall, name: str = "") -> Result:
+        return CaseCheck(Case(name, legacy), self.criteria).on(self.device)
+
+    def _name(self, number: int) -> str:
+        return f"seed{self.plan.seed}-{number}"
+
+    def _finding(self, symptom: Symptom, original: Failure, shrunk: Failure) -> Finding:
+        call, name = shrunk.call, f"{symptom.cause or symptom.status}-{self._name(shrunk.number)}"
+        notes = [*shrunk.result.notes, *(_input_text(slot, call) for slot in call.inputs)]
+        result = replace(shrunk.result, case=name, notes=notes)
+        if shrunk is not original:
+            result.notes.append(f"Shrunk from {elements(original.call):,} input elements.")
+        self.results = [entry for entry in self.results if entry[1] is not original.result]
+        self.results.insert(0, (shrunk.number, result))
+
+        against = self.criteria.against or Reference()
+        try:
+            outputs = run_isolated(against, call, None)
+        except (InputError, KernelError):
+            outputs = {}  # that is the failure, and the case is then diffed against `ref`
+        undefined = against.undefined_outputs(call)
+        expected = {slot: array for slot, array in outputs.items() if slot not in undefined}
+        source = f"{against.describe()}; found by oprun fuzz {self.plan.op} --seed {self.plan.seed}"
+        return Finding(Case(result.case, call, expected, source), result)
+
+
+def _traits_and_size(trial: Trial) -> Traits:
+    return traits(trial.call) | {("is large", trial.budget > 10_000)}
+
+
+def _rank(failure: Failure) -> tuple[int, bool, bool, int]:
+    """The best start for shrinking has one cause, is small and not empty, and is in float32."""
+    size = elements(failure.call)
+    dtype = next(iter(failure.call.inputs.values())).dtype
+    return len(failure.result.causes), not 0 < size < 1000, dtype != np.float32, size
+
+
+def _input_text(slot: str, call: LegacyCall) -> str:
+    array = call.inputs[slot]
+    text = f"{slot}: {shape_text(array.shape)} {array.dtype}"
+    if not 0 < array.size <= VALUES_SHOWN:
+        return text
+    values = widen(array).ravel().tolist()
+    return f"{text} [{', '.join(f'{v:g}' if isinstance(v, float) else str(v) for v in values)}]"

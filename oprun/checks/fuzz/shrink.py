@@ -1,0 +1,72 @@
+"""Cuts a failing call down for as long as it fails in the same way."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from oprun.checks.calls import Recipe, is_valid
+from oprun.checks.fuzz import simpler
+from oprun.checks.fuzz.symptoms import Symptom, Traits, symptoms
+from oprun.mapping import LegacyCall
+from oprun.results import Result
+
+MOST_ATTEMPTS = 1500
+
+
+class Failure(NamedTuple):
+    number: int
+    """Of the generated call that it began as."""
+    recipe: Recipe
+    call: LegacyCall
+    result: Result
+
+
+class Shrinker:
+    """Makes no call after `seconds` have passed, so a hang can overrun that only once."""
+
+    def __init__(
+        self, check: Callable[[LegacyCall], Result], symptom: Symptom, seconds: float
+    ) -> None:
+        self._check = check
+        self._symptom = symptom
+        self._deadline = time.monotonic() + seconds
+        self._attempts = 0
+
+    @property
+    def exhausted(self) -> bool:
+        return self._attempts >= MOST_ATTEMPTS or time.monotonic() > self._deadline
+
+    def shrink(self, failure: Failure) -> Failure:
+        before = None
+        while failure is not before:
+            before = failure
+            for step in simpler.steps(failure.recipe):
+                while smaller := self._first_that_fails(step, failure):
+                    failure = smaller
+        return failure
+
+    def fails_with(self, failure: Failure, wanted: Traits) -> bool:
+        """Whether `failure` survives taking on another call's dtype, flags and modes."""
+        attrs = dict(wanted)
+        inputs = simpler.in_dtype(failure.recipe, attrs.pop("dtype"))
+        recipes = simpler.changed(failure.recipe, inputs, attrs)
+        return any(self.attempt(failure, recipe) for recipe in recipes)
+
+    def attempt(self, failure: Failure, recipe: Recipe) -> Failure | None:
+        """What `recipe` gives, if it has the symptom and no cause that `failure` lacks."""
+        call = recipe.call()
+        if not is_valid(call):
+            return None
+        self._attempts += 1
+        result = self._check(call)
+        if self._symptom in symptoms(result) and set(result.causes) <= set(failure.result.causes):
+            return Failure(failure.number, recipe, call, result)
+        return None
+
+    def _first_that_fails(self, step: simpler.Step, failure: Failure) -> Failure | None:
+        for recipe in () if self.exhausted else step(failure.recipe):
+            if smaller := self.attempt(failure, recipe):
+                return smaller
+            if self.exhausted:
+                break
+        return None

@@ -1,0 +1,79 @@
+"""Terminal reports for generated calls, which are too many to show one by one."""
+
+from collections import Counter
+
+from rich.console import Console
+
+from oprun.reports import terminal, wording
+from oprun.reports.terminal import status_style, text
+from oprun.results import Run
+
+SKIP_REASONS_SHOWN = 8
+
+
+def show_fuzz(console: Console, run: Run) -> None:
+    _show_counts(console, run)
+    # What nothing explains comes first, whatever else there is.
+    kinds = sorted(run.totals["failures"], key=lambda kind: kind["cause"] is not None)
+    failures = {(result.op, result.device, result.case): result for result in run.failures}
+    several_devices = len({result.device for result in run.results}) > 1
+    causes = terminal.table("cause", "op", "status", right=("calls", "shrunk to"))
+    for kind in kinds:
+        for example in kind["shrunk"]:
+            terminal.show_failure(console, failures[kind["op"], kind["device"], example["case"]])
+        where = f"{kind['op']} on {kind['device']}" if several_devices else kind["op"]
+        causes.add_row(
+            text(kind["cause"]) if kind["cause"] else text("unexplained", "bold red"),
+            text(wording.plain(where)),
+            kind["status"],
+            f"{kind['calls']:,}",
+            wording.counted(min(example["elements"] for example in kind["shrunk"]), "element"),
+        )
+    if kinds:
+        console.print(causes)
+        console.print()
+    _show_ending(console, run)
+
+
+def show_gradcheck(console: Console, run: Run) -> None:
+    _show_counts(console, run)
+    shown = set()
+    for result in sorted(run.failures, key=lambda r: sum(diff.compared for diff in r.outputs)):
+        if (result.op, result.device, result.status) not in shown:
+            shown.add((result.op, result.device, result.status))
+            terminal.show_failure(console, result)
+    checked, kinks = run.totals["points_checked"], run.totals["points_skipped"]
+    console.print(
+        f"{wording.counted(checked, 'point')} checked, {kinks:,} skipped at a tie or limit"
+    )
+    _show_ending(console, run)
+
+
+def _show_counts(console: Console, run: Run) -> None:
+    statuses = list(run.summary)
+    several_devices = len({result.device for result in run.results}) > 1
+    counts = terminal.table("op", *["device"] * several_devices, right=statuses)
+    tally = Counter((result.op, result.device, result.status) for result in run.results)
+    for op, device in sorted({key[:2] for key in tally}):
+        cells = (
+            text(f"{count:,}" if (count := tally[op, device, status]) else "", status_style(status))
+            for status in statuses
+        )
+        counts.add_row(op, *[text(wording.plain(device))] * several_devices, *cells)
+    if tally:
+        console.print(counts)
+        console.print()
+
+
+def _show_ending(console: Console, run: Run) -> None:
+    reasons = Counter((r.device, r.reason) for r in run.results if r.status == "skipped")
+    lines = [f"{n:,} skipped on {device}: {why}" for (device, why), n in reasons.most_common()]
+    if len(lines) > SKIP_REASONS_SHOWN:
+        more = len(lines) - SKIP_REASONS_SHOWN
+        lines[SKIP_REASONS_SHOWN:] = [
+            f"and {wording.counted(more, 'more reason')}, listed by --json"
+        ]
+    for line in (*lines, *run.notes):
+        console.print(text(line, "yellow"))
+    console.print(f"seed {run.totals['seed']}")
+    terminal.show_verdict(console, run)
