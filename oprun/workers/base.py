@@ -20,10 +20,11 @@ class Card(ABC):
     """A GPU, as one framework drives it."""
 
     name: str
+    _sweep: Callable[[], object] | None = None
 
     @abstractmethod
-    def sweep_cache(self) -> None:
-        """Queue a write of `L2_SWEEP_BYTES`."""
+    def cache_sweep(self) -> Callable[[], object]:
+        """A function that queues a write of `L2_SWEEP_BYTES`."""
 
     @abstractmethod
     def mark(self) -> Any:
@@ -34,10 +35,11 @@ class Card(ABC):
         """Waits for `end`."""
 
     def time(self, work: Callable[[], object], repeats: int) -> float:
+        self._sweep = self._sweep or self.cache_sweep()
         spans = []
         for _ in range(repeats):
             for _ in range(_SWEEPS):
-                self.sweep_cache()
+                self._sweep()
             start = self.mark()
             work()
             spans.append((start, self.mark()))
@@ -65,7 +67,8 @@ class Worker(ABC):
         }
 
     def start_timing(self, **call: Any) -> None:
-        self._timed = self.prepare(**call)
+        with np.errstate(all="ignore"):
+            self._timed = self.prepare(**call)
         self.time(1)
 
     def time(self, repeats: int) -> float:

@@ -64,15 +64,11 @@ class PaddleCard(Card):
             raise RuntimeError("Paddle finds no CUDA card")
         self.name = paddle.device.cuda.get_device_name(0) if hasattr(paddle, "device") else "a GPU"
 
-    @functools.lru_cache(maxsize=1)  # noqa: B019 (there is one card for the life of the process)
-    def _sweep(self) -> Callable[[], object]:
+    def cache_sweep(self) -> Callable[[], object]:
+        if not hasattr(getattr(core, "CUDAEvent", None), "elapsed_time"):
+            raise NotImplementedError("this release has no CUDA events to time a call with")
         attrs = {"shape": [L2_SWEEP_BYTES // 4], "value": 0.0}
         return _resident(fluid.CUDAPlace(0), "fill_constant", {}, attrs, ["Out"], None)
-
-    def sweep_cache(self) -> None:
-        if not hasattr(paddle, "device"):
-            raise NotImplementedError("this release has no CUDA events to time a call with")
-        self._sweep()()
 
     def mark(self) -> Any:
         event = core.CUDAEvent(enable_timing=True)
