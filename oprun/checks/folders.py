@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oprun import cases
 from oprun.checks.causes import cause_names
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from oprun.checks.unmapped import UnmappedCheck
 
 
 def cases_under(root: Path) -> list[Path]:
@@ -16,10 +20,14 @@ def cases_under(root: Path) -> list[Path]:
     return found
 
 
-def load_check(folder: Path, criteria: Criteria) -> CaseCheck:
+def load_check(folder: Path, criteria: Criteria) -> "CaseCheck | UnmappedCheck":
     case = cases.load(folder)
     try:
-        return CaseCheck(case, criteria)
+        if case.layout is None:
+            return CaseCheck(case, criteria)
+        from oprun.checks.unmapped import UnmappedCheck  # other cases need no protobuf
+
+        return UnmappedCheck(case, case.layout, criteria)
     except InputError as error:
         raise InputError(f"{folder}: {error}") from None
 

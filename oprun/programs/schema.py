@@ -49,7 +49,7 @@ _MESSAGES = {
     "Tensor": {"dtype": "int32 1", "shape": "int64* 2"},
 }
 
-DENSE_TENSOR, FETCH_LIST = 7, 10
+FLOAT32, DENSE_TENSOR, FETCH_LIST = 5, 7, 10
 SCALAR_KINDS = {1: "bool", 2: "int", 3: "float", 4: "complex"}
 DTYPES: dict[int, DType] = {
     **dict(enumerate(map(np.dtype, ("bool", "i2", "i4", "i8", "f2", "f4", "f8")))),

@@ -32,7 +32,7 @@ class PaddleDevice(OutsideDevice):
         self.on_card = on_card
         self._setup = {"on_card": on_card, "threads": thread_count(settings)}
         self.python = python
-        child = self.start_child(".paddle_ops:Paddle")
+        child = self.start_child(".paddle_programs:PaddleWithPrograms")
         super().__init__(name, name.partition("@")[0], python, child, settings)
         self.paddle_release = None if on_card else self.version
 
@@ -75,7 +75,7 @@ class PaddleDevice(OutsideDevice):
     def _arguments(self, legacy: LegacyCall, rule: Rule, call: Call | None) -> dict[str, Any]:
         op, outputs = rule.op, [*rule.outputs, *rule.ignored_outputs]
         given = sorted(legacy.inputs, key=lambda slot: slot != rule.inputs[0])
-        inputs = {slot: _as_paddle_keeps_it(legacy.inputs[slot]) for slot in given}
+        inputs = {slot: as_paddle_keeps_it(legacy.inputs[slot]) for slot in given}
         if call is not None:
             inputs |= {s: x for s, x in _unread_inputs(rule, call).items() if s not in inputs}
         if rule.kernel == _DOUBLE_GRAD:
@@ -102,7 +102,7 @@ def _translate(legacy: LegacyCall) -> tuple[Rule, Call | None]:
         return rule, None
 
 
-def _as_paddle_keeps_it(array: Array) -> Array:
+def as_paddle_keeps_it(array: Array) -> Array:
     return as_tensor(array).view(np.uint16) if array.dtype == BFLOAT16 else as_tensor(array)
 
 

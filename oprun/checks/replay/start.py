@@ -1,0 +1,66 @@
+"""The inputs and weights that a replay starts from: the user's, or else seeded ones."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from oprun.errors import InputError
+from oprun.programs import seeds, weights
+from oprun.programs.graph import Program, Variable
+from oprun.programs.jobs import Tensor
+from oprun.programs.shapes import check_input_shapes
+from oprun.tensors import OPEN, Array, Shape, shape_text
+
+
+class Start(NamedTuple):
+    tensors: dict[str, Tensor]
+    notes: list[str]
+    """Where they came from, since a verdict holds only for what was run."""
+
+
+def gather(
+    program: Program, given: Mapping[str, Array], shapes: Mapping[str, Shape], source: Path | None
+) -> Start:
+    """`source` holds the weights. Without it, they are looked for beside the program."""
+    for name in given.keys() & shapes.keys():
+        raise InputError(f"input {name} has a file, which sets its shape; drop its --shape")
+    known_shapes = {**shapes, **{name: array.shape for name, array in given.items()}}
+    check_input_shapes(program, known_shapes)
+    seeder = seeds.Seeder(program, _batch(program, known_shapes))
+    start = Start({}, [])
+    for name, variable in program.inputs.items():
+        if name in given:
+            start.tensors[name] = _checked(variable, given[name])
+        else:
+            start.tensors[name] = seeder.input(variable, shapes)
+    if seeded := [name for name in program.inputs if name not in given]:
+        sizes = (f"{name} ({shape_text(start.tensors[name].array.shape)})" for name in seeded)
+        start.notes.append(f"Seeded inputs: {', '.join(sizes)}.")
+    if any(OPEN in (program.inputs[n].shape or ())[1:] for n in seeded if n not in shapes):
+        start.notes.append("Open sizes were guessed, and others may differ: give yours by --shape.")
+    source = source or weights.find(program)
+    if source is not None:
+        loaded = weights.load(program, source)
+        start.tensors.update({variable.name: Tensor(array) for variable, array in loaded.items()})
+        start.notes.append(f"Weights: {source}.")
+    elif program.weights:
+        start.tensors.update({weight.name: seeder.weight(weight) for weight in program.weights})
+        start.notes.append("Seeded weights: none were given, or found beside the model.")
+    return start
+
+
+def _batch(program: Program, shapes: Mapping[str, Shape]) -> int:
+    for name, shape in shapes.items():
+        variable = program.inputs[name]
+        if (variable.shape or ())[:1] == (OPEN,):
+            return 1 if variable.lod_level else max(shape[0], 1)
+    return seeds.BATCH
+
+
+def _checked(variable: Variable, array: Array) -> Tensor:
+    if array.dtype != variable.dtype:
+        raise InputError(
+            f"input {variable.name} is {array.dtype}, and the model takes {variable.dtype}; "
+            "convert it with astype"
+        )
+    return seeds.with_sequences(variable, array, 1)

@@ -1,0 +1,153 @@
+"""Where to tap a program so that each op's inputs and outputs are seen, and what was seen."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from oprun.cases import Case
+from oprun.errors import UnsupportedError
+from oprun.mapping import FRAMEWORK_ATTRS, LegacyCall
+from oprun.op_layout import OpLayout, tensor_names
+from oprun.programs.desc import NO_VARIABLE
+from oprun.programs.graph import Op, Program, Slots, Variable
+from oprun.programs.jobs import Tap, Tensor
+
+_RANDOM = re.compile(
+    r".*random.*|rand(int|perm).*|bernoulli|binomial|multinomial|poisson|dirichlet|exponential"
+    r"|standard_gamma|gumbel_softmax|sampling_id|seed|shuffle_batch|class_center_sample|nce"
+    r"|sample_logits|top_p_sampling|empty"
+)
+_RANDOM_IN_TRAINING = ("dropout", "dropout_nd", "rrelu")
+_CONTROL_FLOW = ("select_input", "select_output")
+
+
+def is_random(op: Op) -> bool:
+    in_training = op.type in _RANDOM_IN_TRAINING and not op.attr("is_test")
+    return in_training or bool(_RANDOM.fullmatch(op.type))
+
+
+def why_not_alone(op: Op) -> str | None:
+    if is_random(op):
+        return "random"
+    if op.type in _CONTROL_FLOW or any(kind.startswith("block") for kind, _ in op.attrs.values()):
+        return "control flow"
+    if any(v.shape is None and v.name != NO_VARIABLE for v in (*op.reads, *op.writes)):
+        return "it uses a tensor array or sparse rows"
+    return None
+
+
+def model_outputs(program: Program) -> list[Variable]:
+    """A program that fetches nothing is judged by the weights that it updates, or its last op."""
+    written = dict.fromkeys(v for op in program.ops for v in op.writes if v.is_weight)
+    outputs = program.outputs or list(written) or program.ops[-1].writes
+    return [variable for variable in dict.fromkeys(outputs) if variable.shape is not None]
+
+
+class Trace:
+    """In a loop, a tap keeps what it saw on the last pass."""
+
+    def __init__(self, program: Program, start: Mapping[str, Tensor]) -> None:
+        self.ops = [op for op in program.ops if op.type not in ("feed", "fetch")]
+        self._start = start
+        self._columns: dict[Tap, int] = {}
+        self._before: dict[Op, dict[Variable, int | None]] = {}
+        """None where the variable still is as it started."""
+        self._after: dict[Op, dict[Variable, int]] = {}
+        self._shape_givers: dict[Variable, Op] = {}
+        end = sum(op.block == 0 for op in program.ops)
+        self.output_taps = [Tap(0, end, variable.name) for variable in model_outputs(program)]
+        """The first columns."""
+        for tap in self.output_taps:
+            self._column(tap)
+        self._plan({variable for op in program.ops for variable in op.reads})
+
+    @property
+    def taps(self) -> list[Tap]:
+        return list(self._columns)
+
+    def _column(self, tap: Tap) -> int:
+        return self._columns.setdefault(tap, len(self._columns))
+
+    def _plan(self, read: set[Variable]) -> None:
+        written = {variable for op in self.ops for variable in op.writes}
+        latest: dict[Variable, int] = {}
+        for op in self.ops:
+            if why_not_alone(op) is None:
+                self._before[op] = before = {}
+                for variable in filter(_is_tensor, op.reads):
+                    if variable not in written and variable.name in self._start:
+                        before[variable] = None
+                    elif op.block == 0 and variable in latest:
+                        before[variable] = latest[variable]
+                    else:
+                        before[variable] = self._column(Tap(op.block, op.index, variable.name))
+                self._after[op] = {
+                    variable: self._column(Tap(op.block, op.index + 1, variable.name))
+                    for variable in _telling_outputs(op, read)
+                }
+                self._shape_givers |= dict.fromkeys(op.outputs.get("XShape", ()), op)
+            for variable in op.writes:
+                latest.pop(variable, None)
+            if op.block == 0:
+                latest |= self._after.get(op, {})
+
+    def case(self, op: Op, seen: Mapping[int, Tensor], source: str) -> Case:
+        """The op with what it was given and gave. Raises `UnsupportedError` if there is none."""
+        if reason := why_not_alone(op):
+            raise UnsupportedError(reason)
+        reads, writes = _named({**op.inputs, **op.held_attrs}), _named(op.outputs)
+        after = self._after[op]
+        expected = {
+            name: seen[after[variable]].array
+            for name, variable in writes.items()
+            if after.get(variable) in seen
+        }
+        if not expected:
+            raise UnsupportedError("it did not run, or gave nothing")
+        found = {name: self._input(op, variable, seen) for name, variable in reads.items()}
+        given = {name: tensor for name, tensor in found.items() if tensor is not None}
+        names = {variable: name for name, variable in reads.items() if name in given}
+        attrs = {name: attr for name, attr in op.attrs.items() if name not in FRAMEWORK_ATTRS}
+        layout = OpLayout(
+            outputs=list(writes),
+            attr_kinds={name: kind for name, (kind, _) in attrs.items()},
+            in_place={name: names[v] for name, v in writes.items() if v in names},
+            lod={name: tensor.lod for name, tensor in given.items() if tensor.lod},
+        )
+        literals = {name: value for name, (_, value) in attrs.items() if name not in op.held_attrs}
+        call = LegacyCall(op.type, {name: tensor.array for name, tensor in given.items()}, literals)
+        return Case(op.label, call, expected, source, layout=layout)
+
+    def _input(self, op: Op, variable: Variable, seen: Mapping[int, Tensor]) -> Tensor | None:
+        giver = self._shape_givers.get(variable)
+        if giver is not None and giver.inputs.get("X"):
+            # An XShape has no content to tap. It is an empty tensor of the shape [0, *X.shape].
+            x = self._tapped(giver, giver.inputs["X"][0], seen)
+            return None if x is None else Tensor(np.empty((0, *x.array.shape), x.array.dtype))
+        return self._tapped(op, variable, seen)
+
+    def _tapped(self, op: Op, variable: Variable, seen: Mapping[int, Tensor]) -> Tensor | None:
+        column = self._before[op].get(variable, -1)
+        return self._start[variable.name] if column is None else seen.get(column)
+
+
+def _is_tensor(variable: Variable) -> bool:
+    return variable.shape is not None
+
+
+def _telling_outputs(op: Op, read: set[Variable]) -> list[Variable]:
+    """An output that nothing reads may hold garbage, as batch_norm's SavedMean does."""
+    outputs = [variable for variable in op.writes if _is_tensor(variable)]
+    used = [variable for variable in outputs if variable in read or variable.persistable]
+    main = [v for slot in ("Out", "Y") for v in op.outputs.get(slot, ()) if _is_tensor(v)]
+    return list(dict.fromkeys([*main, *used])) or outputs
+
+
+def _named(slots: Slots) -> dict[str, Variable]:
+    return {
+        name: variable
+        for slot, variables in slots.items()
+        if any(map(_is_tensor, variables))
+        for name, variable in zip(tensor_names(slot, len(variables)), variables, strict=True)
+    }
