@@ -56,9 +56,10 @@ def _transpose(
 
 
 def _permute(x: Array, out: Array, order: Shape) -> None:
-    blocks, arguments = plan(x.shape, order, x.itemsize)
+    blocks, grid, tiles, lines, tile = plan(x.shape, order, x.itemsize)
     source, target = x.ravel().view(np.uint8), out.ravel().view(np.uint8)
-    parallel(_transpose, blocks, 2 * x.nbytes, source, target, *arguments)
+    tables = (grid, len(grid), tiles, len(tiles), lines, len(lines))
+    parallel(_transpose, blocks, 2 * x.nbytes, source, target, *tables, *tile)
 
 
 @implements("transpose")

@@ -15,6 +15,8 @@ import numpy as np
 from oprun.jit import Const
 from oprun.tensors import Array, Shape
 
+from .axes import Axis, merged_axes
+
 CACHE_LINE = 64
 FEW_ITEMS = 4096
 """Up to so many go through the one general kernel, since another is not worth compiling."""
@@ -24,14 +26,6 @@ LONGEST_COPY = 4096
 RUN_BYTES = 512
 """A block is read, and written, in runs of at least this length."""
 BLOCK_BYTES = 16 * 1024
-
-
-class Axis(NamedTuple):
-    """Strides are in bytes."""
-
-    size: int
-    source_stride: int
-    target_stride: int
 
 
 class Tile(NamedTuple):
@@ -46,12 +40,19 @@ class Tile(NamedTuple):
 
 class Plan(NamedTuple):
     blocks: int
-    arguments: tuple[Array | int, ...]
+    grid: Array
+    """A row for each axis with several blocks, the fastest first: their number, their extent, where
+    the last one starts, and the two strides."""
+    tiles: Array
+    """Where each tile of a block starts, in the source and in the target."""
+    lines: Array
+    """The cache lines of a block, in the source and in the target."""
+    tile: Tile
 
 
 @functools.lru_cache(maxsize=64)
 def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
-    axes = _merged_axes(shape, permutation, itemsize)
+    axes = merged_axes(shape, permutation, itemsize)
     tile, tile_shape = _choose_tile(axes)
     block_shape = _choose_block(axes, tile_shape)
     counts = [-(-axis.size // extent) for axis, extent in zip(axes, block_shape, strict=True)]
@@ -68,21 +69,7 @@ def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
     lines = max(len(source_lines), len(target_lines)) if grid else 0
     ahead = np.column_stack([np.resize(source_lines, lines), np.resize(target_lines, lines)])
     tiles = np.column_stack([sources, targets])
-    tables = (np.array(grid, np.int64), len(grid), tiles, len(tiles), ahead, lines)
-    return Plan(math.prod(counts), (*tables, *tile))
-
-
-def _merged_axes(shape: Shape, permutation: Shape, itemsize: int) -> list[Axis]:
-    """The fewest axes that describe the move, in the target's order. The last counts bytes."""
-    sizes = (*shape, itemsize)
-    merged = [Axis(itemsize, 1, 1)]
-    for dimension in reversed(permutation):
-        size, stride, inner = sizes[dimension], math.prod(sizes[dimension + 1 :]), merged[0]
-        if stride == inner.size * inner.source_stride:
-            merged[0] = inner._replace(size=inner.size * size)
-        elif size > 1:
-            merged.insert(0, Axis(size, stride, inner.size * inner.target_stride))
-    return merged
+    return Plan(math.prod(counts), np.array(grid, np.int64), tiles, ahead, tile)
 
 
 def _choose_tile(axes: Sequence[Axis]) -> tuple[Tile, list[int]]:

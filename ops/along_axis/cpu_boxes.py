@@ -1,0 +1,170 @@
+"""Cuts a gather or scatter into boxes whose targets fit in cache, and finds those targets.
+
+Tensors are seen as [outer, axis, inner]. A box is some rows of the outer dimension and some
+columns of the inner one. Where one line along the axis is too much for a box, a gather splits the
+index, and a scatter splits the targets into windows, each of which goes through the whole index.
+So no two threads ever write to one target, and the terms of a target are always met in order.
+
+A target's slot is its place in the dense array that holds the box.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from oprun.jit import LANES, Pointer, Vector, any_lane, cast, helper, lane_numbers, load, where
+from oprun.tensors import Array, Shape
+
+LONGEST_RUN = 512
+"""The most index entries that are walked without starting again in the table of first slots."""
+BOX_BYTES = 512 * 1024
+SCRATCH_SHARE = 0.2
+"""Of the bytes of a call, what all threads together may take for boxes larger than `BOX_BYTES`."""
+PART_ENTRIES = 16 * 1024
+RUNS_AHEAD = 4
+ENTRIES_AHEAD = 256
+
+
+class Boxes(NamedTuple):
+    outer: int
+    length: int
+    """Of `x` along the axis."""
+    entries: int
+    """Of `index` along the axis."""
+    inner: int
+    rows: int
+    columns: int
+    window: int
+    """Of `length`, what one box covers."""
+    part: int
+    """Of `entries`, what one box covers."""
+    run: int
+
+
+class Runs(NamedTuple):
+    """A box within a tensor: runs of `length` elements, `pitch` apart, up to `end`."""
+
+    start: int
+    end: int
+    length: int
+    pitch: int
+    ahead: int
+    """How far on to prefetch."""
+
+
+class Plan(NamedTuple):
+    count: int
+    boxes: Boxes
+    first_slots: Array
+    """For each position in a run of the index, the slot that an entry of 0 would name."""
+    capacity: int
+    """Slots in a box, and a vector more that absorbs the writes meant for other windows."""
+
+
+def _divide_up(size: int, step: int) -> int:
+    return -(-size // step)
+
+
+def _split(shape: Shape, axis: int) -> tuple[int, int, int]:
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def _columns(inner: int, most: int) -> int:
+    """All of them, or else whole vectors."""
+    most = min(most, LONGEST_RUN)
+    return inner if inner <= most else min(max(most // LANES, 1) * LANES, inner)
+
+
+@functools.lru_cache(maxsize=64)
+def plan_gather(
+    shape: Shape, entries: int, axis: int, itemsize: int, threads: int
+) -> tuple[Plan, bool]:
+    """Also tells whether a box is worth copying to a dense array first."""
+    outer, length, inner = _split(shape, axis)
+    fitting = BOX_BYTES // (length * itemsize)
+    columns = _columns(inner, min(fitting, _divide_up(inner * outer, threads)))
+    packs = columns < inner and 4 * fitting >= LANES and 4 * entries >= length
+    if not packs:
+        columns = _columns(inner, inner)
+    part = entries if packs else min(_divide_up(PART_ENTRIES, columns), entries)
+    return _plan(outer, length, entries, inner, columns, length, part), packs
+
+
+@functools.lru_cache(maxsize=64)
+def plan_scatter(
+    shape: Shape, entries: int, axis: int, slot_bytes: int, threads: int, nbytes: int
+) -> Plan:
+    outer, length, inner = _split(shape, axis)
+    fitting = BOX_BYTES // (length * slot_bytes)
+    columns = _columns(inner, min(fitting, _divide_up(inner * outer, threads)))
+    windows = 1
+    if columns > fitting:
+        room = max(int(nbytes * SCRATCH_SHARE) // threads, BOX_BYTES)
+        windows = _divide_up(length * columns * slot_bytes, room)
+        if outer * inner < threads * columns:
+            windows = _divide_up(windows, threads) * threads
+    return _plan(outer, length, entries, inner, columns, _divide_up(length, windows), entries)
+
+
+def _plan(
+    outer: int, length: int, entries: int, inner: int, columns: int, window: int, part: int
+) -> Plan:
+    pieces = _divide_up(inner, columns) * _divide_up(length, window) * _divide_up(entries, part)
+    rows = min(LONGEST_RUN // (max(entries, length) * inner), outer) if pieces == 1 else 1
+    if rows > 1:
+        run = rows * entries * inner
+    else:
+        rows, run = 1, columns if columns < inner else max(LONGEST_RUN // inner, 1) * inner
+    places = np.arange(run + LANES)
+    first_slots = places % columns
+    if rows > 1:
+        first_slots += places // (entries * inner) * (length * inner)
+    boxes = Boxes(outer, length, entries, inner, rows, columns, window, part, run)
+    capacity = rows * window * columns + LANES
+    return Plan(_divide_up(outer, rows) * pieces, boxes, first_slots, capacity)
+
+
+@helper
+def locate(boxes: Boxes, box: int) -> tuple[Runs, Runs, int]:
+    """Where a box lies in `x` and in `index`, and where its window starts."""
+    outer, length, entries, inner, rows, columns, window, part, run = boxes
+    low = first = column = 0
+    if window < length:
+        box, low = divmod(box, (length + window - 1) // window)
+    if part < entries:
+        box, first = divmod(box, (entries + part - 1) // part)
+    if columns < inner:
+        box, column = divmod(box, (inner + columns - 1) // columns)
+    row, low, first, column = box * rows, low * window, first * part, column * columns
+    last = min(row + rows, outer) - 1
+    start = (row * length + low) * inner + column
+    end = (last * length + min(low + window, length)) * inner
+    index_start = (row * entries + first) * inner + column
+    index_end = (last * entries + min(first + part, entries)) * inner
+    if columns < inner:
+        width, ahead = min(columns, inner - column), RUNS_AHEAD * inner
+        targets = Runs(start, end, width, inner, ahead)
+        return targets, Runs(index_start, index_end, width, inner, ahead), low
+    targets = Runs(start, end, end - start, end - start, ENTRIES_AHEAD)
+    return targets, Runs(index_start, index_end, run, run, ENTRIES_AHEAD), low
+
+
+@helper
+def positions(index: Pointer, at: int, count: int, length: int) -> tuple[Vector, bool]:
+    """`count` entries of the index, wrapped; and whether any of them is out of range."""
+    entry = cast(load(index, at, count), np.int64)
+    position = where(entry < 0, entry + length, entry)
+    return position, any_lane(cast(position, np.uint64) >= length)
+
+
+@helper
+def slots_in_window(
+    boxes: Boxes, position: Vector, first_slots: Vector, low: int
+) -> tuple[Vector, Vector]:
+    """The slots at these positions, or spare ones; and which are the former."""
+    offset = position - low
+    inside = cast(offset, np.uint64) < boxes.window
+    spare = cast(lane_numbers(), np.int64) + boxes.rows * boxes.window * boxes.columns
+    return where(inside, offset * boxes.columns + first_slots, spare), inside

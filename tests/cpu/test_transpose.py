@@ -1,0 +1,105 @@
+import importlib
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from oprun.mapping import LegacyCall
+from tests.support import assert_random_calls_agree
+
+from .thresholds import THREE_THREADS, lowered
+
+cpu_plan = importlib.import_module("oprun.ops.transpose.cpu_plan")
+
+small_blocks = st.fixed_dictionaries(
+    {"RUN_BYTES": st.sampled_from([1, 24, 512]), "BLOCK_BYTES": st.sampled_from([1, 300])}
+)
+
+
+def assert_moves_bits(shape, axis, dtype):
+    dtype = np.dtype(dtype)
+    data = np.random.default_rng(0).bytes(math.prod(shape) * dtype.itemsize)
+    x = np.frombuffer(data, dtype).reshape(shape)
+    out = THREE_THREADS.run(LegacyCall("transpose2", {"X": x}, {"axis": axis}), fill=0x5A)["Out"]
+    assert out.tobytes() == x.transpose(axis).tobytes()
+
+
+@settings(max_examples=200)
+@given(st.integers(0, 2**32), small_blocks)
+def test_random_calls_agree_with_ref(seed, thresholds):
+    with lowered("transpose.cpu_plan", LONGEST_COPY=200, **thresholds):
+        assert_random_calls_agree(THREE_THREADS, "transpose2", seed)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64", "complex128"])
+@settings(max_examples=15)
+@given(st.lists(st.integers(33, 70), min_size=2, max_size=3), st.data(), small_blocks)
+def test_full_tiles(dtype, shape, data, thresholds):
+    axis = [len(shape) - 1, *data.draw(st.permutations(range(len(shape) - 1)))]
+    with lowered("transpose.cpu_plan", FEW_ITEMS=0, **thresholds):
+        assert_moves_bits(shape, axis, dtype)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "dtype"),
+    [
+        ((3, 19, 1001), [0, 2, 1], "float32"),
+        ((3, 1001, 19), [0, 2, 1], "float32"),
+        ((2, 3, 4099), [0, 2, 1], "uint8"),
+        ((2, 4099, 3), [0, 2, 1], "uint8"),
+        ((5, 3001), [1, 0], "float64"),
+        ((3001, 2), [1, 0], "float16"),
+        ((999, 3, 5), [0, 2, 1], "float32"),
+        ((999, 4, 4), [0, 2, 1], "float32"),
+        ((3, 999, 7), [2, 1, 0], "float32"),
+        ((5, 6, 7, 6, 5), [4, 3, 2, 1, 0], "float32"),
+        ((101, 67, 3), [1, 0, 2], "float32"),
+        ((101, 67, 4), [1, 0, 2], "uint8"),
+        ((7, 5, 3001), [1, 0, 2], "float32"),
+        ((300, 1, 301), [1, 0, 2], "float32"),
+        ((1031, 1029), [1, 0], "float32"),
+        ((1024, 2048), [1, 0], "float32"),
+    ],
+)
+def test_narrow_axes_and_whole_rows(shape, axis, dtype):
+    assert_moves_bits(shape, axis, dtype)
+
+
+def addresses(count, pitch, length):
+    return np.add.outer(np.arange(count) * pitch, np.arange(length)).ravel()
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.integers(1, 6) | st.integers(7, 40), min_size=1, max_size=4).filter(
+        lambda shape: math.prod(shape) < 20_000
+    ),
+    st.sampled_from([1, 2, 4, 8, 16]),
+    st.data(),
+    small_blocks,
+)
+def test_any_plan_covers_the_tensors_and_stays_inside(shape, itemsize, data, thresholds):
+    """Follows the tables in NumPy, as compiling every shape of tile would take minutes."""
+    axis = tuple(data.draw(st.permutations(range(len(shape)))))
+    with lowered("transpose.cpu_plan", FEW_ITEMS=0, **thresholds):
+        plan = cpu_plan.plan(tuple(shape), axis, itemsize)
+    tile = plan.tile
+    steps = [
+        [np.array(strides) * min(block * extent, last) for block in range(count)]
+        for count, extent, last, *strides in plan.grid
+    ]
+    corners = np.array([sum(block, np.zeros(2, int)) for block in itertools.product(*steps)])
+    starts = (corners[:, None] + plan.tiles).reshape(-1, 2)
+    read = addresses(tile.rows, tile.source_pitch, tile.columns * tile.item_size)
+    written = addresses(tile.columns, tile.target_pitch, tile.rows * tile.item_size)
+    read = read.reshape(tile.rows, tile.columns, -1).transpose(1, 0, 2).ravel()
+
+    expected = np.arange(math.prod(shape) * itemsize).reshape(*shape, itemsize)
+    origins = np.full(expected.size, -1)
+    origins[starts[:, 1:] + written] = starts[:, :1] + read
+    assert len(corners) == plan.blocks
+    assert starts.min() >= 0
+    assert np.array_equal(origins, expected.transpose(*axis, len(shape)).ravel())

@@ -1,0 +1,35 @@
+"""Makes small tensors take the paths of large ones."""
+
+import contextlib
+import importlib
+from unittest import mock
+
+from oprun.checks.calls import seeded_backward
+from oprun.devices import open_device
+from oprun.devices.base import Settings
+from oprun.jit import threads
+from oprun.mapping import LegacyCall
+from tests.support import assert_agrees_with_ref
+
+THREE_THREADS = open_device("cpu", Settings(threads=3))
+
+
+@contextlib.contextmanager
+def lowered(module_name, **thresholds):
+    """Every call is threaded, and the plans of this module of ops/ use these thresholds."""
+    module = importlib.import_module(f"oprun.ops.{module_name}")
+    plans = [value for value in vars(module).values() if hasattr(value, "cache_clear")]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(threads, "BYTES_PER_THREAD", 1))
+        stack.enter_context(mock.patch.multiple(module, **thresholds))
+        for plan in plans:
+            plan.cache_clear()
+            stack.callback(plan.cache_clear)
+        yield
+
+
+def assert_agrees_both_ways(op, inputs, **attrs):
+    """The call and its gradient, against `ref`."""
+    legacy = LegacyCall(op, inputs, attrs)
+    assert_agrees_with_ref(THREE_THREADS, legacy)
+    assert_agrees_with_ref(THREE_THREADS, seeded_backward(legacy))
