@@ -40,7 +40,7 @@ class Coverage:
             pairs = sum([counts.get(option, 0) for counts in in_pairs])
             return on_path.get(option, 0) // weight, pairs / weight + 2 * rng.random()
 
-        if any(in_pairs):
+        if on_path or any(in_pairs):
             option = min(dict.fromkeys(options), key=use)
         else:
             option = options[rng.integers(len(options))]

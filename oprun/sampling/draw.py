@@ -73,7 +73,13 @@ class Draw:
         return self.integer(1, min(most, 7) if self.chance(0.7) else most)
 
     def rank(self, least: int = 1) -> int:
-        return self.pick("rank", [*range(least, MAX_RANK + 1), 1, 2, 2, 2, 2, 3, 3, 3, 4, 4])
+        ranks = [*range(MAX_RANK + 1), 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4]
+        return self.pick("rank", [rank for rank in ranks if rank >= least])
+
+    def edge(self, name: str, most: int) -> int:
+        """The edge up to `most` that `name` has had least, whatever else the call has picked."""
+        edges = [edge for edge in EDGES if min(most // 2, 6) < edge <= most]
+        return self._coverage.deal(self.rng, [], name, edges)
 
     def axis(self, rank: int) -> int:
         axis = self.pick(f"axis of {rank}", range(rank))
@@ -86,7 +92,7 @@ class Draw:
         side = int(room ** (1 / rank) + 1e-9)
         filled = self.fills_budget
         may_be_empty = [axis for axis in range(rank) if axis not in never_empty]
-        forms = ["edge"] * 5 + ["even", "even", "cube", "free"]
+        forms = ["edge"] * (2 if filled else 6) + ["even", "even", "cube", "free"]
         form = "cube" if self.beyond_int32 else self.pick("form", forms)
         if form == "cube" and not (filled and 2 * side**rank < room):
             # With equal sizes, the shape cannot betray a mixed-up axis.
@@ -95,14 +101,14 @@ class Draw:
         order = [int(axis) for axis in self.rng.permutation(rank)]
         sizes = [1] * rank
         if form == "edge":
-            first = self.pick(f"edge axis of {rank}", range(rank))
+            first = self._coverage.deal(self.rng, [], ("edge axis", rank, self.budget), range(rank))
             order.sort(key=lambda axis: axis != first)
         for place, axis in enumerate(order):
             later = rank - place - 1
             if filled and not later:
                 size = self.integer(room - room // 8, room)
             elif form == "edge" and place == 0:
-                size = self.pick("edge", [n for n in EDGES if room // 40 < n <= room])
+                size = self.edge(f"length of axis {axis and axis - rank}", room)
             elif form == "even":
                 share = int(room ** (1 / (later + 1)))
                 size = self.integer(math.ceil(share * 0.6), share)
@@ -140,8 +146,10 @@ class Draw:
             return kinds.smooth(self.rng, size).astype(dtype)
         if telling:
             return self.rng.standard_normal(size).astype(dtype)
-        kind, sign = self.pick("floats", among), self.pick("sign", kinds.SIGNS)
-        values = kinds.floats(self.rng, size, dtype, kind, sign)
+        kind = self.pick("floats", among)
+        if kind == "patchwork":
+            return kinds.patchwork(self.rng, size, dtype, among).astype(dtype)
+        values = kinds.floats(self.rng, size, dtype, kind, self.pick("sign", kinds.SIGNS))
         if special := self.pick("specials", [*kinds.SPECIALS, "nan", *[""] * 10]):
             kinds.sprinkle(self.rng, values, kinds.SPECIALS[special])
         return values.astype(dtype)

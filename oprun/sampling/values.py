@@ -1,17 +1,20 @@
 """Tensors of the kinds of values that expose faults."""
 
 import math
+from collections.abc import Sequence
 
 import ml_dtypes
 import numpy as np
 
-from oprun.tensors import Array, DType, Shape, accumulator
+from oprun.tensors import Array, DType, Shape
 
 MODERATE = ("normal", "normal", "normal", "ties", "ties", "constant", "ramp", "close", "zeros")
 """Kinds of floats that can be multiplied together."""
-SUMMABLE = (*MODERATE, "normal", "small", "large", "huge", "subnormal")
-"""Kinds whose sum overflows in no order."""
-EXTREME = (*SUMMABLE, "huge", "limits", "infinite")
+ONE_SCALE = (*MODERATE, "normal", "small", "large", "huge", "subnormal")
+"""Kinds whose values can be divided by each other."""
+SUMMABLE = (*ONE_SCALE, *["patchwork"] * 6)
+"""Kinds whose sum overflows in no order. A patchwork has a stretch of each of several others."""
+EXTREME = (*SUMMABLE, "huge", "limits", "infinite", "patchwork", "patchwork")
 """Kinds for an op that only moves or compares values."""
 
 SIGNS = ("mixed", "mixed", "mixed", "negative", "positive")
@@ -65,13 +68,24 @@ def floats(rng: np.random.Generator, size: int, dtype: DType, kind: str, sign: s
         values = np.sign(values) * rng.choice([*limits, float(info.smallest_subnormal)], size)
     elif kind == "infinite":
         values = np.copysign(np.inf, values)
-    elif kind == "huge" and accumulator(dtype).itemsize > dtype.itemsize and info.maxexp < 100:
+    elif kind == "huge" and dtype == np.float16:
         values = np.tanh(values) * float(info.max)  # a sum of these fits only in the accumulator
     elif kind in _POWERS:
         values *= float(info.max) ** _POWERS[kind]
     if sign != "mixed":
         values = np.copysign(values, -1 if sign == "negative" else 1)
     return values
+
+
+def patchwork(rng: np.random.Generator, size: int, dtype: DType, among: Sequence[str]) -> Array:
+    """Lets one call meet most kinds of value, as a rare mode of a rare dtype gets few calls."""
+    names = rng.permutation(sorted(set(among) - {"patchwork"}))[: max(size // 6, 2)]
+    patches = np.array_split(np.empty(size), len(names))
+    for name, patch in zip(names, patches, strict=True):
+        patch[:] = floats(rng, patch.size, dtype, name, rng.choice(SIGNS))
+        if rng.random() < 0.25:
+            sprinkle(rng, patch, SPECIALS[rng.choice(list(SPECIALS))])
+    return np.concatenate(patches)
 
 
 def sprinkle(rng: np.random.Generator, values: Array, specials: tuple[float, ...]) -> None:

@@ -45,8 +45,10 @@ def put(draw: Draw, dtype: DType) -> Sample:
         # Long calls are few, and every dtype must get its sum and its mean.
         reduce = draw.pick("long reduce", ["add", "mean", None]) or draw.choice(REDUCTIONS)
     else:
-        reduce = draw.pick("reduce", REDUCTIONS)
+        reduce = draw.pick("reduce", [name for name in REDUCTIONS if name != "multiply"])
     multiplies = reduce.startswith("mul")
+    if multiplies:
+        reduce = draw.pick("spelling", ["mul", "multiply"])
     include_self = draw.flag("include_self")
     shape, index, axis = _targets(draw, long, _MOST_FACTORS if multiplies else _MOST_TERMS)
     value_shape = list(index.shape)
@@ -71,7 +73,7 @@ def put(draw: Draw, dtype: DType) -> Sample:
 
 
 def _is_long(draw: Draw) -> bool:
-    return draw.budget >= 2000 and not draw.beyond_int32 and draw.flag("long", 4)
+    return draw.budget >= 2000 and not draw.beyond_int32 and draw.flag("long", 3)
 
 
 def _targets(draw: Draw, long: bool, longest: int) -> tuple[Shape, Array, int]:
@@ -117,8 +119,8 @@ def _factors(draw: Draw, shape: Shape, dtype: DType, terms: int) -> Array:
     """Values of which no `terms` overflow in any order, as most are 1 or -1 if there are many."""
     exponents = draw.rng.normal(0, 0.5, shape) * (draw.rng.random(shape) * terms < 32)
     values = np.exp(exponents) * draw.rng.choice([-1, 1], shape)
-    special = draw.pick("factor", [None, None, None, None, 0.0, 0.0, math.inf, math.nan])
-    if special == 0 or (special and not draw.smooth):
-        share = draw.choice([0.2, 0.5 / max(terms, 1)])
-        values = np.where(draw.rng.random(shape) < share, special, values)
+    specials = [0.0] if draw.smooth else draw.choice([[0.0], [0.0, 0.0, math.inf, math.nan]])
+    # Rare enough to leave some products finite and other than zero.
+    replaced = draw.rng.random(shape) < draw.pick("zero factors", [0, 0.2, 0.5, 1]) / (terms + 1)
+    values = np.where(replaced, draw.rng.choice(specials, shape), values)
     return np.asarray(values).astype(dtype)

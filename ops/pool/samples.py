@@ -53,7 +53,7 @@ def window_mode(draw: Draw) -> str:
     if draw.budget >= _FAR and draw.flag("far"):
         return "far"
     usual = ["sliding", "sliding", "sliding", "common", "common", "adaptive", "adaptive", "global"]
-    return draw.pick("windows", usual + ["long"] * (draw.budget >= _LONG))
+    return draw.pick("windows", usual + ["long", "image"] * (draw.budget >= _LONG))
 
 
 def geometry(draw: Draw, rank: int, mode: str, algorithm: str | None = None) -> Geometry:
@@ -84,7 +84,16 @@ def geometry(draw: Draw, rank: int, mode: str, algorithm: str | None = None) -> 
         return Geometry(shape, attrs)
 
     shape = list(draw.shape(rank + 2, never_empty=range(2, rank + 2)))
-    if mode == "common":
+    most_windows = 8 + 3 * math.isqrt(draw.budget)
+    if mode == "image":
+        # Several tiles of output along every axis.
+        side = round(min(draw.budget / 2, 5000) ** (1 / rank))
+        lengths = [draw.integer(side * 2 // 3, side) for _ in range(rank)]
+        shape = [*draw.shape(2, draw.budget // math.prod(lengths), never_empty=(0, 1)), *lengths]
+        most_windows = min(draw.budget // 4, 1500)
+    elif draw.flag("many windows", 5):
+        most_windows = min(4 * most_windows, draw.budget + 8, 4200)
+    if mode in ("common", "image"):
         pairs = [(2, 2), (3, 2), (3, 1), (2, 1), (3, 3), (1, 1), (1, 2), (4, 4), (5, 1), (7, 2)]
         size, stride = draw.pick("size and stride", pairs)
         attrs |= sliding(size, stride, size // 2 * draw.flag("padded"), rank)
@@ -95,13 +104,21 @@ def geometry(draw: Draw, rank: int, mode: str, algorithm: str | None = None) -> 
     else:
         wide = draw.flag("wide windows", 3)
         attrs["kernel_size"] = [draw.length(n + 2 if wide else 4) for n in shape[2:]]
+    if mode in ("sliding", "common") and draw.flag("output at an edge", 3):
+        axis = draw.integer(0, rank - 1)
+        size, stride, padding = (
+            attrs[name][axis] for name in ("kernel_size", "strides", "paddings")
+        )
+        if (most := min(shape[2 + axis], most_windows)) > 8 and stride <= 2:
+            count = draw.edge(f"output length of axis {axis}", most)
+            shape[2 + axis] = max((count - 1) * stride + min(size, 7) - 2 * padding, 1)
     if algorithm is not None:
         attrs["padding_algorithm"] = algorithm
         if draw.flag("uneven padding", 3):
             pairs = [(before, draw.integer(0, 2)) for before in attrs["paddings"]]
             attrs["paddings"] = [padding for pair in pairs for padding in pair]
     found = Geometry(shape, attrs)
-    _make_affordable(draw, found)
+    _make_affordable(draw, found, most_windows)
     return found
 
 
@@ -116,12 +133,11 @@ def _fit_windows(shape: list[int], attrs: dict[str, Any]) -> None:
     attrs["kernel_size"] = [min(size, n + pads + stride - 1) for size, stride, n, pads in axes]
 
 
-def _make_affordable(draw: Draw, found: Geometry) -> None:
+def _make_affordable(draw: Draw, found: Geometry, most_windows: int) -> None:
     """Thin the windows out, since the reference pays for each one and for each cell in it."""
     shape, attrs = found
-    most_windows = 8 + 3 * math.isqrt(draw.budget)
-    most_reads = min(32 * draw.budget, 10 * draw.budget + 200_000)
-    keep_lengths = draw.chance(0.25)
+    most_reads = min(32 * draw.budget, 4 * draw.budget + 400_000)
+    keep_lengths = draw.chance(0.6)
     while True:
         _fit_windows(shape, attrs)
         hashable = {name: tuple(v) if isinstance(v, list) else v for name, v in attrs.items()}
@@ -180,7 +196,9 @@ def pool(rank: int, draw: Draw, dtype: DType) -> Sample:
     if mode == "long":
         pooling_type = draw.pick("long pooling_type", ["avg", "avg", "avg", "max"])
     else:
-        pooling_type = draw.pick(f"{mode} pooling_type", ["max", "avg"])
+        pooling_type = draw.pick(
+            "far pooling_type" if mode == "far" else "pooling_type", ["max", "avg"]
+        )
     channels_last = draw.flag("channels last")
     exclusive = draw.flag("exclusive")
     algorithm = draw.pick(

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from oprun.sampling import Draw, Sample, Workload
-from oprun.sampling.values import MODERATE
+from oprun.sampling.values import MODERATE, ONE_SCALE
 from oprun.tensors import Array, DType
 
 from . import reference
@@ -24,7 +24,7 @@ def renorm(draw: Draw, dtype: DType) -> Sample:
     else:
         rank = draw.rank()
         axis = draw.axis(rank)
-        x = draw.values(draw.shape(rank), dtype)
+        x = draw.values(draw.shape(rank), dtype, ONE_SCALE)
     # Only norms that every way of computing them gets exactly can equal one of these.
     max_norm = draw.pick("max_norm", [None, None, None, None, None, 1.0, 0.3, 5.1, 0.0, math.inf])
     if max_norm is None:
