@@ -36,6 +36,11 @@ def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 
 
+def power_of_two(at_most: int) -> int:
+    """The largest one up to `at_most`, and at least 1."""
+    return 1 << max(at_most.bit_length() - 1, 0)
+
+
 def pack_length(dtype: DType, *lengths: int) -> int:
     """The elements in 16 bytes if every length is a multiple of that, or else 1."""
     full = PACK_BYTES // dtype.itemsize
@@ -103,13 +108,23 @@ class Card:
         if source.nbytes:
             self._add(self.backend.copy, destination.address, source.address, source.nbytes)
 
-    def launch(self, instance: Instance, blocks: int, threads: int, *arguments: object) -> None:
-        """The grid may be smaller than `blocks`, so kernels stride over it. It may be empty."""
-        if blocks < 0 or threads % WARP or not 0 < threads <= MAX_THREADS:
+    def launch(
+        self,
+        instance: Instance,
+        blocks: int,
+        threads: int,
+        *arguments: object,
+        strides: bool = True,
+    ) -> None:
+        """A kernel that `strides` over its grid may get fewer blocks. With none, nothing runs.
+
+        Such a loop costs registers, since the compiler keeps whatever it can hoist out of it.
+        """
+        grid = min(blocks, self.limit(MAX_BLOCKS)) if strides else blocks
+        if not 0 <= grid <= MAX_BLOCKS.value or threads % WARP or not 0 < threads <= MAX_THREADS:
             raise LaunchError(f"{instance} cannot run as {blocks} blocks of {threads} threads")
         packed = instance.pack(arguments)
-        if blocks:
-            grid = min(blocks, self.limit(MAX_BLOCKS))
+        if grid:
             self._add(self.backend.launch, instance, grid, threads, packed)
 
     def _add(self, step: Callable[..., None], *arguments: object) -> None:

@@ -17,6 +17,7 @@ using f16 = __half;
 using bf16 = __nv_bfloat16;
 
 #define INLINE __device__ __forceinline__
+#define OUT_OF_LINE __device__ __attribute__((noinline))
 
 constexpr int WARP = 32;
 constexpr int PACK_BYTES = 16;
@@ -42,7 +43,7 @@ template <int BYTES>
 using Word = Either<BYTES == 1, u8,
                     Either<BYTES == 2, u16, Either<BYTES == 4, u32, Either<BYTES == 8, u64, u128>>>>;
 
-template <class To, class From> INLINE To bit_cast(const From& from) {
+template <class To, class From> INLINE To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
   memcpy(&to, &from, sizeof(To));
@@ -92,27 +93,24 @@ struct Min {
   template <class A> INLINE A operator()(A a, A b) const { return a <= b || a != a ? a : b; }
 };
 
-// Folds any number of terms. A float sum carries along what each addition rounded off, so that
-// its error does not grow with their number. That takes seven operations a term: where time
-// matters, add a few terms plainly first.
+// Folds any number of terms. A float sum is Kahan's: what one addition rounds off joins the next
+// term, so that the error does not grow with their number. Where time matters, add a few terms
+// plainly first.
 template <class Op, class A> struct Running {
-  static constexpr bool COMPENSATED = same<Op, Sum> && is_float<A>;
   A total = Op::template identity<A>();
   A lost = 0;
 
   INLINE void add(A term) {
-    const A next = Op()(total, term);
-    if constexpr (COMPENSATED) {
-      const A taken = next - total;
-      lost += (total - (next - taken)) + (term - taken);
+    if constexpr (same<Op, Sum> && is_float<A>) {
+      const A owed = term + lost, next = total + owed;
+      lost = is_finite(next) ? owed - (next - total) : 0;
+      total = next;
+    } else {
+      total = Op()(total, term);
     }
-    total = next;
   }
 
-  INLINE A value() const {
-    if constexpr (COMPENSATED) return is_finite(lost) ? total + lost : total;
-    else return total;
-  }
+  INLINE A value() const { return total; }
 };
 
 // ---- Packs: neighbours that are loaded and stored as one

@@ -147,6 +147,7 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
+inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
 
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
