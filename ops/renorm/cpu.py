@@ -164,7 +164,8 @@ def _coefficients(peak: float, powers: float, dot: float, job: Job) -> tuple[flo
 def _settle_slices(phase: int, figures: Pointer, layout: Layout, slices: int, job: Job) -> None:
     """Before a phase, pool what the lanes of each slice have found, and tell them the result."""
     span, plane, period = layout.span, layout.plane, slices * layout.span
-    for first in range(0, period, span):
+    for number in range(slices):
+        first = number * span
         peaks = powers = dots = splat(0, figures)
         for repeat in range(layout.repeats):
             for i in range(0, span, LANES):
@@ -219,7 +220,7 @@ def _renorm(
         for phase in range(first_phase, stop_phase):
             if phase > first_phase or not starts:
                 _settle_slices(phase, figures, layout, count, job)
-            run, part = divmod(begin, per_run) if begin else (0, 0)
+            run, part = (begin // per_run, begin % per_run) if begin else (0, 0)
             for _ in range(begin, end):
                 origin = (run * slices + first_slice) * inner
                 start, limit = origin + part * STRIP * pitch, origin + run_length
