@@ -1,8 +1,8 @@
-"""Pooling as it is defined, one window at a time."""
+"""Pooling as it is defined: each window is a list of the cells of a plane."""
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -12,21 +12,24 @@ from oprun.kernel import implements
 from oprun.tensors import Array, Shape, widen
 
 EMPTY_WINDOW_MAX = -float(np.finfo(np.float32).max)
+CELLS_AT_A_TIME = 1 << 20
 
 
-class Span(NamedTuple):
-    """One window's input cells along one axis, and that axis's factor of the divisor."""
+class Spans(NamedTuple):
+    """Along one axis, each window's input cells [start, stop) and its factor of the divisor."""
 
-    cells: slice
-    divisor: int
+    length: int
+    start: Array
+    stop: Array
+    divisor: Array
 
 
-class Window(NamedTuple):
-    """Indices into channels-first tensors: the output cell, and the input cells."""
+class Windows(NamedTuple):
+    """Some windows of one size, as flat offsets into a plane. Each has a row of `cells`."""
 
-    position: tuple[Any, ...]
-    cells: tuple[Any, ...]
-    divisor: int
+    position: Array
+    cells: Array
+    divisor: Array
 
 
 def spans(
@@ -39,16 +42,14 @@ def spans(
     adaptive: bool,
     exclusive: bool = True,
     padding_algorithm: str = "EXPLICIT",
-) -> list[list[Span]]:
-    """For each spatial axis, its windows."""
-
-    def along(axis: int) -> list[Span]:
+) -> list[Spans]:
+    def along(axis: int) -> Spans:
         length, k, s = lengths[axis], kernel_size[axis], strides[axis]
-        if global_pooling:
-            return [Span(slice(0, length), length)]
-        if adaptive:
-            edges = [(i * length // k, -(-(i + 1) * length // k)) for i in range(k)]
-            return [Span(slice(start, stop), stop - start) for start, stop in edges]
+        if global_pooling or adaptive:
+            m = 1 if global_pooling else k
+            i = np.arange(m)
+            start, stop = i * length // m, -(-(i + 1) * length // m)
+            return Spans(length, start, stop, stop - start)
 
         if padding_algorithm == "VALID":
             before = after = 0
@@ -60,70 +61,79 @@ def spans(
         else:
             before, after = paddings[2 * axis : 2 * axis + 2]
 
-        def span(start: int) -> Span:
-            cells = range(length)[max(start, 0) : max(start + k, 0)]
-            with_padding = max(min(start + k, length + after) - start, 0)
-            return Span(slice(cells.start, cells.stop), len(cells) if exclusive else with_padding)
-
         room = length + before + after - k + (s - 1 if ceil_mode else 0)
-        return [span(i * s - before) for i in range(math.trunc(Fraction(room, s)) + 1)]
+        first = np.arange(math.trunc(Fraction(room, s)) + 1) * s - before
+        start, stop = np.clip(first, 0, length), np.clip(first + k, 0, length)
+        with_padding = np.maximum(np.minimum(first + k, length + after) - first, 0)
+        return Spans(length, start, stop, stop - start if exclusive else with_padding)
 
     return [along(axis) for axis in range(len(lengths))]
 
 
-def windows(by_axis: Sequence[Sequence[Span]]) -> list[Window]:
-    """Every window: the product of one span per axis."""
-    positions = itertools.product(*(range(len(axis)) for axis in by_axis))
-    return [
-        Window(
-            (..., *position),
-            (..., *(span.cells for span in parts)),
-            math.prod(span.divisor for span in parts),
-        )
-        for position, parts in zip(positions, itertools.product(*by_axis), strict=True)
-    ]
+def out_lengths(axes: Sequence[Spans]) -> Shape:
+    return tuple(len(axis.start) for axis in axes)
 
 
-def cells_of(x: Array, window: Window) -> Array:
-    """The window's cells in row-major order, as (batch, channel, cell)."""
-    return np.ascontiguousarray(x[window.cells]).reshape(*x.shape[:2], -1)
+def windows(axes: Sequence[Spans], planes: int) -> Iterator[Windows]:
+    """Every window once: the product of one span on each axis, its cells in row-major order."""
+    lengths = [axis.length for axis in axes]
+    sizes = [axis.stop - axis.start for axis in axes]
+    for size in itertools.product(*(np.unique(each).tolist() for each in sizes)):
+        chosen = [np.flatnonzero(each == n) for each, n in zip(sizes, size, strict=True)]
+        inside = np.ravel_multi_index(np.indices(size).reshape(len(size), -1), lengths)
+        count, step = math.prod(map(len, chosen)), CELLS_AT_A_TIME // (planes * inside.size + 1) + 1
+        for first in range(0, count, step):
+            picks = np.unravel_index(np.arange(first, min(first + step, count)), [*map(len, chosen)])
+            at = [each[pick] for each, pick in zip(chosen, picks, strict=True)]
+            corners = [axis.start[i] for axis, i in zip(axes, at, strict=True)]
+            yield Windows(
+                np.ravel_multi_index(at, out_lengths(axes)),
+                np.ravel_multi_index(corners, lengths, mode="clip")[:, None] + inside,
+                np.prod([a.divisor[i] for a, i in zip(axes, at, strict=True)], axis=0, dtype=float),
+            )
 
 
-def channels_first(x: Array, data_format: str) -> Array:
-    return np.moveaxis(x, -1, 1) if data_format.endswith("C") else x
+def spatial_lengths(x: Array, data_format: str) -> Shape:
+    return x.shape[1:-1] if data_format.endswith("C") else x.shape[2:]
 
 
-def in_layout(x: Array, data_format: str) -> Array:
+def to_planes(x: Array, data_format: str = "NCHW") -> Array:
+    """One row for each pair of batch and channel."""
+    x = np.moveaxis(x, -1, 1) if data_format.endswith("C") else x
+    return widen(x.reshape(x.shape[0] * x.shape[1], -1))
+
+
+def from_planes(planes: Array, batch: int, lengths: Shape, data_format: str = "NCHW") -> Array:
+    x = planes.reshape(batch, -1, *lengths)
     return np.moveaxis(x, 1, -1) if data_format.endswith("C") else x
 
 
 @implements("pool2d", "pool3d", "pool2d_double_grad")
 def pool(x: Array, pooling_type: str, data_format: str, **attrs: Any) -> Array:
-    values = channels_first(widen(x), data_format)
-    by_axis = spans(values.shape[2:], **attrs)
-    out = np.empty((*values.shape[:2], *map(len, by_axis)))
-    for window in windows(by_axis):
-        cells = cells_of(values, window)
+    planes, axes = to_planes(x, data_format), spans(spatial_lengths(x, data_format), **attrs)
+    out = np.empty((len(planes), math.prod(out_lengths(axes))))
+    for position, cells, divisor in windows(axes, len(planes)):
+        values = planes.take(cells, axis=1)
         if pooling_type == "avg":
-            out[window.position] = cells.sum(axis=-1) / float(window.divisor)
+            out[:, position] = values.sum(axis=-1) / divisor
         else:
-            out[window.position] = cells.max(axis=-1) if cells.size else EMPTY_WINDOW_MAX
-    return in_layout(out, data_format).astype(x.dtype)
+            out[:, position] = values.max(axis=-1) if cells.size else EMPTY_WINDOW_MAX
+    return from_planes(out, len(x), out_lengths(axes), data_format).astype(x.dtype)
 
 
 @implements("pool2d_grad", "pool3d_grad")
 def pool_grad(
     x: Array, out: Array, out_grad: Array, pooling_type: str, data_format: str, **attrs: Any
 ) -> Array:
-    values, maxima, upstream = (channels_first(widen(t), data_format) for t in (x, out, out_grad))
-    x_grad = np.zeros(values.shape)
-    for window in windows(spans(values.shape[2:], **attrs)):
-        region = x_grad[window.cells]
-        g = upstream[window.position][..., None]
+    planes, maxima, upstream = (to_planes(tensor, data_format) for tensor in (x, out, out_grad))
+    lengths, x_grad = spatial_lengths(x, data_format), np.zeros(planes.size)
+    plane_starts = np.arange(0, planes.size, planes.shape[1])[:, None, None]
+    for position, cells, divisor in windows(spans(lengths, **attrs), len(planes)):
+        g, targets = upstream[:, position, None], plane_starts + cells
         if pooling_type == "avg":
-            shares = np.broadcast_to(g / float(window.divisor), cells_of(values, window).shape)
+            shares = np.broadcast_to(g / divisor[:, None], targets.shape)
         else:
-            matches = cells_of(values, window) == maxima[window.position][..., None]
+            matches = planes.take(cells, axis=1) == maxima[:, position, None]
             shares = np.where(matches & (matches.cumsum(axis=-1) == 1), g, 0.0)
-        region += shares.reshape(region.shape)
-    return in_layout(x_grad, data_format).astype(out_grad.dtype)
+        np.add.at(x_grad, targets.ravel(), shares.ravel())
+    return from_planes(x_grad, len(x), lengths, data_format).astype(out_grad.dtype)

@@ -14,15 +14,15 @@ from . import reference
 DIVISION_ROUNDINGS = 3
 
 
-def _spans(x: Array, data_format: str, attrs: dict[str, Any]) -> list[list[reference.Span]]:
-    return reference.spans(reference.channels_first(x, data_format).shape[2:], **attrs)
+def _spans(x: Array, data_format: str, attrs: dict[str, Any]) -> list[reference.Spans]:
+    return reference.spans(reference.spatial_lengths(x, data_format), **attrs)
 
 
 def pool(x: Array, pooling_type: str, data_format: str, **attrs: Any) -> dict[str, Tolerance]:
     if pooling_type == "max":
         return {"out": SELECTED}
     largest_window = math.prod(
-        max(span.cells.stop - span.cells.start for span in axis)
+        int((axis.stop - axis.start).max())
         for axis in _spans(x, data_format, attrs)
     )
     magnitude = reference.pool(np.abs(widen(x)), "avg", data_format, **attrs)
@@ -42,8 +42,6 @@ def pool_grad(
     return {"x_grad": summed(x.dtype, deepest_overlap, magnitude, DIVISION_ROUNDINGS)}
 
 
-def _deepest_overlap(spans: list[reference.Span]) -> int:
-    covering = np.zeros(spans[-1].cells.stop + 1, dtype=np.int64)
-    for span in spans:
-        covering[span.cells] += 1
-    return int(covering.max())
+def _deepest_overlap(axis: reference.Spans) -> int:
+    opened, closed = (np.bincount(ends, minlength=axis.length + 1) for ends in (axis.start, axis.stop))
+    return int((opened - closed).cumsum().max())

@@ -1,4 +1,4 @@
-"""Max pooling with positions, one window at a time."""
+"""Max pooling with positions, as it is defined."""
 
 import math
 from typing import Any
@@ -8,24 +8,23 @@ import numpy as np
 from oprun.kernel import implements
 from oprun.tensors import Array, widen
 
-from ..pool.reference import EMPTY_WINDOW_MAX, cells_of, spans, windows
+from ..pool.reference import EMPTY_WINDOW_MAX, out_lengths, spans, to_planes, windows
 
 
 @implements("max_pool2d_with_index", "max_pool3d_with_index")
 def max_pool_with_index(x: Array, **attrs: Any) -> tuple[Array, Array]:
-    values, plane = widen(x), x.shape[2:]
-    offsets = np.arange(math.prod(plane)).reshape(plane)
-    by_axis = spans(plane, **attrs)
-    out = np.full((*x.shape[:2], *map(len, by_axis)), EMPTY_WINDOW_MAX)
+    planes, axes = to_planes(x), spans(x.shape[2:], **attrs)
+    shape = (*x.shape[:2], *out_lengths(axes))
+    out = np.full((len(planes), math.prod(shape[2:])), EMPTY_WINDOW_MAX)
     mask = np.full(out.shape, -1, dtype=np.int32)
-    for window in windows(by_axis):
-        cells = cells_of(values, window)
+    for position, cells, _ in windows(axes, len(planes)):
         if cells.size:
-            largest = np.fmax.reduce(cells, axis=-1)  # skips NaN, unless there is nothing else
-            first = (cells == largest[..., None]).argmax(axis=-1)
-            out[window.position] = largest
-            mask[window.position] = offsets[window.cells].ravel()[first]
-    return out.astype(x.dtype), mask
+            values = planes.take(cells, axis=1)
+            largest = np.fmax.reduce(values, axis=-1)  # skips NaN, unless there is nothing else
+            first = (values == largest[..., None]).argmax(axis=-1)
+            out[:, position] = largest
+            mask[:, position] = cells[np.arange(len(cells)), first]
+    return out.reshape(shape).astype(x.dtype), mask.reshape(shape)
 
 
 @implements("max_pool2d_with_index_grad", "max_pool3d_with_index_grad")
