@@ -12,14 +12,12 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from oprun import attributes, catalog
 from oprun.errors import InputError
 from oprun.mapping import LegacyCall, Rule
-from oprun.tensors import Array, DType, Meta, as_tensor
+from oprun.tensors import OPEN, Array, DType, Meta, as_tensor
 
 RELEASES = ("1.8.5", "2.6.2", "3.3.1")
 """Those that were measured, oldest first."""
 SINCE_PHI = RELEASES[1:]
 BEFORE_3 = RELEASES[:2]
-TORCH = "torch"
-"""Stands for a release in the few rows that say where PyTorch departs."""
 
 Maybe: TypeAlias = bool | None
 """None where the answer depends on a size that is `OPEN`."""
@@ -67,6 +65,24 @@ class Outline:
     def is_grad(self) -> bool:
         return "out_grad" in self.inputs
 
+    @property
+    def asks_for_onednn(self) -> bool:
+        return bool(self.hints.get("use_mkldnn") or self.hints.get("use_onednn"))
+
+    @property
+    def is_malformed(self) -> bool:
+        """Whether oprun refuses it for the shapes, dtypes or attributes that it was given."""
+        if None in self.attrs.values() or any(OPEN in x.shape for x in self.inputs.values()):
+            return False
+        kernel = catalog.kernels()[self.rule.kernel]
+        try:
+            kernel.infer_outputs(
+                {name: self.inputs.get(name) for name in kernel.inputs}, self.attrs
+            )
+        except InputError:
+            return True
+        return False
+
 
 def _in_kernel_names(
     op: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
@@ -90,6 +106,7 @@ class Effect(enum.Enum):
     COMPUTES = "returns another result, which the release's model reproduces"
     MISPLACES = "uses unchecked addresses; modelled as long as they stay inside the tensors"
     STRAYS = "uses stray memory, so its result cannot be foretold"
+    UNMODELLED = "hands this call to oneDNN, which oprun has no model of"
     CRASHES = "crashes on this call"
     REFUSES = "fails on this call"
     RETURNS_NOTHING = "returns no output for this call"
@@ -258,7 +275,7 @@ def may_stray(legacy: LegacyCall, release: str) -> bool:
         return True
     call = Outline.from_call(legacy)
     return any(
-        behaviour.effect in (Effect.STRAYS, Effect.MISPLACES, Effect.CRASHES)
+        behaviour.effect in (Effect.STRAYS, Effect.MISPLACES, Effect.CRASHES, Effect.UNMODELLED)
         for suspect in ((release,) if release in RELEASES else RELEASES)
         for behaviour in departures(call, suspect).values()
     )

@@ -40,10 +40,11 @@ class NoResultError(Exception):
 
 _IN_PADDLES_ORDER = (
     Effect.LACKS,
+    Effect.UNMODELLED,
     Effect.REFUSES,
     Effect.RETURNS_NOTHING,
-    Effect.CRASHES,
     Effect.STRAYS,
+    Effect.CRASHES,
 )
 
 

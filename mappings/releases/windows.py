@@ -66,7 +66,7 @@ def has_windows(call: Outline) -> bool:
     if not lists_fit(call):
         return False
     if attrs["adaptive"]:
-        return attrs["global_pooling"] or min(attrs["kernel_size"]) > 0
+        return bool(attrs["global_pooling"] or min(attrs["kernel_size"]) >= 0)
     return 0 not in attrs["strides"]
 
 

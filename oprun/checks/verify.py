@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from oprun import catalog
+from oprun import catalog, limits
 from oprun.cases import Case
 from oprun.checks.causes import Side, explain_mismatch, rows
 from oprun.checks.compare import Override, compare
@@ -31,6 +31,8 @@ class Criteria:
     """A failure passes if it is explained in full, and all its causes are among these."""
     explain: bool = True
     """Whether to look for causes. A caller that needs only the status saves the time."""
+    fill_turn: int | None = None
+    """Run once, with this one of the device's fills, for a series of calls that takes turns."""
 
 
 @dataclass
@@ -64,6 +66,7 @@ class CaseCheck:
         if case.error is None:
             self._trial = Trial(case.call)
             self.rule, self.call = self._trial.rule, self._trial.call
+            limits.require_room_to_check(self.rule.to_legacy(self.call.outputs))
             for slot in case.expected:
                 if slot not in (*self.rule.outputs, *self.rule.ignored_outputs):
                     raise unknown_name("expected output", slot, self.rule.outputs)
@@ -79,6 +82,8 @@ class CaseCheck:
                 self._check_outputs(device, verdict)
             else:
                 self._check_refusal(device, verdict)
+        except MemoryError:
+            raise InputError("there is not enough memory to check this call") from None
         except UnsupportedError as error:
             if not verdict.is_final:
                 result.status, result.reason = "skipped", str(error)
@@ -92,6 +97,9 @@ class CaseCheck:
         self, device: Device, verdict: Verdict, error: InputError | KernelError
     ) -> None:
         if isinstance(error, InputError):
+            if missing := rows.lacking(self.case.call, device.paddle_release):
+                verdict.result.status, verdict.result.reason = "skipped", missing
+                return
             status, reason = "error", f"refused a valid call: {error}"
         elif error.cause is not None:
             # With no outputs to look at, this may not be all that is wrong.
@@ -147,7 +155,8 @@ class CaseCheck:
         if not expected:
             raise UnsupportedError("there is no output to compare")
         explain = functools.partial(self._explain, device, Side(expected, expectation.device))
-        for fill in device.fills:
+        turn = self.criteria.fill_turn
+        for fill in device.fills if turn is None else [device.fills[turn % len(device.fills)]]:
             try:
                 self.actual = run_isolated(device, self.case.call, fill)
             except MisbehaviourError as error:
@@ -215,6 +224,8 @@ class CaseCheck:
         except UnsupportedError as error:
             raise UnsupportedError(f"nothing to compare with on {against.name}: {error}") from None
         except (InputError, KernelError) as error:
+            if isinstance(error.__cause__, MemoryError):
+                raise error.__cause__ from None
             causes = rows.explain_failure(legacy, against.paddle_release, error)
             raise _NothingToCompareError(f"{against.name} failed: {error}", causes) from None
         expectation = Expectation(against.name, {}, device=against)

@@ -12,6 +12,7 @@ from oprun.tensors import Array
 _ERRORS: dict[Effect, type[Exception]] = {
     Effect.LACKS: UnsupportedError,
     Effect.STRAYS: UnsupportedError,
+    Effect.UNMODELLED: UnsupportedError,
     Effect.REFUSES: InputError,
     Effect.CRASHES: KernelCrashError,
 }

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from oprun.kernel import implements
-from oprun.tensors import HALVES, Array, DType, widen
+from oprun.tensors import HALVES, Array, DType, Shape
 from oprun.tolerance import rounding_error
 
-from .reference import Window, cells_of, channels_first, in_layout, spans, windows
+from .reference import Spans, from_planes, spans, spatial_lengths, to_planes, windows
 
 SEARCH_STEPS = 50_000
 """Overlapping windows make the winners a puzzle. It is given up after so many guesses."""
@@ -31,36 +31,34 @@ def pool_grad(
     if pooling_type != "max":
         return
     tensors = (x, out, out_grad, actual["x_grad"])
-    values, maxima, upstream, received = (channels_first(widen(t), data_format) for t in tensors)
-    plane = values.shape[2:]
-    ties = _Ties(values, maxima, upstream, windows(spans(plane, **attrs)))
-    # A gradient cannot be explained if it reaches a cell that is the maximum of no window.
-    if np.any(np.delete(received.ravel(), ties.cells)):
+    planes, maxima, upstream, received = (to_planes(tensor, data_format) for tensor in tensors)
+    lengths = spatial_lengths(x, data_format)
+    ties = _Ties(planes, maxima, upstream, spans(lengths, **attrs))
+    # No choice sends a gradient to a cell that is the maximum of no window.
+    if np.any(np.delete(received, ties.cells)):
         return
-    for winners in itertools.chain(
-        ties.by_scan_order(plane), ties.search(received.ravel(), x.dtype)
-    ):
-        x_grad = np.bincount(ties.cells[winners], ties.gradients[winners], values.size)
-        yield in_layout(x_grad.reshape(values.shape), data_format).astype(x.dtype)
+    attempts = itertools.chain(ties.by_scan_order(lengths), ties.search(received.ravel(), x.dtype))
+    for winners in attempts:
+        x_grad = np.bincount(ties.cells[winners], ties.gradients[winners], planes.size)
+        yield from_planes(x_grad, len(x), lengths, data_format).astype(x.dtype)
 
 
 class _Ties:
     """Every pair of a window and a cell that holds its maximum, window by window."""
 
-    def __init__(self, values: Array, maxima: Array, upstream: Array, each: list[Window]) -> None:
-        cell_numbers = np.arange(values.size).reshape(values.shape)
-        window_numbers = np.arange(maxima.size).reshape(maxima.shape)
-        cells, owners = [], []
-        for window in each:
-            tied = cells_of(values, window) == maxima[window.position][..., None]
-            cells.append(cells_of(cell_numbers, window)[tied])
-            owners.append(window_numbers[window.position][tied.nonzero()[:2]])
+    def __init__(self, planes: Array, maxima: Array, upstream: Array, axes: list[Spans]) -> None:
+        tied, owners = [], []
+        for position, cells, _ in windows(axes, len(planes)):
+            matches = planes.take(cells, axis=1) == maxima[:, position, None]
+            plane, window, cell = matches.nonzero()
+            tied.append(plane * planes.shape[1] + cells[window, cell])
+            owners.append(plane * maxima.shape[1] + position[window])
         order = np.argsort(np.concatenate(owners), kind="stable")
-        self.cells, self.owners = np.concatenate(cells)[order], np.concatenate(owners)[order]
+        self.cells, self.owners = np.concatenate(tied)[order], np.concatenate(owners)[order]
         self.gradients = upstream.ravel()[self.owners]
         self.starts = np.unique(self.owners, return_index=True)[1]
 
-    def by_scan_order(self, plane: tuple[int, ...]) -> Iterator[Array]:
+    def by_scan_order(self, plane: Shape) -> Iterator[Array]:
         """The winners of a kernel that runs through the axes in any order and direction."""
         coordinates = np.unravel_index(self.cells % math.prod(plane), plane)
         for signs in itertools.product((-1, 1), repeat=len(plane)):

@@ -1,15 +1,14 @@
 """Mask may name any cell of a window that holds its maximum."""
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from oprun.kernel import implements
-from oprun.tensors import Array, widen
+from oprun.tensors import Array
 
-from ..pool.reference import cells_of, spans, windows
+from ..pool.reference import spans, to_planes, windows
 from . import reference
 
 
@@ -18,11 +17,11 @@ def max_pool_with_index(
     x: Array, actual: Mapping[str, Array], **attrs: Any
 ) -> Iterator[tuple[Array, Array]]:
     out, mask = reference.max_pool_with_index(x, **attrs)
-    values, plane = widen(x), x.shape[2:]
-    offsets = np.arange(math.prod(plane)).reshape(plane)
-    for window in windows(spans(plane, **attrs)):
-        named, largest = actual["mask"][window.position], widen(out[window.position])[..., None]
-        tied = (cells_of(values, window) == largest) | np.isnan(largest)
-        valid = (tied & (offsets[window.cells].ravel() == named[..., None])).any(axis=-1)
-        mask[window.position] = np.where(valid, named, mask[window.position])
-    yield out, mask
+    planes = to_planes(x)
+    maxima, named = to_planes(out), to_planes(actual["mask"])
+    valid = np.zeros(named.shape, bool)
+    for position, cells, _ in windows(spans(x.shape[2:], **attrs), len(planes)):
+        largest = maxima[:, position, None]
+        tied = (planes.take(cells, axis=1) == largest) | np.isnan(largest)
+        valid[:, position] = (tied & (cells == named[:, position, None])).any(axis=-1)
+    yield out, np.where(valid.reshape(mask.shape), actual["mask"], mask)

@@ -1,17 +1,21 @@
 """Every window of a pool as a row of one table, in the order in which Paddle visits its cells."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from oprun.differences import Outline
-from oprun.errors import InputError
+from oprun.errors import InputError, UnsupportedError
 from oprun.imitation import Faults
 from oprun.limits import require_memory
 from oprun.tensors import Array, Meta, Shape
 
 from .. import windows
 from ..windows import Axis
+
+MOST_CELLS = 1 << 26
+"""In all the windows of one plane."""
 
 
 class Table(NamedTuple):
@@ -32,11 +36,14 @@ def window_table(call: Outline, faults: Faults) -> Table:
     if min(shape) < (0 if "P10" in faults or call.attrs["adaptive"] else 1):
         raise InputError("a window does not fit the input")
     require_memory({"out": Meta((*call.x.shape[:2], *shape), call.x.dtype)})
+    spans = [_spans(call, axis, faults) for axis in axes]
+    widths = [int((ends - starts).max(initial=1)) for starts, ends, _ in spans]
+    if math.prod([*shape, *widths]) > MOST_CELLS:
+        raise UnsupportedError(f"the windows hold more than the {MOST_CELLS:,} cells of the model")
 
     cells, real, divisors = np.zeros((1, 1), np.int64), np.ones((1, 1), bool), np.ones(1, np.int64)
-    for axis in axes:
-        starts, ends, counts = _spans(call, axis, faults)
-        along = starts[:, None] + np.arange((ends - starts).max(initial=1))
+    for axis, (starts, ends, counts), width in zip(axes, spans, widths, strict=True):
+        along = starts[:, None] + np.arange(width)
         cells = _crossed(np.add, cells * axis.length, along)
         real = _crossed(np.logical_and, real, along < ends[:, None])
         divisors = np.outer(divisors, counts).ravel()

@@ -49,7 +49,7 @@ def renorm(call: Outline, faults: Faults) -> Outputs:
         result = (scales * g + dots * weights * derivatives).astype(dtype)
         bears["T29"] |= _out_of_range(x * g, x, g) | _out_of_range(dots * weights, dots, weights)
         bears["T29"] |= (norms > max_norm) & _out_of_range(weights, powers, scales)
-        bears["T27"] = (x == 0).any(axis=1, keepdims=True)
+        bears["T27"] = np.asarray((x == 0).any(axis=1, keepdims=True))
         bears["T31"] = largest == 0
         bears["T34"] = ~np.isfinite(g).all(axis=1, keepdims=True)
     else:
@@ -72,7 +72,7 @@ def _chosen_slices(call: Outline, bears: dict[str, Array], faults: Faults) -> Ar
         if possible.get(row, True):
             chosen |= slices & (row in faults)
             ordinary &= ~slices
-    return chosen | (ordinary & ("T33" in faults))
+    return np.asarray(chosen | (ordinary & ("T33" in faults)))
 
 
 MODELS: dict[str, Model] = {"renorm": renorm, "renorm_grad": renorm}

@@ -12,10 +12,6 @@ PUT, PUT_GRAD = "put_along_axis", "put_along_axis_grad"
 KERNELS = ("take_along_axis", "take_along_axis_grad", PUT, PUT_GRAD)
 
 
-def _negative_axis(call: Outline) -> bool:
-    return bool((call.attrs["axis"] or 0) < 0)
-
-
 def _malformed(call: Outline) -> bool:
     x, index, axis = call.x, call.inputs["index"], call.attrs["axis"]
     value = call.inputs.get("value", index)
@@ -71,21 +67,7 @@ def _reduces(call: Outline, *kinds: str) -> bool:
     return call.attrs["reduce"] in kinds
 
 
-def _sums_floats(call: Outline) -> bool:
-    kind = call.attrs.get("reduce", call.attrs.get("pooltype", "add"))
-    return kind in ("add", "mean", "SUM", "MEAN") and call.x.dtype in (np.float32, np.float64)
-
-
 ROWS = (
-    Row(
-        id="T1",
-        title="A negative axis is not wrapped",
-        kernels=(*KERNELS, "renorm", "renorm_grad"),
-        condition="an axis below 0",
-        when=_negative_axis,
-        behaviours=(Behaviour(SINCE_PHI, Effect.STRAYS, "uses it as it is, or fails on it"),),
-        explanation="Paddle's Python functions add the rank, but the ops do not. oprun does.",
-    ),
     Row(
         id="T2",
         title="A negative index is not wrapped",
@@ -204,23 +186,6 @@ ROWS = (
         size="A negative mean is lower by 1 in 3.3.1.",
     ),
     Row(
-        id="T11",
-        title="Whether an extreme is NaN depends on the order",
-        kernels=(PUT, "segment_pool"),
-        condition="a maximum or minimum of terms that include NaN",
-        when=lambda call: (
-            call.x.dtype in FLOATS
-            and call.attrs.get("reduce", call.attrs.get("pooltype"))
-            in ("amax", "amin", "MAX", "MIN")
-        ),
-        when_values=lambda call: any(
-            np.isnan(array.astype(np.float64)).any() for array in call.data.values()
-        ),
-        trigger=Trigger.SPECIAL_VALUES,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "keeps or drops NaN by its position"),),
-        explanation="oprun and PyTorch always return NaN.",
-    ),
-    Row(
         id="T12",
         title="Overwritten values get a gradient in PyTorch",
         kernels=(PUT_GRAD,),
@@ -252,18 +217,5 @@ ROWS = (
         explanation="oprun takes that form for `assign`, `add` and `mean`, which need neither. Its "
         "`paddle` devices pass zeros in their place.",
         keep_old="Give the op Value and Result. For those three, zeros of the right shape will do.",
-    ),
-    Row(
-        id="T33",
-        title="Sums are running sums",
-        kernels=("take_along_axis_grad", PUT, "segment_pool", "renorm", "renorm_grad"),
-        condition="a sum, mean or norm in float32 or float64",
-        when=_sums_floats,
-        trigger=Trigger.ROUNDING,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "adds one term at a time"),),
-        explanation="Each partial sum is rounded to the tensor's dtype. The error grows with the "
-        "number of terms; oprun's bound grows with its logarithm.",
-        size="Beyond the bound from some hundreds of terms.",
-        elsewhere="rounding",
     ),
 )

@@ -28,6 +28,7 @@ WITH_INDEX = INDEX_FORWARDS + INDEX_GRADS
 MAXOUTS = ("maxout", "maxout_grad")
 
 _LOWEST = np.finfo(np.float32).min
+_TOO_MANY_TO_LIST = 1 << 24
 
 
 def is_avg(call: Outline) -> bool:
@@ -63,6 +64,8 @@ def _overhangs_shorter_far_padding(call: Outline) -> Maybe:
 
 def _adaptive_windows_differ(call: Outline) -> Maybe:
     def test(a: Axis) -> bool:
+        if a.windows > _TOO_MANY_TO_LIST:
+            return True
         starts, ends = a.sliding_edges()
         return not np.array_equal((starts, np.minimum(ends, a.length)), a.adaptive_edges())
 
@@ -89,12 +92,18 @@ def _ceil_mode_adds_a_window(call: Outline) -> Maybe:
     return call.attrs["ceil_mode"] and not call.attrs["adaptive"] and on_some_axis(call, test)
 
 
+def _overflows_int32(a: Axis) -> bool:
+    return a.length * a.windows >= 1 << 31
+
+
 def _float32_edges_differ(call: Outline) -> Maybe:
     def along(a: Axis) -> Maybe:
         if (windows.LONGEST_OPEN if a.length == OPEN else a.length) * a.windows < 1 << 23:
             return False
         if a.length == OPEN:
             return None
+        if a.windows > _TOO_MANY_TO_LIST or _overflows_int32(a):
+            return True
         return not np.array_equal(a.adaptive_edges(in_float32=True), a.adaptive_edges())
 
     uses_edges = call.attrs["adaptive"] and (is_avg(call) or "pooling_type" not in call.attrs)
@@ -108,8 +117,21 @@ def _at_or_below_lowest(call: Outline) -> bool:
     )
 
 
-def _asks_for_onednn(call: Outline) -> Maybe:
-    return bool(call.hints.get("use_mkldnn") or call.hints.get("use_onednn")) and _overhangs(call)
+def _goes_to_onednn(call: Outline) -> bool:
+    return call.asks_for_onednn and call.x.dtype == np.float32
+
+
+def _beyond_onednns_model(call: Outline) -> bool:
+    """All but the forward calls on which oneDNN was found to do as the plain kernel does."""
+    return bool(
+        call.is_grad
+        or windows.channels_last(call)
+        or call.attrs["adaptive"]
+        or on_some_axis(
+            call, lambda a: a.before != a.after or a.before >= a.size or a.last_start >= a.length
+        )
+        or not (call.x.size and np.isfinite(call.data["x"]).all())
+    )
 
 
 _PAD_FIRST = (
@@ -257,18 +279,30 @@ ROWS = (
         condition="`ceil_mode`, where it adds a window",
         when=_ceil_mode_adds_a_window,
         behaviours=(Behaviour(BEFORE_3, Effect.COMPUTES, "rounds the output's length down"),),
-        explanation="These ops gained the attribute after 2.6.2. Before, it was passed over.",
+        explanation="These ops gained the attribute after 2.6.2. Before, it was passed over. "
+        "A gradient op that was saved without it fails to run on 3.3.1, since those get no "
+        "defaults on loading.",
         size="The output gains a row or column.",
         keep_old="Set `ceil_mode` to false.",
     ),
     Row(
         id="P13",
-        title="Adaptive windows are placed in float32",
+        title="Adaptive windows are placed in 32 bits",
         kernels=POOLS + INDEX_FORWARDS,
         condition="`adaptive`, where input length times output length passes about 8 million",
         when=_float32_edges_differ,
-        behaviours=(Behaviour(("2.6.2",), Effect.COMPUTES, "rounds some window edges wrongly"),),
-        explanation="The other releases and oprun place them exactly.",
+        behaviours=(
+            Behaviour(
+                BEFORE_3,
+                Effect.STRAYS,
+                "overflows an int32 if that product passes 2 billion",
+                only=lambda call: (
+                    windows.has_windows(call) and any(map(_overflows_int32, windows.axes(call)))
+                ),
+            ),
+            Behaviour(("2.6.2",), Effect.COMPUTES, "otherwise rounds some window edges wrongly"),
+        ),
+        explanation="3.3.1 and oprun place them exactly.",
         size="A few windows gain or lose one cell.",
     ),
     Row(
@@ -276,6 +310,7 @@ ROWS = (
         title="The double grad is missing, or crashes when adaptive",
         kernels=("pool2d_double_grad",),
         condition="any double grad on 1.8.5; later, one with `adaptive`",
+        covers_invalid=True,
         behaviours=(
             Behaviour(("1.8.5",), Effect.LACKS, "has no such op"),
             Behaviour(
@@ -290,9 +325,9 @@ ROWS = (
     Row(
         id="P15",
         title="oneDNN divides an overhanging average by the whole window",
-        kernels=("pool2d", "pool2d_grad"),
-        condition="as P1, with `use_mkldnn`",
-        when=_asks_for_onednn,
+        kernels=("pool2d",),
+        condition="as P1, in float32 with `use_mkldnn`",
+        when=lambda call: _goes_to_onednn(call) and _overhangs(call),
         trigger=Trigger.ONEDNN,
         behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "returns what 1.8.5 does"),),
         explanation="So switching oneDNN on or off changes the values. oprun ignores the hint.",
@@ -311,5 +346,18 @@ ROWS = (
         "logarithm.",
         size="Beyond the bound from some hundreds of terms, or from two in a float16 gradient.",
         elsewhere="rounding",
+    ),
+    Row(
+        id="P24",
+        title="oneDNN's pool departs in many more ways",
+        kernels=("pool2d", "pool2d_grad"),
+        condition="`use_mkldnn` in float32, with a gradient, `NHWC`, `adaptive`, uneven padding, "
+        "an empty window or values that are not finite",
+        when=_goes_to_onednn,
+        when_values=_beyond_onednns_model,
+        trigger=Trigger.ONEDNN,
+        behaviours=(Behaviour(RELEASES, Effect.UNMODELLED, "may fail or give another result"),),
+        explanation="Run by itself, it returns an `NHWC` result with channels first, has the right "
+        "windows for P3, and fails on windows that its library cannot describe.",
     ),
 )

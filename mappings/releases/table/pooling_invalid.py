@@ -11,10 +11,9 @@ from oprun.differences import (
     Row,
     Trigger,
 )
-from oprun.tensors import OPEN
 
 from .. import windows
-from .pooling import INDEX_GRADS, MAXOUTS, POOL_GRADS, POOLS, WITH_INDEX
+from .pooling import INDEX_FORWARDS, INDEX_GRADS, MAXOUTS, POOL_GRADS, POOLS, WITH_INDEX
 
 
 def _with_index(call: Outline) -> bool:
@@ -22,7 +21,7 @@ def _with_index(call: Outline) -> bool:
 
 
 def _no_window_fits(call: Outline) -> Maybe:
-    return 0 not in windows.lengths(call) and windows.on_some_axis(call, lambda a: a.windows == 0)
+    return windows.on_some_axis(call, lambda a: a.windows == 0)
 
 
 def _odd_maxout(call: Outline) -> bool:
@@ -46,31 +45,9 @@ def _tolerated_attribute(call: Outline) -> Maybe:
         call.x.ndim != rank + 2
         or call.attrs.get("data_format", "AnyLayout") not in layouts
         or call.attrs.get("padding_algorithm", "VALID") not in ("EXPLICIT", "SAME", "VALID")
-        or windows.on_some_axis(call, lambda a: min(a.before, a.after) < 0)
-    )
-
-
-def _gradient_of_another_shape(call: Outline) -> bool:
-    if call.rule.kernel in MAXOUTS:
-        groups, axis, wanted = call.attrs["groups"], call.attrs["axis"], list(call.x.shape)
-        if _odd_maxout(call) or not groups:
-            return False
-        wanted[axis] //= groups
-    elif windows.has_windows(call):
-        spatial = [OPEN if a.length == OPEN else a.windows for a in windows.axes(call)]
-        batch, first, *_, last = call.x.shape
-        wanted = (
-            [batch, *spatial, last] if windows.channels_last(call) else [batch, first, *spatial]
+        or windows.on_some_axis(
+            call, lambda a: min(a.before, a.after, 0 if call.attrs["adaptive"] else a.stride) < 0
         )
-    else:
-        return False
-    return any(
-        meta.ndim != len(wanted)
-        or any(
-            OPEN not in pair and pair[0] != pair[1] for pair in zip(meta.shape, wanted, strict=True)
-        )
-        for name, meta in call.inputs.items()
-        if name != "x"
     )
 
 
@@ -117,7 +94,12 @@ ROWS = (
         trigger=Trigger.INVALID,
         behaviours=(
             Behaviour(("2.6.2",), Effect.STRAYS, "leaves the output unwritten"),
-            Behaviour(("3.3.1",), Effect.COMPUTES, "computes an Lp pool with p = 0"),
+            Behaviour(
+                ("3.3.1",),
+                Effect.COMPUTES,
+                "computes an Lp pool with p = 0 in pool2d",
+                only=lambda call: call.x.ndim == 4,
+            ),
         ),
         explanation="1.8.5 and oprun refuse it.",
     ),
@@ -150,8 +132,8 @@ ROWS = (
             Behaviour(
                 SINCE_PHI,
                 Effect.CRASHES,
-                "crashes if `adaptive` is set",
-                only=lambda call: call.attrs["adaptive"],
+                "crashes in an adaptive pool2d or pool3d",
+                only=lambda call: call.attrs["adaptive"] and not _with_index(call),
             ),
             Behaviour(RELEASES, Effect.COMPUTES, "pools over empty windows"),
         ),
@@ -161,14 +143,12 @@ ROWS = (
         id="P19",
         title="Meaningless attributes are accepted",
         kernels=POOLS + WITH_INDEX,
-        condition="negative padding, an unknown `data_format` or `padding_algorithm`, or the other "
-        "pool's rank with lists to match",
+        condition="a negative padding or stride, an unknown `data_format` or `padding_algorithm`, "
+        "or the other pool's rank with lists to match",
         when=_tolerated_attribute,
         trigger=Trigger.INVALID,
         behaviours=(
-            Behaviour(
-                RELEASES, Effect.COMPUTES, "crops the input, uses the default, or goes by the rank"
-            ),
+            Behaviour(RELEASES, Effect.COMPUTES, "goes by the numbers, the default or the rank"),
         ),
         explanation="Each of these hides a mistake in the model.",
     ),
@@ -187,12 +167,27 @@ ROWS = (
     ),
     Row(
         id="P21",
-        title="A gradient op does not check its inputs' shapes",
+        title="A pool's gradient op checks next to nothing",
         kernels=(*POOL_GRADS, *INDEX_GRADS, "maxout_grad"),
-        condition="Out, Mask or Out@GRAD does not have the forward output's shape",
-        when=_gradient_of_another_shape,
+        condition="Out, Mask or Out@GRAD does not have the forward output's shape, or the call is "
+        "one that the forward op must refuse",
+        when=lambda call: call.is_malformed,
         trigger=Trigger.INVALID,
-        behaviours=(Behaviour(RELEASES, Effect.STRAYS, "reads them unchecked"),),
+        behaviours=(Behaviour(RELEASES, Effect.STRAYS, "mostly runs all the same"),),
         explanation="The result is meaningless, and may come from outside the tensors.",
+    ),
+    Row(
+        id="P23",
+        title="A global or adaptive pool with an index does not check its lists",
+        kernels=INDEX_FORWARDS,
+        condition="`global_pooling` or `adaptive`, with a list of the wrong length",
+        when=lambda call: (
+            (call.attrs["global_pooling"] or call.attrs["adaptive"])
+            and call.attrs["kernel_size"] is not None
+            and not windows.lists_fit(call)
+        ),
+        trigger=Trigger.INVALID,
+        behaviours=(Behaviour(RELEASES, Effect.STRAYS, "may read past the end of a list"),),
+        explanation="oprun checks the lengths even where it does not use the values.",
     ),
 )

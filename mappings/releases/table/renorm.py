@@ -104,4 +104,14 @@ ROWS = (
         explanation="The norm's part in the gradient is multiplied by 0, not left out. oprun "
         "copies the slice of Out@GRAD.",
     ),
+    Row(
+        id="T36",
+        title="renorm does not check its axis",
+        kernels=(FORWARD,),
+        condition="`axis` is not below the rank",
+        when=lambda call: call.attrs["axis"] is not None and call.attrs["axis"] >= call.x.ndim,
+        trigger=Trigger.INVALID,
+        behaviours=(Behaviour(SINCE_PHI, Effect.STRAYS, "may crash"),),
+        explanation="It takes whatever lies beyond the shape for a size.",
+    ),
 )

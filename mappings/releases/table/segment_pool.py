@@ -34,12 +34,14 @@ ROWS = (
         condition="X has no elements",
         when=lambda call: 0 in call.x.shape,
         behaviours=(
-            Behaviour(("2.6.2",), Effect.RETURNS_NOTHING, "returns no output"),
             Behaviour(
-                ("3.3.1",),
-                Effect.STRAYS,
-                "crashes if there are no rows",
-                lambda c: not c.x.shape[0],
+                ("2.6.2",), Effect.RETURNS_NOTHING, "returns no Out", lambda call: not call.is_grad
+            ),
+            Behaviour(
+                SINCE_PHI,
+                Effect.CRASHES,
+                "otherwise crashes if X has no rows",
+                only=lambda call: call.x.shape[:1] == (0,),
             ),
         ),
         explanation="oprun returns an empty tensor with a row for each segment.",

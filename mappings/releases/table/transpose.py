@@ -10,12 +10,8 @@ def _negative_entry(call: Outline) -> bool:
     return bool(min(call.attrs["axis"] or (0,)) < 0)
 
 
-def _odd_rank(call: Outline) -> bool:
-    return not 1 <= call.x.ndim <= 6
-
-
 def _beyond_fluid(call: Outline) -> bool:
-    return _negative_entry(call) or _odd_rank(call) or 0 in call.x.shape
+    return _negative_entry(call) or not 1 <= call.x.ndim <= 6
 
 
 def _layout(call: Outline) -> str:
@@ -27,23 +23,24 @@ ROWS = (
         id="T21",
         title="Early transposes take fewer calls",
         kernels=KERNELS,
-        condition="a negative entry in `axis`, rank 0 or above 6, or no elements",
+        condition="a negative entry in `axis`, or a rank of 0 or above 6",
         when=_beyond_fluid,
+        covers_invalid=True,
         behaviours=(
             Behaviour(("1.8.5",), Effect.STRAYS, "crashes on a negative entry", _negative_entry),
-            Behaviour(("1.8.5",), Effect.REFUSES, "refuses those ranks", _odd_rank),
-            Behaviour(("1.8.5",), Effect.RETURNS_NOTHING, "returns no output for no elements"),
+            Behaviour(("1.8.5",), Effect.REFUSES, "refuses those ranks"),
         ),
-        explanation="1.8.5 also has only float32 and float64, and for transpose2 int32 and int64.",
+        explanation="1.8.5 also has only float32 and float64, and for transpose2 int32 and int64. "
+        "It fetches an output with no elements as `None`.",
     ),
     Row(
         id="T22",
         title="transpose2 fails at rank 9",
-        kernels=("transpose",),
-        condition="transpose2 at rank 9",
-        when=lambda call: call.rule.op == "transpose2" and call.x.ndim == MAX_RANK,
+        kernels=KERNELS,
+        condition="transpose2 or its gradient at rank 9",
+        when=lambda call: call.rule.op.startswith("transpose2") and call.x.ndim == MAX_RANK,
         behaviours=(Behaviour(RELEASES, Effect.REFUSES, "raises an error"),),
-        explanation="Its XShape output would need rank 10. oprun writes no XShape.",
+        explanation="XShape would need rank 10. oprun writes no XShape.",
     ),
     Row(
         id="T23",
@@ -67,12 +64,24 @@ ROWS = (
                 Effect.COMPUTES,
                 "first converts an input of rank 4 from NCHW to NHWC",
                 only=lambda call: (
-                    _layout(call) == "NHWC" and call.x.ndim == 4 and not call.hints["use_mkldnn"]
+                    _layout(call) == "NHWC" and call.x.ndim == 4 and not call.asks_for_onednn
                 ),
             ),
             Behaviour(RELEASES, Effect.REFUSES, "otherwise raises an error"),
         ),
         explanation="The attribute is no argument of the kernel, so oprun ignores it.",
         size="The output has another shape.",
+    ),
+    Row(
+        id="T37",
+        title="oneDNN's transpose takes fewer calls",
+        kernels=KERNELS,
+        condition="`use_mkldnn`, with a gradient, a negative entry in `axis`, or a rank of 0 or "
+        "above 6",
+        when=lambda call: call.asks_for_onednn and (call.is_grad or _beyond_fluid(call)),
+        trigger=Trigger.ONEDNN,
+        behaviours=(Behaviour(RELEASES, Effect.UNMODELLED, "may fail or give another result"),),
+        explanation="A negative entry can crash it. Run by itself, its gradient returns the "
+        "elements in another order.",
     ),
 )

@@ -34,6 +34,8 @@ def reproducing(
             model = imitate(call, Faults(imitated, rows, lambda: plain))
         except (NoResultError, InputError):
             continue
+        if trial.agree({slot: model[slot] for slot in outputs}, trial.reference):
+            continue  # these rows make no difference here, and would only widen the tolerance
         if all(_is_modelled(trial, slot, x, model[slot]) for slot, x in outputs.items()):
             renamed = {n: differences.rows()[n].elsewhere for n in rows if release is None}
             return {renamed.get(n) or n: None if renamed.get(n) else b for n, b in rows.items()}
@@ -49,9 +51,7 @@ def _choices(call: Outline, release: str | None) -> Iterator[tuple[str, dict[str
         each: [
             (n, b) for n, b in differences.departures(call, each).items() if b.effect in modelled
         ]
-        for each in (
-            (release,) if release in RELEASES else (*reversed(RELEASES), differences.TORCH)
-        )
+        for each in ((release,) if release in RELEASES else reversed(RELEASES))
     }
     tried = set()
     for count in range(1, max(map(len, met.values())) + 1):
@@ -82,6 +82,11 @@ def _blamed(legacy: LegacyCall, release: str, *effects: Effect) -> list[str]:
     except InputError:
         pass
     return []
+
+
+def lacking(legacy: LegacyCall, release: str | None) -> str | None:
+    """Why a valid call is beyond the release, whatever words Paddle refuses it in."""
+    return differences.lacking(Outline.from_call(legacy), release) if release in RELEASES else None
 
 
 def explain_failure(legacy: LegacyCall, release: str | None, error: Exception) -> list[str]:
