@@ -1,0 +1,173 @@
+"""take_along_axis, put_along_axis and their gradients on CUDA."""
+
+import enum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from oprun.cuda import Buffer, Card, Template, Threshold, ceil_div
+from oprun.kernel import implements
+from oprun.tensors import INDICES, Shape, dtypes
+
+from . import gpu_regions as regions
+from .spec import DTYPES
+
+WORDS = {dtype.itemsize: dtype for dtype in dtypes("uint8 uint16 uint32 uint64")}
+
+TAKE_SOURCE, PUT_SOURCE = (Path(__file__).with_name(name) for name in ("take.cu", "put.cu"))
+TAKE_DIRECTLY = Template(TAKE_SOURCE, "take_directly", W=WORDS.values(), Ix=INDICES)
+TAKE_IN_TILES = Template(TAKE_SOURCE, "take_in_tiles", W=WORDS.values())
+PUT_DIRECTLY = Template(PUT_SOURCE, "put_directly", T=DTYPES, GRADIENT=(False, True))
+PUT_IN_TILES = Template(PUT_SOURCE, "put_in_tiles", T=DTYPES, GRADIENT=(False, True))
+
+THREADS = TAKE_DIRECTLY.constant("THREADS")
+PER_BLOCK = THREADS * TAKE_DIRECTLY.constant("IN_FLIGHT")
+
+TILE_BYTES = Threshold(TAKE_IN_TILES.constant("TILE_BYTES"), lowered=96)
+SPARSE = 4
+"""With more than so many targets to a source, staging them all costs more than it saves."""
+REREADS = Threshold(6, lowered=0)
+"""How often tiles may read each element, when every stretch of a line reads all its sources."""
+LONE_TILE_SOURCES = 2**16
+"""The most sources for one block, where tiles are too few to fill the card."""
+
+
+class Reduce(enum.IntEnum):
+    """As in put.cu, like `Step`."""
+
+    assign = 0
+    add = 1
+    mean = 2
+    mul = multiply = 3
+    amax = 4
+    amin = 5
+
+
+class Step(enum.IntEnum):
+    TALLY = 0
+    WRITE_TARGETS = 1
+    WRITE_SOURCES = 2
+
+
+class Put(NamedTuple):
+    reduce: Reduce
+    include_self: bool
+    indices: dict[str, Buffer | None]
+    x: Buffer | None
+    value: Buffer | None
+    by_target: Buffer
+    out: Buffer | None = None
+    out_grad: Buffer | None = None
+    by_source: Buffer | None = None
+
+    @property
+    def tables(self) -> list[str]:
+        """Those of the Tally in tally.cuh that the call needs."""
+        gradient, reduce = self.out_grad is not None, self.reduce
+        sums = reduce in (Reduce.add, Reduce.mean) and not gradient
+        selects = reduce in (Reduce.amax, Reduce.amin)
+        self_suffices = self.include_self and not gradient and (reduce is Reduce.add or selects)
+        needs = {
+            "totals": sums or selects or reduce is Reduce.mul,
+            "extras": reduce is Reduce.mul or (sums and self.by_target.dtype == np.float64),
+            "counts": not self_suffices,
+        }
+        return [name for name, needed in needs.items() if needed]
+
+
+@implements("take_along_axis")
+def take_along_axis(card: Card, x: Buffer, index: Buffer, out: Buffer, axis: int) -> None:
+    word = WORDS[x.dtype.itemsize]
+    shapes = (x.shape, index.shape, index.shape, axis % x.ndim)
+    tensors = (x.view(word), regions.indices(index), out.view(word))
+    tiles = regions.tiles(card, *shapes, room=card.limit(TILE_BYTES) // word.itemsize)
+    if tiles and tiles.stretches == 1 and x.size <= SPARSE * index.size and _fill_card(card, tiles):
+        card.launch(TAKE_IN_TILES(W=word), tiles.blocks, THREADS, *tensors, tiles, strides=False)
+    else:
+        kernel = TAKE_DIRECTLY(W=word, Ix=card.index_type(x.size, index.size))
+        blocks = ceil_div(index.size, PER_BLOCK)
+        card.launch(kernel, blocks, THREADS, *tensors, regions.whole(*shapes))
+
+
+@implements("take_along_axis_grad")
+def take_along_axis_grad(
+    card: Card, index: Buffer, out_grad: Buffer, x_grad: Buffer, axis: int
+) -> None:
+    if not index.size:
+        return card.fill(x_grad, 0)
+    put = Put(Reduce.add, True, regions.indices(index), None, out_grad, x_grad)
+    _run(card, put, index.shape, out_grad.shape, axis)
+
+
+@implements("put_along_axis")
+def put_along_axis(
+    card: Card,
+    x: Buffer,
+    index: Buffer,
+    value: Buffer,
+    out: Buffer,
+    axis: int,
+    reduce: str,
+    include_self: bool,
+) -> None:
+    if not index.size:
+        return card.copy(out, x)
+    put = Put(Reduce[reduce], include_self, regions.indices(index), x, value, out)
+    _run(card, put, index.shape, value.shape, axis)
+
+
+@implements("put_along_axis_grad")
+def put_along_axis_grad(
+    card: Card,
+    x: Buffer,
+    index: Buffer,
+    value: Buffer | None,
+    out: Buffer | None,
+    out_grad: Buffer,
+    x_grad: Buffer,
+    value_grad: Buffer,
+    axis: int,
+    reduce: str,
+    include_self: bool,
+) -> None:
+    if value_grad.shape != index.shape:
+        card.fill(value_grad, 0)
+    if not index.size:
+        return card.copy(x_grad, out_grad)
+    if reduce == "add" and include_self and value_grad.shape == index.shape:
+        card.copy(x_grad, out_grad)
+        return take_along_axis(card, out_grad, index, value_grad, axis)
+    terms = (None, None) if reduce in ("assign", "add", "mean") else (x, value)
+    gradients = (x_grad, out, out_grad, value_grad)
+    put = Put(Reduce[reduce], include_self, regions.indices(index), *terms, *gradients)
+    _run(card, put, index.shape, value_grad.shape, axis)
+
+
+def _fill_card(card: Card, tiles: regions.Tiles) -> bool:
+    return tiles.blocks >= card.multiprocessors or tiles.sources <= LONE_TILE_SOURCES
+
+
+def _run(card: Card, put: Put, index: Shape, value: Shape, axis: int) -> None:
+    x, gradient = put.by_target, put.out_grad is not None
+    shapes = (x.shape, index, value, axis % x.ndim)
+    widths = {table: 4 if table == "counts" else 8 for table in put.tables}
+    tiles = regions.tiles(card, *shapes, room=card.limit(TILE_BYTES) // sum(widths.values()))
+    if tiles and _fill_card(card, tiles) and tiles.sources * tiles.blocks <= card.limit(REREADS) * max(x.size, np.prod(index)):
+        tables = {"totals": 0, "extras": 0, "counts": -1, "words": 0}
+        for table, width in widths.items():
+            tables[table] = tables["words"]
+            tables["words"] += ceil_div(tiles.targets * width, 8)
+        kernel = PUT_IN_TILES(T=x.dtype, GRADIENT=gradient)
+        return card.launch(kernel, tiles.blocks, THREADS, put, tiles, tables, strides=False)
+
+    tally: dict[str, Buffer | None] = dict.fromkeys(("totals", "extras", "counts"))
+    for table in put.tables:
+        tally[table] = zeros = card.empty(x.shape, WORDS[8])
+        card.fill(zeros, 0)
+    kernel, whole = PUT_DIRECTLY(T=x.dtype, GRADIENT=gradient), regions.whole(*shapes)
+    steps = {Step.TALLY: whole["sources"], Step.WRITE_TARGETS: x.size}
+    if gradient:
+        steps[Step.WRITE_SOURCES] = whole["sources"]
+    for step, count in steps.items():
+        card.launch(kernel, ceil_div(count, PER_BLOCK), THREADS, put, whole, tally, step)

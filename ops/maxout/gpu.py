@@ -1,0 +1,50 @@
+"""maxout on CUDA: a max pool along the channels, whose windows lie side by side."""
+
+import math
+from pathlib import Path
+
+from oprun.cuda import Buffer, Card, Template, ceil_div
+from oprun.kernel import implements
+from oprun.tensors import FLOATS
+
+from ..pool.gpu_backward import max_gradient
+from ..pool.gpu_forward import Kind, Results, pool
+from ..pool.gpu_windows import INT32, Axis, Windows
+
+GRADIENT = Template(
+    Path(__file__).with_name("kernels.cu"), "maxout_gradient", T=FLOATS, PACKED=(False, True)
+)
+THREADS = GRADIENT.constant("THREADS")
+
+GROUPS_PER_ROW = 256
+"""Groups that lie end to end are cut into rows of at most so many, as a pool would have them."""
+COALESCED_RUN = 8
+FEW_GROUPS = 4
+
+
+def _windows(x: Buffer, groups: int, axis: int) -> Windows:
+    inner = math.prod(x.shape[axis:][1:])
+    count = x.size // (groups * inner)
+    per_row = math.gcd(count, GROUPS_PER_ROW) if inner == 1 else 1
+    return Windows(count // per_row, (Axis.tiled(per_row, groups),), inner)
+
+
+@implements("maxout")
+def maxout(card: Card, x: Buffer, out: Buffer, groups: int, axis: int) -> None:
+    pool(card, Kind.MAX, x, _windows(x, groups, axis), Results(out))
+
+
+@implements("maxout_grad")
+def maxout_grad(
+    card: Card, x: Buffer, out: Buffer, out_grad: Buffer, x_grad: Buffer, groups: int, axis: int
+) -> None:
+    windows = _windows(x, groups, axis)
+    scattered_writes = windows.inner < COALESCED_RUN and groups > FEW_GROUPS
+    if scattered_writes or windows.index_type(card) != INT32:
+        return max_gradient(card, windows, x, out, out_grad, x_grad)
+    lanes = windows.lanes(card, x.dtype)
+    jobs = lanes.jobs(windows.out_plane_size)
+    layout = (lanes.argument(windows.plane_size), lanes.argument(windows.out_plane_size), jobs)
+    kernel = GRADIENT(T=x.dtype, PACKED=lanes.packed)
+    arguments = (x, out, out_grad, x_grad, *layout, groups, windows.inner)
+    card.launch(kernel, ceil_div(jobs, THREADS), THREADS, *arguments, strides=False)

@@ -1,0 +1,40 @@
+"""pool2d, pool3d and their gradients on CUDA."""
+
+from typing import Any
+
+from oprun.cuda import Buffer, Card
+from oprun.kernel import implements
+
+from ..windows import resolve_windows
+from . import gpu_backward, gpu_forward
+from .gpu_forward import Kind, Results
+from .gpu_windows import Windows, lay_out
+
+
+def _windows(x: Buffer, pooling_type: str, attrs: dict[str, Any]) -> Windows:
+    # A maximum knows an empty window by its count of real cells.
+    exclusive = attrs["exclusive"] or pooling_type == "max"
+    return lay_out(resolve_windows(x.shape, **attrs | {"exclusive": exclusive}))
+
+
+@implements("pool2d", "pool3d", "pool2d_double_grad")
+def pool(card: Card, x: Buffer, out: Buffer, pooling_type: str, **attrs: Any) -> None:
+    kind = Kind.MAX if pooling_type == "max" else Kind.MEAN
+    gpu_forward.pool(card, kind, x, _windows(x, pooling_type, attrs), Results(out))
+
+
+@implements("pool2d_grad", "pool3d_grad")
+def pool_grad(
+    card: Card,
+    x: Buffer,
+    out: Buffer,
+    out_grad: Buffer,
+    x_grad: Buffer,
+    pooling_type: str,
+    **attrs: Any,
+) -> None:
+    windows = _windows(x, pooling_type, attrs)
+    if pooling_type == "max":
+        gpu_backward.max_gradient(card, windows, x, out, out_grad, x_grad)
+    else:
+        gpu_backward.mean_gradient(card, windows, out_grad, x_grad)
