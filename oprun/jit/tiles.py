@@ -11,7 +11,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from oprun.jit.primitives import I64, Emitter, Value, primitive
+from oprun.jit.primitives import I32, I64, Emitter, Value, primitive
+from oprun.jit.values import LANES
 
 
 @primitive
@@ -24,12 +25,15 @@ def move_tile(
     item_size: Value,
     rows: Value,
     columns: Value,
+    streams: Value,
 ) -> None:
     """Write the columns of the tile at `source` as the rows of the one at `target`.
 
-    Pointers, pitches and `item_size` are in bytes. The last three arguments are constants. Each
+    Pointers, pitches and `item_size` are in bytes. The last four arguments are constants. Each
     side of the tile is a power of two, or else its pitch is a constant that leaves no gap. A
     tile of one item is a plain copy, and its size need not be constant.
+
+    With `streams`, each row written must be one whole cache line, and it bypasses the cache.
     """
     height, width = rows.type.literal_value, columns.type.literal_value
     if height == width == 1:
@@ -37,28 +41,34 @@ def move_tile(
         e.call("memcpy", [target.ir.type, source.ir.type, I64], ir.VoidType(), *arguments)
         return
     size = item_size.type.literal_value
-    longest = max(side for side in (height, width) if side & (side - 1) == 0)
+    powers_of_two = [side for side in (height, width) if side & (side - 1) == 0]
+    lanes = min(max(powers_of_two), LANES)
 
     def lines(start: Value, pitch: Value, length: int) -> list[Any]:
         step = e.convert(pitch, types.int64)
         if getattr(pitch.type, "literal_value", None) == length * size:
-            length, step = longest, I64(longest * size)
+            length, step = lanes, I64(lanes * size)
         line = ir.VectorType(ir.IntType(8 * size), length).as_pointer()
         offsets = (e.builder.mul(step, I64(number)) for number in range(height * width // length))
         return [e.builder.bitcast(e.builder.gep(start.ir, [at]), line) for at in offsets]
 
     vectors = [e.builder.load(line, align=1) for line in lines(source, source_pitch, width)]
     places = range(height * width)
-    if height == longest:
+    vectors = _rearranged(e, vectors, places, lanes)
+    if height == min(powers_of_two):
         order = [place // 2 + place % 2 * len(places) // 2 for place in places]
     else:
         order = [*places[::2], *places[1::2]]
-    for _ in range(longest.bit_length() - 1):
-        vectors = _rearranged(e, vectors, order, longest)
+    for _ in range(min(powers_of_two).bit_length() - 1):
+        vectors = _rearranged(e, vectors, order, lanes)
     targets = lines(target, target_pitch, height)
     vectors = _rearranged(e, vectors, places, len(places) // len(targets))
     for vector, line in zip(vectors, targets, strict=True):
-        e.builder.store(vector, line, align=1)
+        if streams.type.literal_value:
+            written = e.builder.store(vector, line, align=height * size)
+            written.set_metadata("nontemporal", e.builder.module.add_metadata([I32(1)]))
+        else:
+            e.builder.store(vector, line, align=1)
 
 
 def _rearranged(e: Emitter, vectors: Sequence[Any], order: Sequence[int], lanes: int) -> list[Any]:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from oprun.jit import Pointer, Work, helper, kernel, parallel, prefetch
+from oprun.jit import Pointer, Work, fence, helper, kernel, parallel, prefetch
 from oprun.jit.tiles import move_tile
 from oprun.kernel import implements
 from oprun.tensors import Array, Shape
 
-from .cpu_plan import plan
+from .cpu_plan import CACHE_LINE, STREAMED_BYTES, plan
 from .spec import inverse_permutation, permutation
 
 
@@ -40,6 +40,7 @@ def _transpose(
     columns: int,
     source_pitch: int,
     target_pitch: int,
+    streams: int,
 ) -> None:
     for block in work:
         source, target = _corner(grid, rank, block)
@@ -49,14 +50,18 @@ def _transpose(
             # The next block is fetched in address order, at the pace at which this one is moved.
             while line * tile_count < (tile + 1) * line_count:
                 prefetch(x, next_source + lines[2 * line])
-                prefetch(out, next_target + lines[2 * line + 1])
+                if not streams:
+                    prefetch(out, next_target + lines[2 * line + 1])
                 line += 1
             start, end = x + (source + tiles[2 * tile]), out + (target + tiles[2 * tile + 1])
-            move_tile(start, source_pitch, end, target_pitch, item_size, rows, columns)
+            move_tile(start, source_pitch, end, target_pitch, item_size, rows, columns, streams)
+    if streams:
+        fence()
 
 
 def _permute(x: Array, out: Array, order: Shape) -> None:
-    blocks, grid, tiles, lines, tile = plan(x.shape, order, x.itemsize)
+    may_stream = out.nbytes >= STREAMED_BYTES and out.ctypes.data % CACHE_LINE == 0
+    blocks, grid, tiles, lines, tile = plan(x.shape, order, x.itemsize, may_stream)
     source, target = x.ravel().view(np.uint8), out.ravel().view(np.uint8)
     tables = (grid, len(grid), tiles, len(tiles), lines, len(lines))
     parallel(_transpose, blocks, 2 * x.nbytes, source, target, *tables, *tile)

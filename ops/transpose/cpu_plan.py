@@ -26,6 +26,9 @@ LONGEST_COPY = 4096
 RUN_BYTES = 512
 """A block is read, and written, in runs of at least this length."""
 BLOCK_BYTES = 16 * 1024
+STREAMED_BYTES = 4 * 1024 * 1024
+"""From this size on, target lines that lie far apart are written past the cache."""
+STREAMED_ROWS = 32
 
 
 class Tile(NamedTuple):
@@ -36,6 +39,7 @@ class Tile(NamedTuple):
     columns: int = Const(1)
     source_pitch: int = 0
     target_pitch: int = 0
+    streams: int = Const(False)
 
 
 class Plan(NamedTuple):
@@ -51,16 +55,17 @@ class Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
+def plan(shape: Shape, permutation: Shape, itemsize: int, may_stream: bool) -> Plan:
     axes = merged_axes(shape, permutation, itemsize)
-    tile, tile_shape = _choose_tile(axes)
-    block_shape = _choose_block(axes, tile_shape)
+    tile, tile_shape = _choose_tile(axes, may_stream)
+    block_shape = _choose_block(axes, tile_shape, tile.streams)
     counts = [-(-axis.size // extent) for axis, extent in zip(axes, block_shape, strict=True)]
     grid = [
         (count, extent, axis.size - extent, axis.source_stride, axis.target_stride)
         for count, extent, axis in zip(counts, block_shape, axes, strict=True)
         if count > 1
-    ][::-1]
+    ]
+    grid.sort(key=lambda row: row[3] if tile.streams else row[4])
     origins = list(map(_origins, block_shape, tile_shape))
     sources = _offsets(origins, [axis.source_stride for axis in axes])
     targets = _offsets(origins, [axis.target_stride for axis in axes])
@@ -72,7 +77,7 @@ def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
     return Plan(math.prod(counts), np.array(grid, np.int64), tiles, ahead, tile)
 
 
-def _choose_tile(axes: Sequence[Axis]) -> tuple[Tile, list[int]]:
+def _choose_tile(axes: Sequence[Axis], may_stream: bool) -> tuple[Tile, list[int]]:
     item = axes[-1].size
     shape = [1] * (len(axes) - 1) + [min(item, LONGEST_COPY)]
     if item > LONGEST_CONSTANT_COPY or math.prod(axis.size for axis in axes[:-1]) <= FEW_ITEMS:
@@ -85,16 +90,26 @@ def _choose_tile(axes: Sequence[Axis]) -> tuple[Tile, list[int]]:
     longest = min(LONGEST_SIDE, CACHE_LINE // item)
     rows, columns = (min(longest, 1 << axis.size.bit_length() - 1) for axis in (down, across))
     source_pitch, target_pitch = down.source_stride, across.target_stride
+    streams = (
+        may_stream
+        and target_pitch > RUN_BYTES
+        and down.size * item % CACHE_LINE == 0
+        and columns == longest
+    )
+    if streams:
+        rows = CACHE_LINE // item
     # A narrow axis is taken whole where the tile then lies in one piece.
-    if down.size < 2 * columns and target_pitch == down.size * item and columns >= rows:
+    elif down.size < 2 * columns and target_pitch == down.size * item and columns >= rows:
         rows, target_pitch = down.size, Const(target_pitch)
     elif across.size < 2 * rows and source_pitch == across.size * item:
         columns, source_pitch = across.size, Const(source_pitch)
     shape[-2], shape[across_at] = rows, columns
-    return Tile(Const(item), Const(rows), Const(columns), source_pitch, target_pitch), shape
+    return Tile(
+        Const(item), Const(rows), Const(columns), source_pitch, target_pitch, Const(streams)
+    ), shape
 
 
-def _choose_block(axes: Sequence[Axis], tile_shape: Sequence[int]) -> list[int]:
+def _choose_block(axes: Sequence[Axis], tile_shape: Sequence[int], streams: int) -> list[int]:
     shape = list(tile_shape)
 
     def lengthen_runs(strides: Sequence[int], run: int) -> None:
@@ -104,11 +119,12 @@ def _choose_block(axes: Sequence[Axis], tile_shape: Sequence[int]) -> list[int]:
             parts = max(tiles // -(-run // (stride * step)), 1)
             shape[at] = max(shape[at], min(-(-tiles // parts) * step, axis.size))
 
+    source_strides = [axis.source_stride for axis in axes]
     target_strides = [axis.target_stride for axis in axes]
-    lengthen_runs([axis.source_stride for axis in axes], RUN_BYTES)
-    lengthen_runs(target_strides, run := RUN_BYTES)
+    lengthen_runs(source_strides, run := RUN_BYTES)
+    lengthen_runs(target_strides, STREAMED_ROWS * axes[-1].size if streams else RUN_BYTES)
     while math.prod(shape) < BLOCK_BYTES and run < BLOCK_BYTES:
-        lengthen_runs(target_strides, run := 2 * run)
+        lengthen_runs(source_strides if streams else target_strides, run := 2 * run)
     return shape
 
 

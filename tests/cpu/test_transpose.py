@@ -85,7 +85,7 @@ def test_any_plan_covers_the_tensors_and_stays_inside(shape, itemsize, data, thr
     """Follows the tables in NumPy, as compiling every shape of tile would take minutes."""
     axis = tuple(data.draw(st.permutations(range(len(shape)))))
     with lowered("transpose.cpu_plan", FEW_ITEMS=0, **thresholds):
-        plan = cpu_plan.plan(tuple(shape), axis, itemsize)
+        plan = cpu_plan.plan(tuple(shape), axis, itemsize, data.draw(st.booleans()))
     tile = plan.tile
     steps = [
         [np.array(strides) * min(block * extent, last) for block in range(count)]
