@@ -16,6 +16,9 @@ _SWEEPS = 4
 """The card is still sweeping when the host has queued the work, so no launch gap is timed."""
 
 
+_timed: dict[int, Callable[[], object]] = {}
+
+
 class Card(ABC):
     """A GPU, as one framework drives it."""
 
@@ -48,7 +51,6 @@ class Card(ABC):
 
 class Worker(ABC):
     card: Card | None = None
-    _timed: Callable[[], object]
 
     @abstractmethod
     def library(self) -> tuple[str, str]:
@@ -66,14 +68,18 @@ class Worker(ABC):
             "bfloat16": importlib.util.find_spec("ml_dtypes") is not None,
         }
 
-    def start_timing(self, **call: Any) -> None:
+    def start_timing(self, ticket: int, **call: Any) -> None:
         with np.errstate(all="ignore"):
-            self._timed = self.prepare(**call)
-        self.time(1)
+            _timed[ticket] = self.prepare(**call)
+        self.time(ticket, 1)
 
-    def time(self, repeats: int) -> float:
+    def stop_timing(self, tickets: list[int]) -> None:
+        for ticket in tickets:
+            _timed.pop(ticket, None)
+
+    def time(self, ticket: int, repeats: int) -> float:
         """The seconds for one call."""
-        work = self._timed
+        work = _timed[ticket]
         with np.errstate(all="ignore"):
             if self.card is not None:
                 return self.card.time(work, repeats)

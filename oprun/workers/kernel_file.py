@@ -78,10 +78,13 @@ class KernelFile(Worker):
             if not (result is None or isinstance(result, (np.ndarray, np.generic))):
                 kind = f"{type(result).__module__}.{type(result).__name__}"
                 raise TypeError(f"{kernel} returned a {kind}, not a NumPy array")
+        arrays = [np.asarray(result) for result in returned if result is not None]
         return {
             "outputs": [None if result is None else np.asarray(result) for result in returned],
             "changed_inputs": [name for name, watch in watched.items() if _changed(*watch)],
             "changed_earlier_result": any(_changed(*watch) for watch in earlier_results),
+            "repeated_earlier_result": bool(earlier_results)
+            and [checksum for _, checksum in earlier_results] == list(map(_checksum, arrays)),
         }
 
 

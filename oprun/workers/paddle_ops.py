@@ -94,8 +94,11 @@ class Paddle(Worker):
     def library(self) -> tuple[str, str]:
         return "Paddle", paddle.__version__
 
-    def run(self, valid: bool, wanted: list[str], **call: Any) -> dict[str, Array]:
-        """The `wanted` outputs that the op wrote. `call` holds the arguments of `build`."""
+    def run(self, dtype: str | None, wanted: list[str], **call: Any) -> dict[str, Array]:
+        """The `wanted` outputs that the op wrote. `call` holds the arguments of `build`.
+
+        `dtype` is the call's, or None for an invalid call, of which any error is a refusal.
+        """
         if not has_op(call["op"]):
             raise NotImplementedError(f"Paddle {paddle.__version__} has no op {call['op']}")
         scope = core.Scope()
@@ -105,8 +108,7 @@ class Paddle(Worker):
                 _load(scope, self.place, call["inputs"])
                 fluid.Executor(self.place).run(program, scope=scope)
         except RefusedError as error:
-            if valid and _NO_KERNEL.search(str(error)):
-                dtype = next(iter(call["inputs"].values())).dtype
+            if dtype and _NO_KERNEL.search(str(error)):
                 raise NotImplementedError(
                     f"Paddle {paddle.__version__} has no {call['op']} kernel for {dtype}"
                 ) from None
@@ -131,15 +133,11 @@ def build(
     """A program of one op. A gradient op takes its attributes' defaults from its `forward` op."""
     program = fluid.Program()
     block = program.global_block()
-    dtype = next(iter(inputs.values())).dtype if inputs else np.float32
     reads = {
         slot: [block.create_var(name=f"in_{slot}", shape=x.shape, dtype=x.dtype, persistable=True)]
         for slot, x in inputs.items()
     }
-    writes = {
-        slot: [block.create_var(name=f"out_{slot}", dtype=dtype, persistable=True)]
-        for slot in outputs
-    }
+    writes = {slot: [block.create_var(name=f"out_{slot}", persistable=True)] for slot in outputs}
     if forward is None:
         block.append_op(type=op, inputs=reads, outputs=writes, attrs=attrs)
         return program

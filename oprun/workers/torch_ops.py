@@ -164,7 +164,7 @@ def _renorm(like: Tensor, p: float, axis: int, max_norm: float) -> Callable[[Ten
         norms(like).isfinite().all() and (powers * limits.eps > limits.tiny).all(),
         "PyTorch's norm is not finite here, or its sum of powers underflows",
     )
-    if like.dim() > 1 and _RENORM_EPSILON < max_norm * limits.eps / 4:
+    if like.dim() > 1 and max_norm * limits.eps / 4 > _RENORM_EPSILON:
         return lambda x: torch.renorm(x, p, axis, max_norm)  # its epsilon is lost in rounding
     return without_epsilon
 
@@ -249,6 +249,6 @@ class Peer(KernelPeer):
         with _refusals_skip():
             return super().run(**call)
 
-    def start_timing(self, **call: Any) -> None:
+    def start_timing(self, ticket: int, **call: Any) -> None:
         with _refusals_skip():
-            super().start_timing(**call)
+            super().start_timing(ticket, **call)

@@ -1,6 +1,8 @@
 """What the devices that run in a child process have in common."""
 
+import itertools
 import os
+import weakref
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,7 +28,8 @@ class OutsideDevice(Device):
         self.version: str = child.introduction["version"]
         """Of the framework."""
         self._what = what
-        self._timed: tuple[object, int] | None = None
+        self._tickets = itertools.count()
+        self._dropped: list[int] = []
 
     def describe(self) -> str:
         return str(self.child.introduction["description"])
@@ -46,21 +49,25 @@ class OutsideDevice(Device):
 
     def stopwatch(self, legacy: LegacyCall) -> Stopwatch:
         call = self.worker_call(legacy)
-        token = object()
+        ticket = next(self._tickets)
+        prepared_in = None
 
         def prepare() -> None:
-            # The worker holds one call at a time, and none after a restart.
-            if self._timed != (token, self.child.starts) or not self.child.running:
-                self._timed = None
-                self.request("start_timing", **call)
-                self._timed = (token, self.child.starts)
+            nonlocal prepared_in
+            if prepared_in != self.child.starts or not self.child.running:
+                dropped = [self._dropped.pop() for _ in range(len(self._dropped))]
+                self.request("stop_timing", tickets=dropped)
+                self.request("start_timing", ticket=ticket, **call)
+                prepared_in = self.child.starts
 
         def measure(repeats: int) -> float:
             with self.child.lock:
                 prepare()
-                timeout = self.settings.timeout * repeats
-                return float(self.child.request("time", {"repeats": repeats}, timeout))
+                arguments = {"ticket": ticket, "repeats": repeats}
+                return float(self.child.request("time", arguments, self.settings.timeout * repeats))
 
+        # Only noted here: a finalizer may run in the middle of another request.
+        weakref.finalize(measure, self._dropped.append, ticket)
         with self.child.lock:
             prepare()
         return measure

@@ -19,6 +19,12 @@ _LARGEST_REHEARSAL = 1 << 24
 """Bytes of input. A stale buffer shows at any size, so large calls are spared the second run."""
 
 
+_REPEATED = (
+    "the call before had doubled values in the same buffers, and returned the same: "
+    "is a stale result handed out?"
+)
+
+
 class KernelDevice(OutsideDevice):
     def worker_call(self, legacy: LegacyCall) -> Mapping[str, Any]:
         return self._arguments(catalog.translate(legacy)[1])
@@ -50,6 +56,8 @@ class PeerDevice(KernelDevice):
 class KernelFileDevice(KernelDevice):
     """The functions of a Python file, each named after the kernel that it implements."""
 
+    remarks: tuple[str, ...] = ()
+
     def __init__(self, name: str, path: Path, python: str, settings: Settings) -> None:
         path = path.expanduser()
         if not path.is_file():
@@ -73,6 +81,7 @@ class KernelFileDevice(KernelDevice):
                 self.request("rehearse", **arguments | {"inputs": _other_values(call)})
             sizes = [meta.nbytes for meta in call.outputs.values()]
             reply = self.request("run", **arguments, fill=fill, sizes=sizes)
+        self.remarks = (_REPEATED,) if reply["repeated_earlier_result"] else ()
         outputs = _by_slot(rule, call, reply["outputs"])
         if reply["changed_inputs"]:
             slots = ", ".join(rule.legacy_names[name] for name in reply["changed_inputs"])

@@ -1,6 +1,7 @@
 """`paddle`: a real release. It gets the legacy op itself, so a wrong mapping cannot hide."""
 
 import contextlib
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -59,7 +60,7 @@ class PaddleDevice(OutsideDevice):
         with self.child.lock:
             try:
                 written = self.request(
-                    "run", **arguments, valid=call is not None, wanted=list(slots.values())
+                    "run", **arguments, dtype=call and call.dtype.name, wanted=list(slots.values())
                 )
             finally:
                 if may_stray(legacy, self.version):
@@ -74,21 +75,24 @@ class PaddleDevice(OutsideDevice):
 
     def _arguments(self, legacy: LegacyCall, rule: Rule, call: Call | None) -> dict[str, Any]:
         op, outputs = rule.op, [*rule.outputs, *rule.ignored_outputs]
-        given = sorted(legacy.inputs, key=lambda slot: slot != rule.inputs[0])
-        inputs = {slot: as_paddle_keeps_it(legacy.inputs[slot]) for slot in given}
+        inputs = {slot: as_paddle_keeps_it(array) for slot, array in legacy.inputs.items()}
         if call is not None:
             inputs |= {s: x for s, x in _unread_inputs(rule, call).items() if s not in inputs}
         if rule.kernel == _DOUBLE_GRAD:
             op, outputs = _DOUBLE_GRAD, [_DOUBLE_GRAD_SLOTS[1]]
             inputs = dict(zip(_DOUBLE_GRAD_SLOTS[:1], inputs.values(), strict=False))
-        forward = op.removesuffix("_grad").removesuffix("_double")
         return {
             "op": op,
             "inputs": inputs,
             "attrs": _typed_attrs(rule, legacy.attrs),
             "outputs": outputs,
-            "forward": None if forward == op else forward,
+            "forward": None if forward_op(op) == op else forward_op(op),
         }
+
+
+def forward_op(op: str) -> str:
+    """The op whose attributes a gradient op has; a forward op itself."""
+    return re.sub(r"(_double)?(_grad)+$", "", op)
 
 
 def _translate(legacy: LegacyCall) -> tuple[Rule, Call | None]:

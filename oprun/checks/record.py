@@ -1,0 +1,98 @@
+"""Copies of cases, with one device's outputs as their expected files."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from oprun import cases
+from oprun.cases import Case
+from oprun.checks.folders import cases_under, load_check
+from oprun.checks.trial import run_isolated
+from oprun.checks.unmapped import UnmappedCheck
+from oprun.checks.verify import CaseCheck, Criteria
+from oprun.devices.base import Device
+from oprun.differences import Effect, Outline, departures
+from oprun.errors import InputError, KernelError, UnsupportedError
+from oprun.results import Result
+from oprun.tensors import Array
+
+
+def destinations(roots: Sequence[Path], output: Path, *, force: bool) -> dict[Path, Path]:
+    """Where each case's copy goes. Refuses, before any work, if one of them could not be saved."""
+    sources: dict[Path, Path] = {}
+    for root in roots:
+        for folder in cases_under(root):
+            if folder in (root, root.parent):
+                place = Path(cases.name_of(folder))
+            else:
+                place = Path(
+                    cases.name_of(root) if len(roots) > 1 else "", folder.relative_to(root)
+                )
+            if not sources.setdefault(place, folder).samefile(folder):
+                raise InputError(
+                    f"{sources[place]} and {folder} would both be recorded as {output / place}; "
+                    "record them into different folders"
+                )
+    for place, folder in sources.items():
+        cases.require_free(output / place, force=force)
+        if outer := next((parent for parent in place.parents if parent in sources), None):
+            raise InputError(
+                f"the case {folder} lies inside the case {sources[outer]}; move it out"
+            )
+    return {folder: output / place for place, folder in sources.items()}
+
+
+def record(folder: Path, device: Device, destination: Path, *, force: bool) -> Result:
+    """Saves the copy only if it passes, which takes the device's giving the same outputs again."""
+    check = load_check(folder, Criteria())
+    source = f"recorded from {device.name}: {device.describe()}, {platform.machine()}"
+    case = replace(check.case, source=source)
+    if case.error is not None:
+        result = check.on(device)
+        if result.status == "mismatch":
+            result.status, result.reason = "skipped", "no case can hold an invalid call's outputs"
+    else:
+        try:
+            _require_repeatable(case, device)
+            if isinstance(check, CaseCheck):
+                outputs = run_isolated(device, case.call, device.fills[0])
+            else:
+                outputs = check.run(device)
+            case = replace(case, expected=_defined(outputs, case, device))
+        except (InputError, KernelError) as error:
+            return _unrecorded(case, device, error)
+        again = Criteria(explain=False)
+        check = UnmappedCheck(case, case.layout, again) if case.layout else CaseCheck(case, again)
+        result = check.on(device)
+        if result.status == "mismatch" and result.reason is None:
+            result.reason = "an output is missing, or was different when the call was repeated"
+    if result.status == "pass":
+        cases.save(case, destination, force=force)
+    return result
+
+
+def _require_repeatable(case: Case, device: Device) -> None:
+    if case.layout is None and device.paddle_release is not None:
+        found = departures(Outline.from_call(case.call), device.paddle_release)
+        for row, behaviour in found.items():
+            if behaviour.effect is Effect.STRAYS:
+                raise UnsupportedError(f"its outputs would come from stray memory ({row})")
+
+
+def _defined(outputs: Mapping[str, Array], case: Case, device: Device) -> dict[str, Array]:
+    undefined = device.undefined_outputs(case.call)
+    defined = {slot: array for slot, array in outputs.items() if slot not in undefined}
+    if not defined:
+        raise KernelError("returned no output")
+    return defined
+
+
+def _unrecorded(case: Case, device: Device, error: InputError | KernelError) -> Result:
+    result = Result(case.call.op, case.name, device.name, "error", reason=str(error))
+    if isinstance(error, KernelError):
+        result.status, result.cause = error.status, error.cause
+        result.causes = [error.cause] if error.cause else []
+    elif isinstance(error, UnsupportedError):
+        result.status = "skipped"
+    return result
