@@ -7,6 +7,7 @@ import click
 from . import options
 from .session import Session, with_session
 
+_EXAMPLE_WIDTH = 72
 _HELP = """Run {op} and diff its outputs.
 
 With no inputs, this checks the bundled cases. With --case, or with -i and -a, it runs that call
@@ -21,7 +22,7 @@ Attributes:
 \b
 Examples:
   oprun {op} --device gpu
-  oprun {op} {example} -o out
+{example}
 """
 
 
@@ -92,10 +93,15 @@ def _help(op: str) -> str:
     )
     example = [f"-i {slot}={rule.kernel_names[slot]}.npy" for slot in rule.inputs]
     example += [f"-a {attr.name}=..." for attr in rule.attrs if attr.default is None]
+    example_lines = [f"  oprun {op}"]
+    for words in (*example, "-o out"):
+        if len(example_lines[-1]) + len(words) > _EXAMPLE_WIDTH:
+            example_lines.append("   ")
+        example_lines[-1] += f" {words}"
     return _HELP.format(
         op=op,
         inputs=", ".join(rule.inputs),
         outputs=", ".join(rule.outputs),
         attrs="\n".join(lines) or "  none",
-        example=" ".join(example),
+        example=" \\\n".join(example_lines),
     )

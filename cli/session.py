@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from oprun.errors import DeviceError, InputError
+from oprun.shell import command_line
 
 from . import options
 from .progress import Progress
@@ -28,12 +28,19 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 REPORT_FORMATS = ("json", "junit", "markdown", "html")
 STANDARD_OUTPUT = Path("-")
+_INPUT_SUFFIXES = (".npy", ".npz", ".toml", ".py", ".pdmodel", ".pdiparams")
 
 
 def complain(message: str) -> None:
     from oprun.reports.wording import plain
 
     click.echo(f"oprun: {plain(message)}", err=True)
+
+
+def refuse_input_name(path: Path) -> None:
+    """`oprun diff --json a.npy b.npy c.npy` is a slip, and must not cost the user a.npy."""
+    if path.suffix.lower() in _INPUT_SUFFIXES:
+        raise InputError(f"{path} is named like an input, so no report is written to it")
 
 
 def deliver(path: Path, content: str) -> None:
@@ -53,6 +60,7 @@ def describe(
     from oprun.results import FORMAT
 
     if json_path is not None:
+        refuse_input_name(json_path)
         deliver(json_path, json.dumps({"format": FORMAT} | document))
     if json_path != STANDARD_OUTPUT:
         show(terminal.make_console(), document)
@@ -120,7 +128,7 @@ class Session:
 
     def rerun(self, *arguments: str, device: str) -> str:
         """The command that repeats one check."""
-        return shlex.join(["oprun", *arguments, "--device", device, *self._rerun_flags])
+        return command_line([*arguments, "--device", device, *self._rerun_flags])
 
     def rerun_case(self, folder: Path, device: str) -> str:
         as_path = f"./{folder}" if str(folder).startswith("-") else str(folder)
@@ -173,6 +181,8 @@ def with_session(*, devices: bool = True) -> Callable[[Callable[..., None]], Cal
             reports = {kind: path for kind, path in paths.items() if path is not None}
             if len(set(reports.values())) < len(reports):
                 raise InputError("two reports would go to one place; give each its own file")
+            for path in reports.values():
+                refuse_input_name(path)
             name = click.get_current_context().command.name or ""
             session = Session(name, reports, threads, timeout)
             sys.exit(session.perform(lambda: command(session, **given)))

@@ -4,7 +4,9 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from oprun import catalog
 from oprun.devices import open_device
+from oprun.devices.base import OwnDevice
 from oprun.errors import InputError
 from oprun.mapping import LegacyCall
 from oprun.tensors import Array
@@ -26,7 +28,10 @@ def run(
     The inputs are never changed, and a later call never changes an earlier result. Raises
     `InputError` for bad input and `DeviceError` for a device that is not available.
     """
-    return _shared_device(device).run(_legacy_call(op, inputs, attrs))
+    legacy, opened = _legacy_call(op, inputs, attrs), _shared_device(device)
+    if opened.paddle_release is not None or not isinstance(opened, OwnDevice):
+        catalog.translate(legacy)  # Paddle would be handed an invalid call as it is
+    return opened.run(legacy)
 
 
 def assert_matches(

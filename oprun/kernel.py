@@ -20,6 +20,8 @@ from oprun.tolerance import Tolerance
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_BFLOAT16_HINT = "; if it holds bfloat16 bits, say so with --bfloat16 or in case.toml"
+
 
 class AttrType(enum.Enum):
     BOOL = "bool"
@@ -80,7 +82,7 @@ class Kernel:
         assert first is not None
         if first.dtype not in self.dtypes:
             supported = ", ".join(dtype.name for dtype in self.dtypes)
-            hint = "; if it holds bfloat16 bits, mark it so" if first.dtype == "uint16" else ""
+            hint = _BFLOAT16_HINT if first.dtype == "uint16" else ""
             raise InputError(
                 f"`{self.inputs[0]}` is {first.dtype}, but the op takes {supported}{hint}"
             )

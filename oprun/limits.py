@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from oprun.errors import InputError
-from oprun.tensors import Meta, shape_text
+from oprun.tensors import FLOATS, Meta, shape_text
 
 MANIFEST_BYTES = 1 << 20
 NPY_HEADER_BYTES = 10_000
@@ -16,6 +16,7 @@ NPY_RANK = 32
 ELEMENTS = 1 << 58
 """Even for an empty tensor, NumPy must be able to count the bytes of its other dimensions."""
 
+_OUTPUT_REMEDY = "check the attributes and ids that set its size"
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -37,11 +38,18 @@ def require_bytes(nbytes: int, subject: str, remedy: str = "use a smaller tensor
         )
 
 
+def require_room_to_check(outputs: Mapping[str, Meta]) -> None:
+    """A check holds a float output three times more in float64: its value, size and bound."""
+    for slot, meta in outputs.items():
+        each = meta.dtype.itemsize * 2 + (24 if meta.dtype in FLOATS else 0)
+        subject = f"{slot} would be {shape_text(meta.shape)} {meta.dtype}, beside its reference"
+        require_bytes(meta.size * each, subject, _OUTPUT_REMEDY)
+
+
 def require_memory(outputs: Mapping[str, Meta]) -> None:
     for name, meta in outputs.items():
         nbytes = meta.nbytes
         if nbytes > memory_limit() or math.prod(filter(None, meta.shape)) > ELEMENTS:
             subject = f"`{name}` would be {shape_text(meta.shape)} {meta.dtype}"
-            remedy = "check the attributes and ids that set its size"
-            require_bytes(nbytes, subject, remedy)
-            raise InputError(f"{subject}, a shape too large to hold; {remedy}")
+            require_bytes(nbytes, subject, _OUTPUT_REMEDY)
+            raise InputError(f"{subject}, a shape too large to hold; {_OUTPUT_REMEDY}")

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from oprun.errors import InputError
+from oprun.shell import command_line
 
 from .. import options
 from ..session import Session, with_session
@@ -35,8 +36,6 @@ def command(
     Example:
       oprun diff new/Out.npy old/Out.npy --rtol 1e-6
     """
-    import shlex
-
     from oprun.checks.compare import Override
     from oprun.checks.diff import diff_files, file_pairs
     from oprun.reports import terminal
@@ -54,5 +53,5 @@ def command(
             continue
         result.device, result.against = str(actual), str(expected)
         paths = (pair.actual, pair.expected) if result.outputs else (actual, expected)
-        result.rerun = shlex.join(["oprun", "diff", *map(str, paths), *flags])
+        result.rerun = command_line(["diff", *paths, *flags])
         session.run.results.append(result)

@@ -16,9 +16,9 @@ from oprun.tolerance import SELECTED, Tolerance
 __all__ = ["Override", "compare", "wrong_elements"]
 
 WORST_KEPT = 5
-CHUNK = 1 << 17
+CHUNK = 1 << 18
 """Elements judged at a time, so that temporaries stay in cache and files can stay on disk."""
-CHUNKS_PER_THREAD = 16
+CHUNKS_PER_THREAD = 8
 MOST_THREADS = 4
 
 
@@ -127,6 +127,8 @@ class _Tally:
         self.differing += count
         self.places.append(places(start, wrong, count, self._pair.expected.size))
         if len(self.worst) == WORST_KEPT:
+            if error.max() <= self.worst[-1].error:
+                return
             wrong = wrong & (error > self.worst[-1].error)
         offsets = np.flatnonzero(wrong)
         ranked = offsets[np.argsort(-error[offsets].astype(np.float64), kind="stable")]
@@ -155,7 +157,9 @@ def _compare_values(diff: OutputDiff, pair: _Pair) -> None:
         found = [each for tally in tallies for each in tally.places]
         diff.heat_map = heat_map(diff.shape, pair.order, found)
     if not diff.finite:
-        diff.warning = "holds no finite value" if diff.compared else "is empty"
+        diff.warning = (
+            "holds no finite value" if diff.compared else "is empty: 0 elements were compared"
+        )
     elif not diff.differing and _zeros_would_pass(pair):
         diff.warning = "has a tolerance that all zeros would also pass"
 
@@ -166,7 +170,7 @@ def _tally_in_threads(pair: _Pair) -> list[_Tally]:
     if threads < 2:
         return [_Tally(pair, pair.starts)]
     # Having once freed a large block, malloc stops handing the chunks' pages back to the system.
-    np.empty(128 * CHUNK, np.uint8)
+    np.empty(64 * CHUNK, np.uint8)
     shares = [
         pair.starts[count * n // threads : count * (n + 1) // threads] for n in range(threads)
     ]

@@ -1,6 +1,7 @@
 """Files and folders that are written whole or not at all."""
 
 import contextlib
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -12,20 +13,23 @@ from oprun.errors import InputError
 @contextlib.contextmanager
 def staged(destination: Path) -> Iterator[Path]:
     """A path to write a file or folder at. It becomes `destination` if the block succeeds."""
-    draft = destination.parent / f".oprun-{secrets.token_hex(6)}"
+    target = Path(os.path.realpath(destination))
+    draft = target.parent / f".oprun-{secrets.token_hex(6)}"
     try:
-        destination.parent.mkdir(parents=True, exist_ok=True)
+        if destination.is_char_device() or destination.is_fifo():
+            yield destination  # a stream has nothing to lose, and must not be replaced
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
         yield draft
-        if draft.is_dir() and destination.is_dir():
-            _swap_folders(draft, destination)
+        if draft.is_dir() and target.is_dir():
+            _swap_folders(draft, target)
         else:
-            draft.replace(destination)
+            draft.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {destination}: {error.strerror or error}") from None
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft, ignore_errors=True)
-        elif draft.exists():
+        shutil.rmtree(draft, ignore_errors=True)
+        with contextlib.suppress(OSError):
             draft.unlink()
 
 

@@ -47,8 +47,11 @@ def view(path: Path, *, bfloat16: bool = False) -> Array:
 
 def write(path: Path, array: Array) -> None:
     """bfloat16 is stored as its bits in uint16, as Paddle does."""
+    stored = as_tensor(array.view(np.uint16) if array.dtype == BFLOAT16 else array)
     with path.open("wb") as file:
-        np.save(file, array.view(np.uint16) if array.dtype == BFLOAT16 else array)
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(stored))
+        # numpy.save does not notice when a full disk cuts off its last few kilobytes.
+        file.write(stored.reshape(-1).view(np.uint8).data)
 
 
 def save_all(folder: Path, tensors: Mapping[str, Array]) -> None:

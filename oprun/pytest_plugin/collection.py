@@ -1,6 +1,7 @@
 """Collects and runs the cases that --oprun names."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,8 @@ class CaseFile(pytest.File):
         with contextlib.suppress(InputError):  # the test itself fails with it
             label = f"{cases.read_manifest(self.path.parent)['op']}-{label}"
         for device in self._plugin.device_names:
-            name = plain(f"{label}[{device}]")
+            # pytest reads these marks as the structure of a test's id, and --lf then loses it.
+            name = re.sub(r"[\[\]]|::", "_", plain(f"{label}-on-{device}"))
             yield CaseTest.from_parent(self, name=name, plugin=self._plugin, device=device)
 
 

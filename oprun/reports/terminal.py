@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 
 from rich import box
 from rich.console import Console, RenderableType
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -44,7 +43,11 @@ def table(*left: str, right: Iterable[str] = ()) -> Table:
 
 
 def indented(console: Console, content: RenderableType, depth: int = 2) -> None:
-    console.print(Padding(content, (0, 0, 0, depth), expand=False))
+    narrower = console.options.update_width(max(console.width - depth, 1))
+    for segments in console.render_lines(content, narrower, pad=False):
+        line = Text.assemble(" " * depth, *((part.text, part.style or "") for part in segments))
+        line.rstrip()
+        console.print(line)
 
 
 def show_by_op(console: Console, run: Run) -> None:

@@ -83,7 +83,9 @@ def windows(axes: Sequence[Spans], planes: int) -> Iterator[Windows]:
         inside = np.ravel_multi_index(np.indices(size).reshape(len(size), -1), lengths)
         count, step = math.prod(map(len, chosen)), CELLS_AT_A_TIME // (planes * inside.size + 1) + 1
         for first in range(0, count, step):
-            picks = np.unravel_index(np.arange(first, min(first + step, count)), [*map(len, chosen)])
+            picks = np.unravel_index(
+                np.arange(first, min(first + step, count)), [*map(len, chosen)]
+            )
             at = [each[pick] for each, pick in zip(chosen, picks, strict=True)]
             corners = [axis.start[i] for axis, i in zip(axes, at, strict=True)]
             yield Windows(

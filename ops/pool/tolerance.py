@@ -22,8 +22,7 @@ def pool(x: Array, pooling_type: str, data_format: str, **attrs: Any) -> dict[st
     if pooling_type == "max":
         return {"out": SELECTED}
     largest_window = math.prod(
-        int((axis.stop - axis.start).max())
-        for axis in _spans(x, data_format, attrs)
+        int((axis.stop - axis.start).max()) for axis in _spans(x, data_format, attrs)
     )
     magnitude = reference.pool(np.abs(widen(x)), "avg", data_format, **attrs)
     return {"out": summed(x.dtype, largest_window, magnitude, DIVISION_ROUNDINGS)}
@@ -43,5 +42,7 @@ def pool_grad(
 
 
 def _deepest_overlap(axis: reference.Spans) -> int:
-    opened, closed = (np.bincount(ends, minlength=axis.length + 1) for ends in (axis.start, axis.stop))
+    opened, closed = (
+        np.bincount(ends, minlength=axis.length + 1) for ends in (axis.start, axis.stop)
+    )
     return int((opened - closed).cumsum().max())

@@ -1,0 +1,167 @@
+"""What `bench` checks and decides. Verdicts are tested on made-up clocks, never on real time."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from oprun import catalog
+from oprun.checks import bench, speed_verdict, workloads
+from oprun.devices.cpu import Cpu
+from oprun.devices.ref import Reference
+from oprun.sampling import Workload
+from tests.support import assert_refused, copy_case, oprun, oprun_json
+
+pytestmark = pytest.mark.usefixtures("here")
+SMALL = ("bench", "transpose", "--shape", "8x16", "-a", "axis=1,0")
+F32 = np.dtype("float32")
+
+
+@pytest.fixture
+def clocks(monkeypatch):
+    """Seconds for a call on cpu and ref and for a copy, which are read with 3% of noise."""
+    seconds, rng = {"cpu": 1e-3, "ref": 1e-3, "copy": 5e-4}, np.random.default_rng(0)
+
+    def clock(name):
+        return lambda *_: lambda repeats: seconds[name] * rng.lognormal(0, 0.03)
+
+    monkeypatch.setattr(Cpu, "stopwatch", clock("cpu"))
+    monkeypatch.setattr(Reference, "stopwatch", clock("ref"))
+    monkeypatch.setattr(Cpu, "copy_stopwatch", clock("copy"))
+    return seconds
+
+
+def test_a_lone_device_is_shown_beside_numpy():
+    outcome = oprun(*SMALL)
+    lines = outcome.stdout.splitlines()
+    assert outcome.exit_code == 0
+    assert " ".join(lines[0].split()) == "workload device median spread GB/s of copy vs other"
+    assert [lines[2].split()[1], lines[3].split()[0]] == ["cpu", "numpy"]
+
+
+def test_figures_follow_from_the_samples(clocks):
+    clocks["ref"] = 4e-3
+    _, document = oprun_json(*SMALL, "-d", "cpu", "-d", "ref", "--grad")
+    timing = document["results"][0]["timing"]
+    assert (timing["bytes"], timing["fastest_other"]) == (2 * 8 * 16 * 4, "ref")
+    figures = [timing[key] for key in ("median", "gb_per_second", "share_of_copy", "speedup")]
+    assert figures == pytest.approx([1e-3, 1024e-6, 0.5, 4], rel=0.1)
+    means = {
+        (m["device"], m["gradients"]): m["speedup"] for m in document["totals"]["geometric_means"]
+    }
+    assert means[("ref", True)] == pytest.approx(0.25, rel=0.1)
+
+
+def test_a_wrong_kernel_has_no_timing():
+    Path("wrong.py").write_text("def transpose(x, axis):\n    return x.reshape(16, 8).copy()\n")
+    status, document = oprun_json(*SMALL, "-d", "wrong.py")
+    assert (status, document["results"][0]["status"]) == (1, "mismatch")
+    assert document["results"][0]["timing"] is None
+
+
+@pytest.mark.parametrize("flags", [(), ("--against", "cpu")])
+def test_a_device_without_the_kernel_does_not_pass_on_the_strength_of_others(flags):
+    Path("other.py").write_text("def maxout(x, groups, axis):\n    return x\n")
+    assert oprun(*SMALL, "-d", "other.py", *flags).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("factor", "flags", "verdict"),
+    [
+        (1.0, (), "same"),
+        (1.25, (), "slower"),
+        (0.8, (), "faster"),
+        (1.05, (), "inconclusive"),
+        (1.25, ("--threshold", "50"), "same"),
+    ],
+)
+def test_verdicts_against_a_device_and_a_baseline(clocks, factor, flags, verdict):
+    assert oprun(*SMALL, "--save", "then.json").exit_code == 0
+    clocks["cpu"] *= factor
+    for yardstick in (("--against", "ref"), ("--baseline", "then.json")):
+        status, document = oprun_json(*SMALL, *yardstick, *flags)
+        assert (document["results"][0]["status"], status) == (verdict, verdict == "slower")
+        assert document["notes"] == []
+
+
+def test_a_busier_machine_is_not_a_slower_kernel(clocks):
+    oprun(*SMALL, "--save", "then.json")
+    clocks.update(cpu=1.5e-3, copy=7.5e-4)
+    assert oprun_json(*SMALL, "--baseline", "then.json")[1]["summary"] == {"inconclusive": 1}
+
+
+@pytest.mark.usefixtures("clocks")
+def test_a_baseline_of_another_machine_or_call():
+    oprun(*SMALL, "--save", "then.json")
+    saved = json.loads(Path("then.json").read_text())
+    saved["environment"]["processor"] = "an abacus"
+    Path("then.json").write_text(json.dumps(saved))
+    assert "another machine" in oprun(*SMALL, "--baseline", "then.json").stdout
+    status, document = oprun_json(*SMALL[:-1], "axis=0,1", "--baseline", "then.json")
+    assert (status, document["summary"]) == (1, {"skipped": 1})
+
+
+def test_a_baseline_of_format_1_still_opens(clocks):
+    stored = Path(__file__).with_name("baseline-format-1.json")
+    clocks["cpu"] = 2e-3
+    assert oprun_json(*SMALL, "--baseline", stored)[1]["summary"] == {"slower": 1}
+
+
+@pytest.mark.parametrize("content", ["", "[]", '{"format": 1}', "[" * 100_000, None])
+@pytest.mark.usefixtures("clocks")
+def test_what_is_not_a_baseline(content):
+    if content is None:
+        oprun(*SMALL, "-d", "cpu", "-d", "ref", "--json", "then.json")  # too few samples
+    else:
+        Path("then.json").write_text(content)
+    assert_refused(oprun(*SMALL, "--baseline", "then.json"), "then.json is not a baseline")
+
+
+def test_the_interval_holds_the_truth_99_times_in_100():
+    rng = np.random.default_rng(0)
+    draws = rng.lognormal(0, 0.2, (2000, 2, 12))
+    for estimate in (lambda a, b: speed_verdict.paired(a / b), speed_verdict.unpaired):
+        missed = [not ratio.low < 1 < ratio.high for ratio in (estimate(*pair) for pair in draws)]
+        assert 0 < np.mean(missed) < 0.02
+
+
+def test_every_kernel_has_a_workload():
+    assert {w.op for w in workloads.built_in(list(catalog.kernels()), [F32])} == set(
+        catalog.kernels()
+    )
+
+
+def test_inputs_that_a_gradient_never_reads_are_not_counted():
+    def moved(pooling_type):
+        attrs = {"pooling_type": pooling_type, "kernel_size": [2, 2], "strides": [2, 2]}
+        case = workloads.plan("pool2d_grad", Workload("w", (1, 1, 4, 4), attrs), F32).build()
+        return bench.moved_bytes(case.call) // 4
+
+    assert (moved("avg"), moved("max")) == (4 + 16, 16 + 4 + 4 + 16)
+
+
+@pytest.mark.usefixtures("clocks")
+def test_a_case_as_the_workload():
+    copy_case("pool2d/grad_max_overlapping", "mine")
+    _, document = oprun_json("bench", "pool2d", "--case", "mine", "-d", "cpu", "-d", "ref")
+    assert [(r["op"], r["case"], r["status"]) for r in document["results"]] == [
+        ("pool2d_grad", "mine", "pass")
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("transpose", "--shape", "8,x"), "--shape"),
+        (("transpose", "--shape", "8,8"), "axis"),
+        (("transpose", "-a", "axis=1,0"), "needs --shape"),
+        (("transpose", "--dtype", "flaot32"), "did you mean 'float32'"),
+        (("transpose", "-k", "sqare"), "did you mean 'square'"),
+        (("renorm", "--dtype", "float16"), "no built-in workload in float16"),
+        (("all", "--shape", "8,8"), "one op"),
+        (("take_along_axis", "--shape", "8,8", "-a", "Axis=2"), "Axis must lie"),
+    ],
+)
+def test_usage_errors(arguments, message):
+    assert_refused(oprun("bench", *arguments), message)

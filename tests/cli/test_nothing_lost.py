@@ -1,0 +1,104 @@
+"""Files are written whole or not at all, and never over what the user brought."""
+
+import json
+import os
+import resource
+import signal
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from oprun import cases
+from oprun.files import npy
+from tests.support import assert_refused, copy_case, oprun, oprun_process
+
+pytestmark = pytest.mark.usefixtures("here")
+INDEXED = ("max_pool2d_with_index", "-i", "X=x.npy", "-a", "ksize=1,1", "-d", "ref", "-o", "out")
+
+
+def snapshot():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def on_a_full_disk(*arguments):
+    def cap():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    return oprun_process(*arguments, preexec_fn=cap, env={"PYTHONDONTWRITEBYTECODE": "1"})
+
+
+def test_outputs_never_replace_an_input_without_force():
+    np.save("Out.npy", np.eye(2, 3))
+    call = ("transpose2", "-i", "X=Out.npy", "-a", "axis=1,0", "-o", ".")
+    assert_refused(oprun(*call), "Out.npy", "--force")
+    assert np.load("Out.npy").shape == (2, 3)
+    assert oprun(*call, "--force").exit_code == 0
+    assert np.load("Out.npy").shape == (3, 2)
+
+
+@pytest.mark.parametrize("target", ["case", "case/expected"])
+def test_outputs_never_land_in_a_case_without_force(target):
+    copy_case("transpose/matrix_float32", "case")
+    before = snapshot()
+    assert_refused(oprun("transpose", "--case", "case", "-o", target), "--force")
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("name", ["x.npy", "case.toml", "kernels.py"])
+def test_a_report_never_replaces_an_input(name):
+    Path(name).write_text("precious")
+    assert_refused(oprun("maxout", "--json", name), name)
+    assert Path(name).read_text() == "precious"
+
+
+def test_a_full_disk_leaves_the_old_outputs():
+    np.save("x.npy", np.ones((1, 1, 2, 2), "float16"))
+    assert oprun(*INDEXED).exit_code == 0
+    np.save("x.npy", np.ones((1, 1, 16, 16), "float16"))  # Out fits under the cap; Mask does not
+    before = snapshot()
+    done = on_a_full_disk(*INDEXED)
+    assert done.returncode == 2
+    assert "cannot write out/Mask.npy" in done.stderr
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("kind", ["json", "junit", "html"])
+def test_a_full_disk_leaves_the_old_report(kind):
+    Path("report").write_text("old")
+    done = on_a_full_disk("pool2d", "-d", "ref", f"--{kind}", "report")
+    assert (done.returncode, snapshot()) == (2, {Path("report"): b"old"})
+
+
+def test_ctrl_c_leaves_the_old_case(monkeypatch):
+    case = cases.load(copy_case("transpose/matrix_float32", "case"))
+    before, write = snapshot(), npy.write
+
+    def interrupted(path, array):
+        write(path, array)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(npy, "write", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        cases.save(case, Path("case"), force=True)
+    outcome = oprun("transpose", "--case", "case", "-o", "out")
+    assert (outcome.exit_code, snapshot()) == (130, before)
+
+
+def test_a_refused_run_does_not_leave_an_older_passing_report():
+    assert oprun("maxout", "-d", "ref", "--json", "r.json", "--junit", "r.xml").exit_code == 0
+    assert oprun("verify-all", "absent", "--json", "r.json", "--junit", "r.xml").exit_code == 2
+    assert json.loads(Path("r.json").read_text())["summary"] == {}
+    assert 'errors="1"' in Path("r.xml").read_text()
+
+
+def test_a_report_can_go_through_a_link_or_into_a_pipe():
+    os.mkfifo("pipe")
+    threading.Thread(target=Path("pipe").read_text, daemon=True).start()
+    Path("link").symlink_to("real")
+    assert oprun("maxout", "-d", "ref", "--json", "link", "--junit", "pipe").exit_code == 0
+    assert Path("link").is_symlink()
+    assert json.loads(Path("real").read_text())["format"] == 1
+    assert Path("pipe").is_fifo()
