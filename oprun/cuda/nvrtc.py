@@ -45,7 +45,9 @@ def compile_instances(instances: Sequence[Instance], arch: str) -> Compiled:
             nvrtc.addNameExpression(program, str(instance))
         nvrtc.compileProgram(program, [*OPTIONS, f"-arch={arch}", *includes])
         symbols = [nvrtc.getLoweredName(program, str(instance)) for instance in instances]
-        return Compiled(nvrtc.getCUBIN(program), symbols, nvrtc.getProgramLog(program))
+        # CuPy drops the last byte, a zero, as if a string ended there.
+        cubin = nvrtc.getCUBIN(program) + b"\0"
+        return Compiled(cubin, symbols, nvrtc.getProgramLog(program))
     except nvrtc.NVRTCError:
         log = nvrtc.getProgramLog(program)
         raise KernelError(f"{source.path.name} does not compile for {arch}: {log}") from None

@@ -79,3 +79,11 @@ def test_every_instance_and_nearly_every_line_runs_rightly(shim_backend, family)
     print(f"{family}: {len(lines) - len(missed)} of {len(lines)} lines ran; not {missed}")
     assert lines
     assert len(missed) <= 0.05 * len(lines), missed
+
+
+@pytest.mark.card
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("op", FORWARD_OPS)
+def test_large_random_calls(card_backend, op, seed):
+    for step, budget in enumerate([30_000, 100_000, 300_000, 2_000_000]):
+        assert_random_calls_agree(support.lowered(card_backend), op, 4 * seed + step, budget)

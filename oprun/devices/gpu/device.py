@@ -1,4 +1,4 @@
-"""`gpu` and `gpu:N`: the CUDA kernels. Nothing else ever stands in for them."""
+"""Runs and times the CUDA kernels on either side of the seam."""
 
 import contextlib
 import functools
@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from oprun import catalog
-from oprun.cuda import Buffer, Card, Threshold, probe
+from oprun.cuda import Buffer, Card, Threshold
 from oprun.cuda.seam import Backend, Rehearsal
-from oprun.devices.base import OwnDevice, Settings, Stopwatch
-from oprun.errors import DeviceError, InputError, KernelError
+from oprun.devices.base import OwnDevice, Stopwatch
+from oprun.errors import InputError, KernelError
 from oprun.kernel import Call, Implementation
 from oprun.mapping import LegacyCall
 from oprun.tensors import Array
@@ -93,14 +93,3 @@ def card_number(name: str) -> int:
     if found is None:
         raise InputError(f"unknown device {name!r}; a card is named gpu, or gpu:0, gpu:1 and so on")
     return int(found[1] or 0)
-
-
-def open_device(name: str, settings: Settings) -> Gpu:
-    number = card_number(name)
-    probe.require_driver_and_cupy()
-    try:
-        from oprun.cuda.cupy_backend import CupyBackend
-    except ImportError as error:
-        cause = " ".join(str(error).split())[:300]
-        raise DeviceError(f"CuPy does not load ({cause}); {probe.install_advice()}") from None
-    return Gpu(name, CupyBackend(number, settings.on_compile))

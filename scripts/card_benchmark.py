@@ -1,0 +1,112 @@
+"""`oprun bench all`, scaled past the L2 cache and spread over processes to fit the card check.
+
+`ref` is slow at these sizes, so `check` works on many workloads at once. `measure` then builds
+several at once but times one at a time.
+"""
+
+import functools
+import math
+import multiprocessing
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oprun import catalog
+from oprun.cases import Case
+from oprun.checks import bench, workloads
+from oprun.checks.calls import forward_kernel
+from oprun.checks.verify import CaseCheck
+from oprun.devices import Device, open_device
+from oprun.devices.outside import installed_peers
+from oprun.results import Result
+
+from .card_report import DTYPES, PEERS
+
+LEAST_BYTES = 256_000_000
+"""That a call reads and writes: five times an H100's L2 cache."""
+
+_SPAWN = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+_device = functools.cache(open_device)
+_card_lock: Any = None
+
+
+class Job(NamedTuple):
+    kernel: str
+    workload: int
+    dtype: str
+
+    def build(self, scale: int) -> Case:
+        case = workloads.built_in([self.kernel], [np.dtype(self.dtype)], scale)[
+            self.workload
+        ].build()
+        assert case is not None
+        return case
+
+    def scaled(self) -> tuple[str, int, Case]:
+        """The workload's name, the scale that it needs, and the call at that scale."""
+        base = self.build(scale=1)
+        scale = math.ceil(LEAST_BYTES / bench.moved_bytes(base.call))
+        return base.name.removesuffix(f" {self.dtype}"), scale, self.build(scale)
+
+
+def jobs() -> list[Job]:
+    """Each kernel and its first gradient; a double grad is its forward kernel again."""
+    return [
+        Job(kernel.name, number, dtype)
+        for kernel in sorted(catalog.kernels().values(), key=lambda k: bool(k.gradient_of))
+        if kernel.gradient_of in (None, forward_kernel(kernel).name)
+        for number in range(len(forward_kernel(kernel).workloads))
+        for dtype in DTYPES
+        if np.dtype(dtype) in kernel.dtypes
+    ]
+
+
+def _check(job: Job) -> str | None:
+    name, _, case = job.scaled()
+    result = CaseCheck(case).on(_device("gpu"))
+    return (
+        None if result.status == "pass" else f"{name} {job.dtype}: {result.reason or result.status}"
+    )
+
+
+def _measure(job: Job) -> dict[str, Any]:
+    name, scale, case = job.scaled()
+    peers = [peer for peer in installed_peers(on_card=True) if peer in PEERS]
+    devices: list[Device] = [_device(device) for device in ("gpu", *peers)]
+    results = [Result(case.call.op, name, device.name, "pass") for device in devices]
+    entries = list(map(bench.Entry, devices, results))
+    with _card_lock:
+        bench.time_workload(case.call, entries, bench.Contest(devices, {True: devices[0]}))
+    ours = results[0].timing
+    return {
+        "workload": name,
+        "dtype": job.dtype,
+        "gradient": catalog.kernels()[job.kernel].gradient_of is not None,
+        "scale": scale,
+        "bytes": ours and ours.bytes,
+        "share_of_copy": ours and round(ours.share_of_copy, 4),
+        "seconds": {r.device: round(r.timing.median, 8) for r in results if r.timing},
+        "not_timed": {r.device: r.reason for r in results if not r.timing},
+    }
+
+
+def _share_lock(lock: object) -> None:
+    global _card_lock
+    _card_lock = lock
+
+
+def _spread(work: Callable[[Job], Any], chosen: Sequence[Job], processes: int) -> list[Any]:
+    with ProcessPoolExecutor(processes, _SPAWN, _share_lock, (_SPAWN.Lock(),)) as pool:
+        return list(pool.map(work, chosen))
+
+
+def check(chosen: Sequence[Job], processes: int) -> dict[Job, str]:
+    """What is wrong with each workload that `gpu` gets wrong."""
+    faults = _spread(_check, chosen, processes)
+    return {job: fault for job, fault in zip(chosen, faults, strict=True) if fault}
+
+
+def measure(chosen: Sequence[Job], processes: int) -> list[dict[str, Any]]:
+    return _spread(_measure, chosen, processes)
