@@ -26,7 +26,7 @@ def render(run: Run) -> str:
         "main",
         _tag("h1", f"oprun {run.command}"),
         _tag(
-            "p", wording.verdict(run), id="verdict", kind="failed" if run.exit_status else "passed"
+            "p", wording.verdict(run), id="verdict", kind=wording.overall(run)
         ),
         _list(wording.remarks(run)),
         _filters(run),

@@ -90,7 +90,8 @@ def show_findings(console: Console, run: Run) -> None:
 
 
 def show_verdict(console: Console, run: Run) -> None:
-    console.print(text(wording.verdict(run), "bold red" if run.exit_status else "bold green"))
+    colour = {"failed": "red", "open": "yellow", "passed": "green"}[wording.overall(run)]
+    console.print(text(wording.verdict(run), f"bold {colour}"))
 
 
 def show_failure(console: Console, result: Result, *, with_map: bool = True) -> None:

@@ -34,7 +34,15 @@ def verdict(run: Run) -> str:
         return f"INCOMPLETE: {why}" + (f"; {counts}" if counts else "")
     if run.checked_nothing:
         return "NOTHING CHECKED" + (f": {counts}" if counts else "")
-    return f"{'FAILED' if run.failures else 'OK'}: {counts}"
+    opening = {"failed": "FAILED", "open": "NOTHING FAILED, BUT NOT ALL IS SETTLED", "passed": "OK"}
+    return f"{opening[overall(run)]}: {counts}"
+
+
+def overall(run: Run) -> str:
+    """`outcome` for the whole run."""
+    if run.exit_status:
+        return "failed"
+    return "passed" if set(run.summary) <= {*PASSED, "skipped"} else "open"
 
 
 def outcome(run: Run, result: Result) -> str:

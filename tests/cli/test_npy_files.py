@@ -1,4 +1,4 @@
-"""Each form of .npy file that people bring: it gives the clean file's result, or a clear refusal."""
+"""Each form of .npy file that people bring: the clean file's result, or a clear refusal."""
 
 import contextlib
 import io
