@@ -58,7 +58,7 @@ def command(
     \b
     Examples:
       oprun fuzz pool2d --device my_kernels.py -o failures
-      oprun fuzz all --device paddle@new/bin/python --against paddle@old/bin/python
+      oprun fuzz all --device paddle --against paddle@old/bin/python
     """
     from oprun.checks.calls import ops_named
     from oprun.checks.fuzz.campaign import Campaign

@@ -22,9 +22,8 @@ def default_sample(kernel: Kernel, draw: Draw, dtype: DType) -> Sample:
     for _ in range(GUESSES):
         shape = draw.shape(draw.integer(1, 5))
         inputs = {first: draw.values(shape, dtype)}
-        indexed = draw.chance(0.3)
         for name in others:
-            inputs[name] = _indices(draw, shape) if indexed else draw.values(shape, dtype)
+            inputs[name] = _indices(draw, shape) if draw.chance(0.3) else draw.values(shape, dtype)
         guesses = {rule.kernel_names[attr.name]: _guess(draw, attr, shape) for attr in rule.attrs}
         sample = Sample(inputs, {name: v for name, v in guesses.items() if v is not None})
         try:

@@ -6,31 +6,36 @@ from rich.console import Console
 
 from oprun.reports import terminal, wording
 from oprun.reports.terminal import status_style, text
-from oprun.results import Run
+from oprun.results import FAILED, Run
 
 SKIP_REASONS_SHOWN = 8
 
 
 def show_fuzz(console: Console, run: Run) -> None:
+    """Every unexplained failure in full, and one for each cause. Then a line for each kind."""
     _show_counts(console, run)
-    # What nothing explains comes first, whatever else there is.
-    kinds = sorted(run.totals["failures"], key=lambda kind: kind["cause"] is not None)
+    kinds = sorted(run.totals["failures"], key=lambda kind: (kind["cause"] or "", kind["op"]))
     failures = {(result.op, result.device, result.case): result for result in run.failures}
     several_devices = len({result.device for result in run.results}) > 1
-    causes = terminal.table("cause", "op", "status", right=("calls", "shrunk to"))
+    table = terminal.table("cause", "op", "failure", right=("calls", "shrunk to"))
+    shown = set()
     for kind in kinds:
-        for example in kind["shrunk"]:
-            terminal.show_failure(console, failures[kind["op"], kind["device"], example["case"]])
-        where = f"{kind['op']} on {kind['device']}" if several_devices else kind["op"]
-        causes.add_row(
-            text(kind["cause"]) if kind["cause"] else text("unexplained", "bold red"),
-            text(wording.plain(where)),
-            kind["status"],
+        op, device, cause = kind["op"], kind["device"], kind["cause"]
+        results = [failures[op, device, example["case"]] for example in kind["shrunk"]]
+        if cause is None or (cause, device) not in shown:
+            shown.add((cause, device))
+            for result in results:
+                terminal.show_failure(console, result)
+        wrong = next((f" in {diff.name}" for diff in results[0].outputs if not diff.matches), "")
+        table.add_row(
+            text(cause) if cause else text("unexplained", "bold red"),
+            text(wording.plain(f"{op} on {device}" if several_devices else op)),
+            kind["status"] + wrong,
             f"{kind['calls']:,}",
             wording.counted(min(example["elements"] for example in kind["shrunk"]), "element"),
         )
     if kinds:
-        console.print(causes)
+        console.print(table)
         console.print()
     _show_ending(console, run)
 
@@ -50,7 +55,7 @@ def show_gradcheck(console: Console, run: Run) -> None:
 
 
 def _show_counts(console: Console, run: Run) -> None:
-    statuses = list(run.summary)
+    statuses = [status for status in ("pass", *FAILED, "skipped") if status in run.summary]
     several_devices = len({result.device for result in run.results}) > 1
     counts = terminal.table("op", *["device"] * several_devices, right=statuses)
     tally = Counter((result.op, result.device, result.status) for result in run.results)

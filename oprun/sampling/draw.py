@@ -1,5 +1,6 @@
 """The random choices behind one generated call."""
 
+import bisect
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ T = TypeVar("T")
 
 EDGES = tuple(sorted({2**power + step for power in range(1, 25) for step in (-1, 0, 1)}))
 """Lengths on either side of a vector, a tile, a warp, a block, a grid or a narrow integer."""
+_SCALES = (2000, 20_000, 2**20)
+"""Calls whose budgets lie between the same two of these share out the combinations of picks."""
 _FRESH_VALUES = 4_194_301
 """A larger tensor repeats itself. The period is prime, so that a wrapped offset shows."""
 
@@ -41,7 +44,7 @@ class Draw:
         """Such a budget is there to cross a kernel's size thresholds, so most of it is used."""
         self.beyond_int32 = budget > 2**31
         self._coverage = coverage or Coverage()
-        self._picks: list[Pick] = [("budget", budget)]
+        self._picks: list[Pick] = [("scale", bisect.bisect(_SCALES, budget))]
         self._asked: Counter[str] = Counter()
 
     def pick(self, name: str, options: Sequence[Option]) -> Option:
@@ -108,7 +111,9 @@ class Draw:
             if filled and not later:
                 size = self.integer(room - room // 8, room)
             elif form == "edge" and place == 0:
-                size = self.edge(f"length of axis {axis and axis - rank}", room)
+                # The rare largest calls must not be single lines.
+                most = room // 3 if room > 100_000 else room
+                size = self.edge(f"length of axis {axis and axis - rank}", most)
             elif form == "even":
                 share = int(room ** (1 / (later + 1)))
                 size = self.integer(math.ceil(share * 0.6), share)

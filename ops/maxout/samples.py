@@ -16,6 +16,8 @@ def maxout(draw: Draw, dtype: DType) -> Sample:
     groups = draw.pick("groups", [n for n in _GROUPS if n <= max(draw.budget // 4, 2)])
     shape = list(draw.shape(4, max(draw.budget // groups, 1)))
     shape[axis] *= groups
+    if shape[axis] ** 3 <= draw.budget and not draw.fills_budget and draw.flag("cube", 4):
+        shape = [1, *[shape[axis]] * 3]  # the shape cannot betray a mixed-up layout
     return Sample(
         {"x": draw.values(tuple(shape), dtype, EXTREME)},
         {"groups": groups, "axis": axis},

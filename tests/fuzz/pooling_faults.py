@@ -1,14 +1,11 @@
 """Faults planted in the pools and in maxout."""
 
-import importlib
-
 import numpy as np
 
+from . import geometry
 from .faults import FLOAT32_LOWEST, if_shape_fits, max_keeping_only_a_first_nan, plant
+from .geometry import Span
 from .kernels import right
-
-geometry = importlib.import_module("oprun.ops.pool.reference")
-Span = geometry.Span
 
 
 def pool_by(reduce, x, pooling_type, data_format, spans=geometry.spans, **attrs):

@@ -1,4 +1,4 @@
-"""At its defaults, fuzz catches each planted fault and passes the kernels that it was planted in."""
+"""At its defaults, fuzz catches each planted fault and passes the right kernels."""
 
 import functools
 import itertools
@@ -25,9 +25,9 @@ MORE_SEEDS = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 7)
 
 @functools.lru_cache(maxsize=1)
 def _default_checks(op, seed):
-    trials = itertools.chain.from_iterable(Plan(op, seed, DEFAULT_CASES).rounds())
+    calls = itertools.chain.from_iterable(Plan(op, seed, DEFAULT_CASES).rounds())
     criteria = Criteria(explain=False)
-    return [(CaseCheck(Case(str(trial.number), trial.call), criteria) for trial in trials)]
+    return [(CaseCheck(Case(str(made.number), made.call), criteria) for made in calls)]
 
 
 def first_failure(device, kernel, seed):
@@ -112,10 +112,10 @@ def test_fault_34_offsets_in_32_bits_are_caught_with_large():
     plan = Plan("transpose", 1, 1, large=True)
     if plan.why_not_beyond_int32:
         pytest.skip(plan.why_not_beyond_int32)
-    *_, trials = plan.rounds()
-    trial = next(trials)
-    assert trial.budget == BEYOND_INT32
-    result = CaseCheck(Case("large", trial.call)).on(Planted(transpose=transpose))
+    *_, calls = plan.rounds()
+    made = next(calls)
+    assert made.budget == BEYOND_INT32
+    result = CaseCheck(Case("large", made.call)).on(Planted(transpose=transpose))
     assert wrong_outputs(result) == ["Out"]
 
 
@@ -137,8 +137,8 @@ def test_fault_22_index_equal_to_the_size_reaches_no_kernel():
 
 
 def assert_all_pass(device, plan):
-    for trial in itertools.chain.from_iterable(plan.rounds()):
-        result = CaseCheck(Case(str(trial.number), trial.call)).on(device)
+    for made in itertools.chain.from_iterable(plan.rounds()):
+        result = CaseCheck(Case(str(made.number), made.call)).on(device)
         assert result.status == "pass", result
 
 
@@ -152,3 +152,20 @@ def test_right_kernels_pass(op):
 @pytest.mark.parametrize("seed", range(1, 21))
 def test_right_kernels_pass_at_the_defaults(op, seed):
     assert_all_pass(Planted(), Plan(op, seed, DEFAULT_CASES))
+
+
+def test_the_window_loop_that_faults_are_planted_in_is_right():
+    def pool2d(x, **attrs):
+        reduce = (
+            pooling_faults.average if attrs["pooling_type"] == "avg" else pooling_faults.largest
+        )
+        return pooling_faults.pool_by(reduce, x, **attrs)
+
+    def pool2d_grad(pooling_type, **call):
+        def spread(old, ties, g, divisor):
+            is_max = pooling_type == "max"
+            return old + (np.where(pooling_faults.first(ties), g, 0) if is_max else g / divisor)
+
+        return pooling_faults.pool_grad_by(spread, **call)
+
+    assert_all_pass(Planted(pool2d=pool2d, pool2d_grad=pool2d_grad), Plan("pool2d", 1, 60))

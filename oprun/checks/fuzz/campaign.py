@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oprun.cases import Case
-from oprun.checks.fuzz.plan import Plan, Trial
+from oprun.checks.fuzz.plan import SMALL_BUDGETS, Generated, Plan
 from oprun.checks.fuzz.shrink import Failure, Shrinker
 from oprun.checks.fuzz.symptoms import Symptom, Traits, elements, symptoms, traits
 from oprun.checks.trial import run_isolated
@@ -56,16 +56,16 @@ class Campaign:
         self._groups: defaultdict[Symptom, _Group] = defaultdict(_Group)
         self._costly: defaultdict[tuple[str, str], list[Traits]] = defaultdict(list)
 
-    def explore(self, rounds: Iterable[Iterable[Trial]]) -> None:
+    def explore(self, rounds: Iterable[Iterable[Generated]]) -> None:
         """Check the plan's rounds, which the caller may wrap to show progress."""
-        for done, trials in enumerate(rounds):
+        for done, calls in enumerate(rounds):
             if done == GIVE_UP_AFTER and all(r.status == "skipped" for _, r in self.results):
                 self.notes.append(
                     f"{self.plan.op}: stopped after {done} cases, as {self.device.name} skipped all"
                 )
                 return
-            for trial in trials:
-                self.results.append((trial.number, self._try(trial)))
+            for made in calls:
+                self.results.append((made.number, self._try(made)))
         if self.plan.large and (why := self.plan.why_not_beyond_int32):
             self.notes.append(f"{self.plan.op}: no call had over 2**31 elements, as {why}")
 
@@ -91,32 +91,34 @@ class Campaign:
             if found.setdefault(traits(shrunk.call), shrunk) is shrunk:
                 yield self._finding(symptom, failure, shrunk)
 
-    def _try(self, trial: Trial) -> Result:
-        name = self._name(trial.number)
-        if self._costly and (reason := self._why_avoided(trial)):
-            return Result(trial.call.op, name, self.device.name, "skipped", reason=reason)
+    def _try(self, made: Generated) -> Result:
+        name = self._name(made.number)
+        if self._costly and (reason := self._why_avoided(made)):
+            return Result(made.call.op, name, self.device.name, "skipped", reason=reason)
         start = time.monotonic()
-        result = self._check(trial.call, name)
+        # Calls of each size take turns with the fills, in place of running once with each.
+        criteria = replace(self.criteria, fill_turn=made.number // len(SMALL_BUDGETS))
+        result = CaseCheck(Case(name, made.call), criteria).on(self.device)
         seconds = time.monotonic() - start
-        failure = Failure(trial.number, trial.recipe, trial.call, result)
+        failure = Failure(made.number, made.recipe, made.call, result)
         for symptom in symptoms(result):
             self.counts[symptom] += 1
-            group, kind = self._groups[symptom], traits(trial.call)
+            group, kind = self._groups[symptom], traits(made.call)
             group.smallest[kind] = min(group.smallest.get(kind, failure), failure, key=_rank)
             group.seconds = max(group.seconds, seconds)
         if result.status == "timeout" or (result.status == "crash" and not result.causes):
-            self._costly[result.op, result.status].append(_traits_and_size(trial))
+            self._costly[result.op, result.status].append(_traits_and_size(made))
         return result
 
-    def _why_avoided(self, trial: Trial) -> str | None:
+    def _why_avoided(self, made: Generated) -> str | None:
         for (op, status), met in self._costly.items():
-            worn_out = op == trial.call.op and len(met) >= PATIENCE[status]
-            if worn_out and frozenset.intersection(*met) <= _traits_and_size(trial):
+            worn_out = op == made.call.op and len(met) >= PATIENCE[status]
+            if worn_out and frozenset.intersection(*met) <= _traits_and_size(made):
                 return f"{op} calls like this one kept ending in a {status}"
         return None
 
-    def _check(self, legacy: LegacyCall, name: str = "") -> Result:
-        return CaseCheck(Case(name, legacy), self.criteria).on(self.device)
+    def _check(self, legacy: LegacyCall) -> Result:
+        return CaseCheck(Case("shrunk", legacy), self.criteria).on(self.device)
 
     def _name(self, number: int) -> str:
         return f"seed{self.plan.seed}-{number}"
@@ -141,8 +143,8 @@ class Campaign:
         return Finding(Case(result.case, call, expected, source), result)
 
 
-def _traits_and_size(trial: Trial) -> Traits:
-    return traits(trial.call) | {("is large", trial.budget > 10_000)}
+def _traits_and_size(made: Generated) -> Traits:
+    return traits(made.call) | {("is large", made.budget > 10_000)}
 
 
 def _rank(failure: Failure) -> tuple[int, bool, bool, int]:

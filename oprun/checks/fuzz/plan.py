@@ -23,7 +23,7 @@ COPIES_HELD = 9
 """Of one tensor at the worst moment, counting both sides' inputs and outputs and a child's."""
 
 
-class Trial(NamedTuple):
+class Generated(NamedTuple):
     number: int
     """Of the forward call, from 1. Its gradient and its double grad share it."""
     budget: int
@@ -63,7 +63,7 @@ class Plan:
         dtypes = catalog.kernels()[catalog.rule(self.op).kernel].dtypes
         return next((d for d in dtypes if d.itemsize == 1 and d.kind in "iu"), None)
 
-    def rounds(self) -> Iterator[Iterator[Trial]]:
+    def rounds(self) -> Iterator[Iterator[Generated]]:
         """For each forward call, it and its backward calls."""
         forward = forward_op(self.op)
         depth = [catalog.rule(op).kernel for op in catalog.with_gradients(forward)].index(
@@ -71,12 +71,12 @@ class Plan:
         )
         coverage = Coverage()
 
-        def trials(number: int, budget: int, dtype: DType | None) -> Iterator[Trial]:
+        def calls(number: int, budget: int, dtype: DType | None) -> Iterator[Generated]:
             draw = Draw([self.seed, zlib.crc32(forward.encode()), number], budget, coverage)
-            for made in itertools.islice(random_recipes(forward, draw, dtype), depth, None):
-                yield Trial(number, budget, *made)
+            for recipe, call in itertools.islice(random_recipes(forward, draw, dtype), depth, None):
+                yield Generated(number, budget, recipe, call)
 
-        return (trials(number, *size) for number, size in enumerate(self.sizes(), 1))
+        return (calls(number, *size) for number, size in enumerate(self.sizes(), 1))
 
 
 def _budget(number: int) -> int:

@@ -1,5 +1,6 @@
 """Cuts a failing call down for as long as it fails in the same way."""
 
+import itertools
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -37,12 +38,13 @@ class Shrinker:
         return self._attempts >= MOST_ATTEMPTS or time.monotonic() > self._deadline
 
     def shrink(self, failure: Failure) -> Failure:
-        before = None
-        while failure is not before:
-            before = failure
-            for step in simpler.steps(failure.recipe):
-                while smaller := self._first_that_fails(step, failure):
-                    failure = smaller
+        steps = simpler.steps(failure.recipe)
+        turns, in_vain = itertools.cycle(steps), 0
+        while in_vain < len(steps):
+            step = next(turns)
+            while smaller := self._first_that_fails(step, failure):
+                failure, in_vain = smaller, 0
+            in_vain += 1
         return failure
 
     def fails_with(self, failure: Failure, wanted: Traits) -> bool:

@@ -138,6 +138,12 @@ def _simpler_attr(name: str, recipe: Recipe) -> Iterator[Recipe]:
         yield from changed(recipe._replace(upstream=upstream), inputs, {name: None})
     for simpler in _simpler_numbers(value, _first(recipe).ndim):
         yield from changed(recipe, attrs={name: simpler})
+        if type(value) is int and value > simpler > 0:
+            # A length that is a multiple of the attribute may have to stay one.
+            slot, x = next(iter(recipe.origin.inputs.items()))
+            for axis in (axis for axis, length in enumerate(x.shape) if length % value == 0):
+                cut = x.take(range(x.shape[axis] // value * simpler), axis)
+                yield from changed(recipe, {slot: cut}, {name: simpler})
 
 
 def _near_overflow(recipe: Recipe) -> bool:
