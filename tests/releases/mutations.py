@@ -4,17 +4,8 @@ import numpy as np
 
 from oprun import catalog
 from oprun.checks.calls import random_calls
-from oprun.errors import InputError
 from oprun.kernel import AttrType
 from oprun.sampling import Draw
-
-
-def is_valid(legacy):
-    try:
-        catalog.translate(legacy)
-    except InputError:
-        return False
-    return True
 
 
 def mutated_call(op, seed):

@@ -1,0 +1,76 @@
+"""The table and the models against Paddle itself."""
+
+import itertools
+
+import pytest
+
+from oprun import cases
+from oprun.checks.calls import random_calls
+from oprun.checks.verify import CaseCheck, Criteria
+from oprun.devices import open_device
+from oprun.differences import RELEASES
+from oprun.errors import InputError, KernelError, UnsupportedError
+from oprun.sampling import Draw
+from tests.support import BUNDLED
+
+from .examples import INVALID, VALID, assert_gives_example
+from .support import OPS
+
+pytestmark = pytest.mark.peers
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def paddle(request, peer_python):
+    with open_device(f"paddle@{peer_python(request.param)}") as device:
+        yield device
+
+
+def test_examples(paddle):
+    for example in VALID + INVALID:
+        if paddle.paddle_release in example.releases:
+            assert_gives_example(paddle, example)
+
+
+def test_every_failure_on_the_bundled_cases_has_a_cause(paddle):
+    model = open_device(f"ref@{paddle.paddle_release}")
+    failures = 0
+    for folder in BUNDLED:
+        check = CaseCheck(cases.load(folder))
+        real, foretold = check.on(paddle), check.on(model)
+        if real.status not in ("pass", "skipped"):
+            failures += 1
+            assert real.causes, real
+        if "skipped" not in (real.status, foretold.status):
+            assert (real.status, real.causes) == (foretold.status, foretold.causes), real
+    assert failures
+
+
+def modelled_calls(model):
+    """Generated calls without end, less those that the model skips."""
+    for seed in itertools.count():
+        for op in OPS:
+            for legacy in random_calls(op, Draw(seed, budget=(12, 60, 600)[seed % 3])):
+                try:
+                    model.run(legacy)
+                except UnsupportedError:
+                    continue
+                except (InputError, KernelError):
+                    pass
+                yield legacy
+
+
+@pytest.mark.parametrize("count", [250, pytest.param(2000, marks=pytest.mark.slow)])
+def test_model_agrees_on_generated_calls(paddle, count):
+    model = open_device(f"ref@{paddle.paddle_release}")
+    agreed = 0
+    for legacy in itertools.islice(modelled_calls(model), 2 * count):
+        case = cases.Case("generated", legacy)
+        result = CaseCheck(case, Criteria(against=model)).on(paddle)
+        # A skip: both fail by the same row, or NumPy cannot hand Paddle the dtype.
+        assert result.status in ("pass", "skipped"), (legacy, result)
+        plain = CaseCheck(case).on(paddle)
+        assert plain.causes or plain.status in ("pass", "skipped"), (legacy, plain)
+        agreed += result.status == "pass"
+        if agreed == count:
+            break
+    assert agreed == count

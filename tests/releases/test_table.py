@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from oprun import catalog, differences
+from oprun.differences import RELEASES, Applies, Effect, Outline, Trigger
+from oprun.tensors import OPEN, Meta
+from scripts import release_differences
+
+from .examples import INVALID, OVERHANG, SAME, VALID
+from .support import pool, take
+
+ROWS = differences.rows()
+INCLUSIVE = {"pooling_type": "avg", "exclusive": False, "ksize": [3, 3], "strides": [2, 2]}
+
+
+def rows_met(op, shape, attrs, dtype="float32"):
+    call = Outline.from_shapes(op, {"X": Meta(shape, np.dtype(dtype))}, attrs)
+    return {row.id: answer for row, answer in differences.rows_for(call)}
+
+
+def test_rows_are_numbered_without_a_gap():
+    for table in "PT":
+        numbers = sorted({int(name[1:].rstrip("ab")) for name in ROWS if name[0] == table})
+        assert numbers == list(range(1, len(numbers) + 1))
+    assert len(ROWS) == sum(map(len, differences.declared("table", "ROWS")))
+
+
+@pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
+def test_row_is_complete(row):
+    assert set(row.kernels) <= catalog.kernels().keys()
+    assert bool(row.behaviours) == (row.trigger not in (Trigger.GPU, Trigger.TORCH))
+    if any(behaviour.effect is Effect.COMPUTES for behaviour in row.behaviours):
+        assert row.id in {example.row for example in VALID + INVALID}
+
+
+def test_overhang_is_judged_from_shapes_alone():
+    ceil = INCLUSIVE | {"ceil_mode": True}
+    assert rows_met("pool2d", (OPEN, 8, 16, 16), ceil)["P1"] is Applies.YES
+    assert rows_met("pool2d", (OPEN, 8, 17, OPEN), ceil)["P1"] is Applies.DEPENDS_ON_SIZE
+    assert "P1" not in rows_met("pool2d", (OPEN, 8, 17, 17), ceil)
+    assert "P1" not in rows_met("pool2d", (OPEN, 8, OPEN, OPEN), INCLUSIVE)
+
+
+def test_a_row_about_values_needs_data_to_be_settled():
+    attrs = {"pooling_type": "max", "ksize": [1, 2]}
+    assert rows_met("pool2d", (1, 1, 1, 2), attrs)["P4"] is Applies.DEPENDS_ON_VALUES
+    assert ROWS["P4"].applies(Outline.from_call(pool([1, 2], "max", 2))) is Applies.NO
+    assert ROWS["P4"].applies(Outline.from_call(pool([1, np.nan], "max", 2))) is Applies.YES
+
+
+def test_a_huge_adaptive_size_is_judged_without_listing_its_windows():
+    for kind, name in (("max", "P3"), ("avg", "P13")):
+        attrs = {"pooling_type": kind, "ksize": [2**31 - 1] * 2, "adaptive": True}
+        assert name in rows_met("pool2d", (1, 1, 2, 2), attrs)
+
+
+def test_which_releases_behave_alike():
+    call = Outline.from_call(SAME)
+    assert ROWS["P2a"].alike(call, "2.6.2", "3.3.1")
+    assert not ROWS["P2a"].alike(call, "1.8.5", "3.3.1")
+
+
+def test_only_unchecked_addresses_may_stray():
+    negative = take([1, 2, 3], [-1])
+    assert differences.may_stray(negative, "2.6.2")
+    assert not differences.may_stray(negative, "3.3.1")
+    assert differences.may_stray(negative, "2.5.0")
+    assert not any(differences.may_stray(OVERHANG, release) for release in RELEASES)
+
+
+def test_the_docs_page_is_current():
+    written = release_differences.PAGE.read_text(encoding="utf-8")
+    assert written == release_differences.page(), "run: python -m scripts.release_differences"
