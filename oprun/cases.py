@@ -154,7 +154,7 @@ def save(case: Case, folder: Path, *, force: bool = False) -> None:
     with staged(folder) as draft:
         (draft / "expected" if case.expected else draft).mkdir(parents=True)
         text = tomli_w.dumps({key: value for key, value in manifest.items() if value is not None})
-        (draft / MANIFEST).write_text(text, encoding="utf-8")
+        (draft / MANIFEST).write_text(text, encoding="utf-8", errors="replace")
         for slot, array in case.call.inputs.items():
             npy.write(draft / f"{slot}.npy", array)
         for slot, array in case.expected.items():

@@ -13,9 +13,12 @@ from oprun.programs.targets import Release
 from oprun.results import Result
 from oprun.tensors import OPEN, Shape, shape_text
 
-from .scan_verdict import Verdict, judge
+from .scan_effect import changing_sizes, measured_effect
+from .scan_verdict import Verdict, how_to_keep, judge
 
 FAILING = ("changed", "missing", "invalid")
+MOST_MEASUREMENTS = 20
+"""Of how large a change is. Further ops get the table's general words."""
 
 
 def releases(program: Program, old: str | None, new: str) -> tuple[Release, Release, list[str]]:
@@ -46,6 +49,7 @@ class Scan:
         self.program, self.old, self.new = program, old, new
         self.distinct: dict[Hashable, tuple[Op, ShapedCall, Verdict]] = {}
         """Each covered call, with the first op that makes it."""
+        self._measurements_left = MOST_MEASUREMENTS
         self.results = [self._result(step) for step in follow(program, shapes)]
 
     def totals(self) -> dict[str, Any]:
@@ -88,18 +92,28 @@ class Scan:
         causes = verdict.causes
         result.status, result.reason = verdict.status, verdict.reason
         result.cause, result.causes = causes[0].id if causes else None, [row.id for row in causes]
-        result.effect = " ".join(row.size for row in causes if row.size) or None
-        if self.old.measured < self.new.measured:
-            remedies = dict.fromkeys(row.keep_old for row in causes if row.keep_old)
-            result.remedy = " ".join(remedies) or None
+        result.effect = verdict.effect or " ".join(row.size for row in causes if row.size) or None
+        result.remedy = verdict.remedy or how_to_keep(causes, self.old.measured, self.new.measured)
         result.warnings, result.notes = list(verdict.warnings), result.notes + verdict.notes
         return result
 
     def _judged(self, op: Op, call: ShapedCall) -> Verdict:
         key = (call.rule, tuple(call.inputs.items()), repr(sorted(call.attrs.items())))
         if key not in self.distinct:
-            self.distinct[key] = (op, call, judge(call, self.old, self.new))
+            verdict = judge(call, self.old, self.new)
+            if verdict.causes and self._measurements_left:
+                self._measurements_left -= 1
+                self._make_concrete(call, verdict)
+            self.distinct[key] = (op, call, verdict)
         return self.distinct[key][2]
+
+    def _make_concrete(self, call: ShapedCall, verdict: Verdict) -> None:
+        if verdict.status == "changed" and not verdict.effect:
+            verdict.effect = measured_effect(call, self.old.measured, self.new.measured)
+        elif verdict.status == "conditional" and (
+            sizes := changing_sizes(call, self.old, self.new)
+        ):
+            verdict.reason = f"{verdict.reason} {sizes}"
 
     def _obstacle(self, op: Op, verdict: Verdict) -> str | None:
         if not self.program.is_pir:

@@ -1,8 +1,9 @@
 """What a change of release does to one call, going by the table of differences."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from oprun.differences import Applies, Effect, Outline, Row, Trigger, lacking, rows
+from oprun.differences import BEFORE_3, Applies, Effect, Outline, Row, Trigger, lacking, rows
 from oprun.errors import InputError
 from oprun.programs.covered import ShapedCall
 from oprun.programs.targets import Release
@@ -25,6 +26,9 @@ class Verdict:
     status: str
     reason: str | None = None
     causes: list[Row] = field(default_factory=list)
+    effect: str | None = None
+    """Where it says more than the causes do; likewise `remedy`."""
+    remedy: str | None = None
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -39,6 +43,13 @@ def judge(call: ShapedCall, old: Release, new: Release) -> Verdict:
                 doubt = f"Paddle {release.name} was not measured, and may do as {release.neighbour}"
                 return replace(rival, status="conditional", reason=f"{doubt}. {rival.reason}")
     return verdict
+
+
+def how_to_keep(causes: Iterable[Row], old: str | None, new: str | None) -> str | None:
+    """The table's advice holds for a move to a later release only."""
+    if old is None or new is None or old >= new:
+        return None
+    return " ".join(dict.fromkeys(row.keep_old for row in causes if row.keep_old)) or None
 
 
 def _between(call: ShapedCall, old: str, new: str) -> Verdict:
@@ -71,7 +82,24 @@ def _with_known_attrs(call: ShapedCall, old: str, new: str) -> Verdict:
         next(call.examples((64,)))
     except InputError as error:
         return _invalid(outline, str(error), old, new)
-    return _valid(outline, old, new)
+    return _lacks_ceil_mode(call, old, new) or _valid(outline, old, new)
+
+
+def _lacks_ceil_mode(call: ShapedCall, old: str, new: str) -> Verdict | None:
+    """Paddle fills in a forward op's new attributes when it loads one, but not a gradient op's."""
+    is_gradient = call.rule.op.endswith("_with_index_grad")
+    if not (
+        is_gradient and "ceil_mode" not in call.attrs and old in BEFORE_3 and new not in BEFORE_3
+    ):
+        return None
+    return Verdict(
+        "changed",
+        f"Paddle {new} needs a `ceil_mode` on this op, which earlier releases did not save, and "
+        "a gradient op gets no defaults.",
+        [rows()["P11"]],
+        effect="The program stops with an error.",
+        remedy="Set `ceil_mode` to false on this op, or build the program on the new release.",
+    )
 
 
 def _invalid(outline: Outline, reason: str, old: str, new: str) -> Verdict:
@@ -82,7 +110,7 @@ def _invalid(outline: Outline, reason: str, old: str, new: str) -> Verdict:
 
 def _valid(outline: Outline, old: str, new: str) -> Verdict:
     verdict = Verdict("same")
-    changes, maybes, faults = [], [], []
+    by_status: dict[str, list[Row]] = {"changed": [], "invalid": [], "conditional": []}
     for row, answer in _rows(outline):
         before, after = row.behaviour(outline, old), row.behaviour(outline, new)
         if row.trigger is not Trigger.GPU and before is None and after is None:
@@ -91,13 +119,13 @@ def _valid(outline: Outline, old: str, new: str) -> Verdict:
             if before != after or row.trigger is not Trigger.ROUNDING:
                 verdict.notes.append(_note(row, outline, old, new))
         elif before != after:
-            (changes if answer is Applies.YES else maybes).append(row)
+            by_status["changed" if answer is Applies.YES else "conditional"].append(row)
         elif after is not None and after.effect in _FAULTS and answer is Applies.YES:
-            faults.append(row)
+            by_status["invalid"].append(row)
         else:
             condition = None if answer is Applies.YES else f"Condition: {row.condition}"
             verdict.warnings.append(_sentences(_story(row, outline, old, new), condition))
-    for status, causes in (("changed", changes), ("invalid", faults), ("conditional", maybes)):
+    for status, causes in by_status.items():
         if causes:
             stories = [f"{_story(row, outline, old, new)} {row.explanation}" for row in causes]
             if status == "conditional":
@@ -146,7 +174,7 @@ def _note(row: Row, outline: Outline, old: str, new: str) -> str:
 
 def _open_sizes(outline: Outline) -> list[str]:
     shapes = [meta.shape for meta in outline.inputs.values() if OPEN in meta.shape[1:]]
-    return [f"Its input is {shape_text(shape)}; --shape may settle it" for shape in shapes[:1]]
+    return [f"Its input is {shape_text(shape)}" for shape in shapes[:1]]
 
 
 def _sentences(*parts: str | None) -> str:

@@ -17,12 +17,12 @@ from oprun.tensors import Array
 from oprun.tolerance import Tolerance
 
 # Nothing is known of the arithmetic, so an error is measured against the tensor's largest value.
-# oneDNN moves float32 results by up to 4e-7 of it, and single elements by far more of their own.
+# oneDNN moves float32 results by up to 2e-6 of it, and single elements by far more of their own.
 SHARE_OF_LARGEST = {
     "float16": 2e-3,
     "bfloat16": 1.6e-2,
-    "float32": 1e-5,
-    "complex64": 1e-5,
+    "float32": 5e-5,
+    "complex64": 5e-5,
     "float64": 1e-10,
     "complex128": 1e-10,
 }

@@ -6,10 +6,8 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from oprun.tensors import OPEN
-
-from . import schema
-from .graph import Attribute, DamagedError, Op, Program, Slots, Variable, require_within_limits
+from . import graph, schema
+from .graph import Attribute, DamagedError, Op, Program, Slots, Variable
 
 NO_VARIABLE = "@EMPTY@"
 """Fills a place in a slot, as for a gradient that nobody wants."""
@@ -23,7 +21,10 @@ def read(path: Path, encoded: bytes) -> Program:
         message = schema.message("Program", encoded)
     except DecodeError:
         raise DamagedError("its protobuf is cut short or corrupt") from None
-    require_within_limits(sum(len(block.ops) for block in message.blocks), 0)
+    blocks = message.blocks
+    graph.require_at_most(graph.MAX_BLOCKS, len(blocks), "blocks")
+    graph.require_at_most(graph.MAX_OPS, sum(len(block.ops) for block in blocks), "ops")
+    graph.require_at_most(graph.MAX_VARIABLES, sum(len(b.variables) for b in blocks), "variables")
     program = Program(path, False, _release(message.version.number), encoded=encoded)
     reader = _Reader(message)
     program.ops = list(reader.ops())
@@ -46,15 +47,16 @@ class _Reader:
         self.blocks = list(message.blocks)
         self.scopes = [{v.name: _variable(v) for v in block.variables} for block in self.blocks]
         self.undeclared: dict[bytes, Variable] = {}
-        self.unread = dict.fromkeys(range(len(self.blocks)))
+        self.unread = set(range(len(self.blocks)))
 
     def ops(self) -> Iterator[Op]:
-        while self.unread:
-            yield from self._block(next(iter(self.unread)), 1)
+        for number in range(len(self.blocks)):
+            if number in self.unread:
+                yield from self._block(number, 1)
 
     def _block(self, number: int, depth: int) -> Iterator[Op]:
-        require_within_limits(0, depth)
-        del self.unread[number]
+        graph.require_depth(depth)
+        self.unread.remove(number)
         scopes = self._visible_from(number)
         for index, message in enumerate(self.blocks[number].ops):
             if not message.type:
@@ -81,7 +83,7 @@ class _Reader:
             block = self.blocks[number]
             if number and not 0 <= block.parent < number:
                 raise DamagedError(f"block {number} has block {block.parent} as its parent")
-            require_within_limits(0, depth := depth + 1)
+            graph.require_depth(depth := depth + 1)
             scopes.append(self.scopes[number])
             if 0 < block.forward_block < len(self.blocks):
                 scopes.append(self.scopes[block.forward_block])
@@ -125,7 +127,7 @@ def _variable(message: Any) -> Variable:
     name, dense = _text(message.name), message.type.dense
     if message.type.kind != schema.DENSE_TENSOR:
         return Variable(name, persistable=message.persistable)
-    shape = tuple(max(size, OPEN) for size in dense.tensor.shape)
+    shape = graph.declared_shape(dense.tensor.shape)
     dtype = schema.DTYPES.get(dense.tensor.dtype)
     return Variable(name, shape, dtype, message.persistable, dense.lod_level)
 

@@ -1,14 +1,17 @@
 """A saved program, whichever format it came in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from oprun.tensors import DType, Shape
+from oprun.tensors import OPEN, DType, Shape
 
 MAX_BYTES = 256 << 20
 MAX_OPS = 1_000_000
+MAX_VARIABLES = 4_000_000
+MAX_BLOCKS = 100_000
+MAX_RANK = 32
 MAX_DEPTH = 64
 """Of blocks inside blocks."""
 
@@ -102,8 +105,15 @@ class Program:
     encoded: bytes = b""
 
 
-def require_within_limits(ops: int, depth: int) -> None:
-    if ops > MAX_OPS:
-        raise OversizedError(f"it has more than {MAX_OPS:,} ops")
-    if depth > MAX_DEPTH:
-        raise OversizedError(f"its blocks are nested more than {MAX_DEPTH} deep")
+def require_at_most(most: int, count: int, what: str) -> None:
+    if count > most:
+        raise OversizedError(f"it has more than {most:,} {what}")
+
+
+def require_depth(depth: int) -> None:
+    require_at_most(MAX_DEPTH, depth, "levels of nested blocks")
+
+
+def declared_shape(sizes: Sequence[int]) -> Shape:
+    require_at_most(MAX_RANK, len(sizes), "dimensions in a variable")
+    return tuple(max(size, OPEN) for size in sizes)

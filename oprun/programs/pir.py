@@ -7,17 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oprun.tensors import BFLOAT16, OPEN
+from oprun.tensors import BFLOAT16
 
-from .graph import (
-    Attribute,
-    DamagedError,
-    Op,
-    OversizedError,
-    Program,
-    Variable,
-    require_within_limits,
-)
+from . import graph
+from .graph import Attribute, DamagedError, Op, OversizedError, Program, Variable
 
 T = TypeVar("T")
 
@@ -75,16 +68,14 @@ class _Reader:
 
     def body(self, owner: object, depth: int) -> Iterator[Op]:
         for region in _member(owner, "regions", list, []):
-            require_within_limits(0, depth)
+            graph.require_depth(depth)
             for block in _member(region, "blocks", list, []):
                 number, self.blocks = self.blocks, self.blocks + 1
                 for argument in _member(block, "args", list, []):
                     self._define(argument, "#")
-                for argument in _member(block, "kwargs", list, []):
-                    self._define(argument, "#")
                 for index, op in enumerate(_member(block, "ops", list, [])):
                     self.ops += 1
-                    require_within_limits(self.ops, depth)
+                    graph.require_at_most(graph.MAX_OPS, self.ops, "ops")
                     yield from self.body(op, depth + 1)
                     yield self._op(op, number, index)
 
@@ -122,7 +113,7 @@ class _Reader:
             element, sizes, *_ = *_member(type_, "D", list), None, None
             if not isinstance(sizes, list) or not all(_is_int64(size) for size in sizes):
                 raise DamagedError(f"the shape of value {id_} is not a list of integers")
-            shape = tuple(max(size, OPEN) for size in sizes)
+            shape = graph.declared_shape(sizes)
             dtype_name = _DTYPES.get(_member(element, "#", str).removeprefix("0.t_"))
             dtype = np.dtype(dtype_name) if dtype_name else None
         self.values[id_] = Variable(name or f"%{id_}", shape, dtype, persistable)
@@ -137,8 +128,14 @@ def _attribute(typed: dict[str, Any]) -> Attribute:
     kind = _member(typed, "#", str).partition(".a_")[2]
     value = _literal(typed)
     if isinstance(value, list):
-        value = tuple(_literal(item) if isinstance(item, dict) else item for item in value)
-    return Attribute(f"pir {kind}", value)
+        items = (_literal(item) if isinstance(item, dict) else item for item in value)
+        return Attribute(f"pir {kind}", tuple(map(_flat, items)))
+    return Attribute(f"pir {kind}", _flat(value))
+
+
+def _flat(value: object) -> object:
+    """No attribute that oprun reads has more structure than a list."""
+    return value if isinstance(value, str | int | float) else "..."
 
 
 def _literal(typed: dict[str, Any]) -> Any:

@@ -3,10 +3,9 @@
 import functools
 from typing import Any
 
-import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from oprun.tensors import BFLOAT16, DType
+from oprun.tensors import DType, dtypes
 
 # In the order of Paddle's numbering, each with the type and number of the field that holds it.
 ATTRIBUTE_KINDS = {
@@ -52,8 +51,8 @@ _MESSAGES = {
 FLOAT32, DENSE_TENSOR, FETCH_LIST = 5, 7, 10
 SCALAR_KINDS = {1: "bool", 2: "int", 3: "float", 4: "complex"}
 DTYPES: dict[int, DType] = {
-    **dict(enumerate(map(np.dtype, ("bool", "i2", "i4", "i8", "f2", "f4", "f8")))),
-    **dict(enumerate(map(np.dtype, ("u1", "i1", BFLOAT16, "c8", "c16")), start=20)),
+    **dict(enumerate(dtypes("bool int16 int32 int64 float16 float32 float64"))),
+    **dict(enumerate(dtypes("uint8 int8 bfloat16 complex64 complex128"), start=20)),
 }
 
 

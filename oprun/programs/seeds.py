@@ -66,7 +66,7 @@ class Seeder:
         return Tensor(self._normal(meta, 1.0 if "W" in slots else math.sqrt(2 / max(fan_in, 1))))
 
     def _meta(self, variable: Variable, shape: Shape | None) -> Meta:
-        if variable.shape is None or variable.dtype is None or len(variable.shape) > 32:
+        if variable.shape is None or variable.dtype is None:
             raise InputError(f"{variable.name} is not a tensor of numbers, so it cannot be made up")
         if shape is None:
             rows = self._batch * (_SEQUENCE_LENGTH if variable.lod_level else 1)

@@ -32,8 +32,8 @@ def show(console: Console, run: Run) -> None:
         agree = f"Ops that agree: {len(passed):,}, of which {identical:,} exactly"
         console.print(line(agree, "green"))
         indented(console, line(op_counts(passed)))
-    for results in grouped(filter(lambda r: r.warnings, ops), lambda r: r.warnings[0]):
-        console.print(line(f"Warning: {results[0].warnings[0]}", "yellow"))
+    for results in grouped(filter(_warning, ops), _warning):
+        console.print(line(f"Warning: {_warning(results[0])}", "yellow"))
         indented(console, line(f"{op_counts(results)} at {places(results)}"))
     for results in grouped((r for r in ops if r.status == "skipped"), lambda r: r.reason):
         console.print(line(f"Skipped: {results[0].reason}", "yellow"))
@@ -42,6 +42,11 @@ def show(console: Console, run: Run) -> None:
     for note in run.notes:
         console.print(line(note))
     show_verdict(console, run)
+
+
+def _warning(result: Result) -> str | None:
+    weak = [f"{diff.name} {diff.warning}" for diff in result.outputs if diff.warning]
+    return next(iter(result.warnings + weak), None) if result.status == "pass" else None
 
 
 def _show_failures(console: Console, failures: list[Result]) -> None:

@@ -32,7 +32,9 @@ def show(console: Console, run: Run) -> None:
         shapes = ", ".join(f"{name} is {shape}" for name, shape in totals["open_inputs"].items())
         console.print(line(f"Inputs that --shape can settle: {shapes}."), end="\n\n")
     for note in run.notes:
-        console.print(line(note), end="\n\n")
+        # A long path stays whole, so that it can be pasted.
+        has_long_word = max(map(len, note.split())) > console.width
+        console.print(line(note), end="\n\n", soft_wrap=has_long_word)
     _show_verdict(console, run)
 
 
@@ -57,13 +59,17 @@ def op_counts(results: Iterable[Result]) -> str:
     return _listed([f"{op} x{count}" if count > 1 else op for op, count in counts], TYPES_SHOWN)
 
 
+def _number(result: Result) -> str:
+    return result.case.partition(" ")[0]
+
+
 def _listed(names: list[str], most: int) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
 
 def _finding(result: Result) -> Hashable:
-    return tuple(result.causes) or result.reason, result.op if result.attrs else None
+    return tuple(result.causes) or result.reason, result.remedy
 
 
 def _show_findings(console: Console, status: str, groups: list[list[Result]]) -> None:
@@ -74,8 +80,13 @@ def _show_findings(console: Console, status: str, groups: list[list[Result]]) ->
         indented(console, line(f"at {places(results)}"))
         if first.attrs and all(result.attrs == first.attrs for result in results):
             indented(console, line(wording.attrs_text(first.attrs), "dim"))
-        indented(console, line(first.reason))
-        for name, content in (("Effect", first.effect), ("To keep the old result", first.remedy)):
+        differs = any(result.reason != first.reason for result in results)
+        indented(
+            console, line(f"As at {_number(first)}: {first.reason}" if differs else first.reason)
+        )
+        is_shared = all(result.effect == first.effect for result in results)
+        effect = "Effect" if is_shared else f"Effect at {_number(first)}"
+        for name, content in ((effect, first.effect), ("To keep the old result", first.remedy)):
             if content:
                 indented(console, Text.assemble(text(f"{name}: ", "bold"), line(content)))
         console.print()
@@ -94,7 +105,7 @@ def _show_remarks(
     if by_remark:
         console.print(text(title, style))
         for remark, results in list(by_remark.items())[:GROUPS_SHOWN]:
-            where = _listed([result.case.partition(" ")[0] for result in results], PLACES_SHOWN)
+            where = _listed(list(map(_number, results)), PLACES_SHOWN)
             indented(console, line(f"{remark} ({where})"))
         if len(by_remark) > GROUPS_SHOWN:
             indented(console, text(f"and {len(by_remark) - GROUPS_SHOWN:,} more, in --json"))

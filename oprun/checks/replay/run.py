@@ -21,7 +21,7 @@ from .trace import Trace, is_random, model_outputs
 
 CALLS_IN_A_RUN = 20
 """A whole program may take this many times the timeout."""
-OUTPUT_LENIENCY = 10.0
+OUTPUT_LENIENCY = 4.0
 """Rounding adds up from op to op."""
 
 
@@ -82,7 +82,8 @@ class Replay:
         # The fault is the new release's only if the old one can repeat its own result.
         control = check.on(self._old)
         if not control.outputs or control.status == "mismatch":
-            self._unrepeatable.update([op] if control.outputs else [])
+            if control.outputs and self._varies(check):
+                self._unrepeatable.add(op)
             skipped.reason = "alone, it does not repeat its result even on the old release"
             skipped.notes = [control.reason] if control.reason else []
             return skipped, None
@@ -103,7 +104,11 @@ class Replay:
             reason = f"the model does not run: {error}"
             return [Result("fetch", "all outputs", new.name, status, old.name, reason)]
         by_chance = self._affected_by_chance()
-        results = []
+        results = [
+            Result("fetch", variable.name, new.name, "skipped", old.name, "it is not a tensor")
+            for variable in self._program.outputs
+            if variable.shape is None
+        ]
         for column, variable in enumerate(model_outputs(self._program)):
             result = Result("fetch", variable.name, new.name, "skipped", old.name)
             got, wanted = (
@@ -114,6 +119,12 @@ class Replay:
             self._qualify(result, bool(got), variable in by_chance)
             results.append(result)
         return results
+
+    def _varies(self, check: UnmappedCheck) -> bool:
+        """Only chance may excuse a difference at the model's outputs."""
+        first = check.actual
+        check.on(self._old)
+        return any(x.tobytes() != check.actual.get(slot, x).tobytes() for slot, x in first.items())
 
     @staticmethod
     def _qualify(result: Result, has_content: bool, by_chance: bool) -> None:

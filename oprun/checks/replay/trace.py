@@ -74,7 +74,7 @@ class Trace:
         latest: dict[Variable, int] = {}
         for op in self.ops:
             if why_not_alone(op) is None:
-                self._before[op] = before = {}
+                before = self._before.setdefault(op, {})
                 for variable in filter(_is_tensor, op.reads):
                     if variable not in written and variable.name in self._start:
                         before[variable] = None
@@ -122,9 +122,13 @@ class Trace:
     def _input(self, op: Op, variable: Variable, seen: Mapping[int, Tensor]) -> Tensor | None:
         giver = self._shape_givers.get(variable)
         if giver is not None and giver.inputs.get("X"):
-            # An XShape has no content to tap. It is an empty tensor of the shape [0, *X.shape].
+            # An XShape has no content to tap. It has the shape of X, with a 0 at one end.
             x = self._tapped(giver, giver.inputs["X"][0], seen)
-            return None if x is None else Tensor(np.empty((0, *x.array.shape), x.array.dtype))
+            if x is None:
+                return None
+            zero_first = (variable.shape or (0,))[0] == 0
+            shape = (0, *x.array.shape) if zero_first else (*x.array.shape, 0)
+            return Tensor(np.empty(shape, x.array.dtype))
         return self._tapped(op, variable, seen)
 
     def _tapped(self, op: Op, variable: Variable, seen: Mapping[int, Tensor]) -> Tensor | None:
