@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import numba
 import numpy as np
-from llvmlite import binding
 
-from oprun.devices.base import OwnDevice, Settings
+from oprun.devices.base import OwnDevice, Settings, Stopwatch, wall_clock
+from oprun.jit import machine
 from oprun.jit import settings as jit
+from oprun.jit.copying import copies
 from oprun.jit.outputs import allocate
 from oprun.kernel import Call, Implementation
 from oprun.tensors import Array
@@ -22,10 +23,21 @@ class Cpu(OwnDevice):
         self._settings = jit.JitSettings(threads, settings.on_compile)
 
     def describe(self) -> str:
-        processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
+        processor = machine.identity()[1]
         threads = self._settings.threads
         plural = "s" * (threads > 1)
         return f"Numba {numba.__version__} kernels for {processor}, {threads} thread{plural}"
+
+    def copy_stopwatch(self, nbytes: int) -> Stopwatch:
+        jit.current.set(self._settings)
+        candidates = [wall_clock(copy) for copy in copies(nbytes)]
+        fastest = min(candidates, key=lambda stopwatch: min(stopwatch(1) for _ in range(5)))
+
+        def measure(repeats: int) -> float:
+            jit.current.set(self._settings)
+            return fastest(repeats)
+
+        return measure
 
     def compute(
         self, call: Call, implementation: Implementation, fill: int | None

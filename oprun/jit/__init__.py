@@ -12,8 +12,18 @@ Nothing is bounds-checked, negative indices do not wrap, and a kernel cannot all
 """
 
 from oprun.jit.compiler import Const, helper, kernel
-from oprun.jit.memory import fence, gather, load, load_every, prefetch, stack, store, stream
-from oprun.jit.threads import Scratch, parallel, threads_for
+from oprun.jit.memory import (
+    fence,
+    gather,
+    load,
+    load_every,
+    prefetch,
+    stack,
+    store,
+    store_every,
+    stream,
+)
+from oprun.jit.threads import Launch, Scratch, parallel, threads_for
 from oprun.jit.values import LANES, Pointer, Vector, Work
 from oprun.jit.vectors import (
     any_lane,
@@ -31,6 +41,7 @@ from oprun.jit.vectors import (
 __all__ = [
     "LANES",
     "Const",
+    "Launch",
     "Pointer",
     "Scratch",
     "Vector",
@@ -53,6 +64,7 @@ __all__ = [
     "splat",
     "stack",
     "store",
+    "store_every",
     "stream",
     "threads_for",
     "total",

@@ -19,10 +19,12 @@ import numba
 from numba.core import serialize
 from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 from oprun.errors import InputError
 from oprun.files.atomic import staged
 from oprun.files.cache import cache_folder
+from oprun.jit import machine
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
@@ -42,6 +44,8 @@ def read(path: Path) -> Any:
     digest, payload = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
     if digest != hashlib.sha256(payload).digest():
         return None
+    # Code that can raise, as a `range` with a step can, links against Numba's run-time library.
+    rtsys.initialize(cpu_target.target_context)
     # Numba's format. The file holds machine code, so it is trusted like the installation itself.
     return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
 
@@ -55,9 +59,8 @@ def write(path: Path, compiled: Any) -> None:
 
 @functools.cache
 def _toolchain() -> object:
-    machine = cpu_target.target_context.codegen().magic_tuple()
     toolkit = [_file_digest(str(path)) for path in sorted(Path(__file__).parent.glob("*.py"))]
-    return (sys.version, numba.__version__, llvmlite.__version__, machine, toolkit)
+    return (sys.version, numba.__version__, llvmlite.__version__, machine.identity(), toolkit)
 
 
 @functools.cache

@@ -4,19 +4,12 @@ import functools
 from typing import Any
 
 from llvmlite import ir
-from numba.core.registry import cpu_target
 
+from oprun.jit.machine import converts_float16
 from oprun.jit.primitives import I16, I32
 from oprun.tensors import BFLOAT16, DType
 
 F16, F32 = ir.HalfType(), ir.FloatType()
-
-
-@functools.cache
-def _converts_float16() -> bool:
-    """Without an instruction for it, LLVM would call a library that Numba does not link."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    return bool(triple.startswith(("aarch64", "arm64")) or "+f16c" in features)
 
 
 def _shaped(lane: Any, like: Any) -> Any:
@@ -31,7 +24,7 @@ def _constant(value: float, like: Any) -> Any:
 
 def decode(b: Any, bits: Any, dtype: DType) -> Any:
     floats = _shaped(F32, bits)
-    if dtype != BFLOAT16 and _converts_float16():
+    if dtype != BFLOAT16 and converts_float16():
         return b.fpext(b.bitcast(bits, _shaped(F16, bits)), floats)
     wide = b.zext(bits, _shaped(I32, bits))
     n = functools.partial(_constant, like=wide)
@@ -49,7 +42,7 @@ def decode(b: Any, bits: Any, dtype: DType) -> Any:
 def encode(b: Any, value: Any, dtype: DType) -> Any:
     """Rounds to the nearest, ties to even."""
     halves = _shaped(I16, value)
-    if dtype != BFLOAT16 and _converts_float16():
+    if dtype != BFLOAT16 and converts_float16():
         return b.bitcast(b.fptrunc(value, _shaped(F16, value)), halves)
     bits = b.bitcast(value, _shaped(I32, value))
     n = functools.partial(_constant, like=bits)

@@ -4,14 +4,16 @@ Where a function takes `only`, it is a vector of truth values or the number of l
 integer will do). The other lanes touch no memory, so they may lie outside the array.
 """
 
+import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from oprun.jit import halves
+from oprun.jit import halves, machine
 from oprun.jit.primitives import I8, I32, I64, Emitter, Value, constants, operation, primitive
 from oprun.jit.values import LANES, PointerType, VectorType
 from oprun.jit.vectors import element_type
@@ -70,14 +72,33 @@ def _vector_address(e: Emitter, pointer: Value, index: Value, lanes: int) -> Any
     return e.builder.bitcast(_address(e, pointer, index), vector.as_pointer())
 
 
+def _unless_whole(
+    e: Emitter, mask: Any, masked: Callable[[], Any], whole: Callable[[], Any]
+) -> Any:
+    """Where masks are slow, most vectors can still do without."""
+    if machine.masks_are_free() or mask.type.count == 1:
+        return masked()
+    b, outcomes = e.builder, []
+    bits = b.bitcast(mask, ir.IntType(mask.type.count))
+    with b.if_else(b.icmp_signed("==", bits, bits.type(-1)), likely=True) as branches:
+        for branch, access in zip(branches, (whole, masked), strict=True):
+            with branch:
+                outcomes.append((access(), b.block))
+    if outcomes[0][0].type == ir.VoidType():
+        return None
+    merged = b.phi(outcomes[0][0].type)
+    for outcome in outcomes:
+        merged.add_incoming(*outcome)
+    return merged
+
+
 def _masked_read(
     e: Emitter, how: str, pointer: Value, address: Any, mask: Any, fill: Value | None
-) -> Value:
+) -> Any:
     result = VectorType(pointer.type.element, mask.type.count)
     stored = ir.VectorType(pointer.ir.type.pointee, result.lanes)
     others = stored(None) if fill is None else _encoded(e, pointer, fill, result)
-    read = e.call(f"masked.{how}", [stored, address.type], stored, address, I32(1), mask, others)
-    return Value(result, _decoded(e, pointer, read))
+    return e.call(f"masked.{how}", [stored, address.type], stored, address, I32(1), mask, others)
 
 
 @primitive
@@ -87,9 +108,13 @@ def load(
     """The vector that starts at `index`. Lanes left out by `only` hold `fill`, or else 0."""
     lanes = getattr(only and only.type, "lanes", LANES)
     address = _vector_address(e, pointer, index, lanes)
-    if only is not None:
-        return _masked_read(e, "load", pointer, address, _mask(e, only, lanes), fill)
-    stored = e.builder.load(address, align=1)
+    whole = functools.partial(e.builder.load, address, align=1)
+    if only is None:
+        stored = whole()
+    else:
+        mask = _mask(e, only, lanes)
+        masked = functools.partial(_masked_read, e, "load", pointer, address, mask, fill)
+        stored = _unless_whole(e, mask, masked, whole)
     return Value(VectorType(pointer.type.element, lanes), _decoded(e, pointer, stored))
 
 
@@ -110,7 +135,8 @@ def gather(
     lanes = indices.type.lanes
     addresses = e.builder.gep(pointer.ir, [indices.ir], source_etype=pointer.ir.type.pointee)
     addresses.type = ir.VectorType(pointer.ir.type, lanes)  # llvmlite expects a scalar index
-    return _masked_read(e, "gather", pointer, addresses, _mask(e, only, lanes), fill)
+    stored = _masked_read(e, "gather", pointer, addresses, _mask(e, only, lanes), fill)
+    return Value(VectorType(pointer.type.element, lanes), _decoded(e, pointer, stored))
 
 
 def _to_store(e: Emitter, pointer: Value, index: Value, value: Value) -> tuple[Any, Any]:
@@ -125,12 +151,22 @@ def store(
 ) -> None:
     """Write a vector, or a scalar in every lane, from `index` on."""
     stored, address = _to_store(e, pointer, index, value)
+    whole = functools.partial(e.builder.store, stored, address, align=1)
     if only is None:
-        e.builder.store(stored, address, align=1)
+        whole()
     else:
         mask = _mask(e, only, stored.type.count)
-        overloads = [stored.type, address.type]
-        e.call("masked.store", overloads, ir.VoidType(), stored, address, I32(1), mask)
+        call = ("masked.store", [stored.type, address.type], ir.VoidType())
+        _unless_whole(e, mask, lambda: e.call(*call, stored, address, I32(1), mask), whole)
+
+
+@primitive
+def store_every(e: Emitter, pointer: Value, index: Value, value: Value, step: Value) -> None:
+    """Write a vector's lanes a constant `step` apart, and zeros after each."""
+    every, lanes = step.type.literal_value, value.type.lanes
+    picks = [lanes if at % every else at // every for at in range(every * lanes)]
+    spaced = e.shuffle(value.ir, value.ir.type(None), picks)
+    store(e, pointer, index, Value(VectorType(value.type.element, len(picks)), spaced))
 
 
 @primitive
@@ -149,10 +185,13 @@ def fence(e: Emitter) -> None:
 
 
 @primitive
-def prefetch(e: Emitter, pointer: Value, index: Value) -> None:
-    """Start fetching an element that will be read soon. It may lie outside the array."""
-    address = e.builder.bitcast(_address(e, pointer, index), I8.as_pointer())
-    e.call("prefetch", [address.type], ir.VoidType(), address, I32(0), I32(3), I32(1))
+def prefetch(e: Emitter, pointer: Value, index: Value, count: Value | None = None) -> None:
+    """Start fetching an element, or a constant `count` of them. They may lie outside the array."""
+    start = e.builder.bitcast(_address(e, pointer, index), I8.as_pointer())
+    size = 1 if count is None else count.type.literal_value * pointer.type.stored.itemsize
+    for offset in range(0, size, CACHE_LINE):
+        address = e.builder.gep(start, [I64(offset)])
+        e.call("prefetch", [address.type], ir.VoidType(), address, I32(0), I32(3), I32(1))
 
 
 @primitive

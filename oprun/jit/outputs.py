@@ -28,12 +28,16 @@ def allocate(meta: Meta) -> Array:
     block = _reuse(nbytes)
     if block is None:
         _idle.clear()  # The pool must never add to the peak.
-        spacious = np.empty(nbytes + ALIGNMENT, np.uint8)
-        block = spacious[-spacious.ctypes.data % ALIGNMENT :][:nbytes]
+        block = aligned_bytes(nbytes)
     # NumPy makes `lease` the base of every view, since what lies behind it is not an array.
     lease = np.frombuffer(block.data, np.uint8)
     weakref.finalize(lease, _take_back, block).atexit = False
     return lease.view(meta.dtype).reshape(meta.shape)
+
+
+def aligned_bytes(nbytes: int) -> Array:
+    spacious = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return spacious[-spacious.ctypes.data % ALIGNMENT :][:nbytes]
 
 
 def _reuse(nbytes: int) -> Array | None:

@@ -1,13 +1,20 @@
-"""Numba's compiler, with `Const` arguments folded in before anything else is worked out."""
+"""Numba's compiler, adjusted for kernels that are built of short loops over explicit vectors."""
 
 from typing import Any
 
+from llvmlite import ir as llvm
 from numba import types
 from numba.core import ir
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions
+from numba.core.lowering import Lower
+from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import IRProcessing
+
+# The set-up of an unrolled or duplicated loop takes longer than a window's few iterations.
+# Loops of a constant length are still unrolled.
+_LOOP_HINTS = ("llvm.loop.unroll.runtime.disable", "llvm.loop.unswitch.nontrivial.disable")
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -30,9 +37,42 @@ class _FoldConstants(FunctionPass):  # type: ignore[misc]
         return True
 
 
+class _LowerWithHints(Lower):  # type: ignore[misc]
+    def lower_inst(self, instruction: Any) -> None:
+        super().lower_inst(instruction)
+        if isinstance(instruction, ir.Jump | ir.Branch):
+            targets = [self.blkmap[label] for label in instruction.get_targets()]
+            if any(target.is_terminated for target in targets):  # so it leads back
+                self.builder.block.terminator.set_metadata("llvm.loop", self._hints())
+
+    def _hints(self) -> Any:
+        hints = [self.module.add_metadata([hint]) for hint in _LOOP_HINTS]
+        node = llvm.MDValue(self.module, (), name=str(len(self.module.metadata)))
+        node.operands = (node, *hints)  # A loop's node starts with itself.
+        return node
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(NativeLowering):  # type: ignore[misc]
+    _name = "oprun_lowering"
+    lowering_class = _LowerWithHints
+
+    def run_pass(self, state: Any) -> Any:
+        state.library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        # Numba would optimise each function alone, then each helper with what it calls, and then
+        # the whole kernel. The last does it all.
+        state.library._optimize_functions = lambda _: None
+        return super().run_pass(state)
+
+
 class Pipeline(CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
-        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.add_pass_after(_FoldConstants, IRProcessing)
-        passes.finalize()
-        return [passes]
+        manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        manager.add_pass_after(_FoldConstants, IRProcessing)
+        manager.passes = [
+            (_Lowering if step is NativeLowering else step, description)
+            for step, description in manager.passes
+        ]
+        manager.finalize()
+        return [manager]

@@ -1,5 +1,6 @@
 """`for item in work`: threads claim runs of items from one shared counter, outside the GIL."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,11 @@ from numba.extending import NativeValue, lower_builtin, models, register_model, 
 from oprun.jit.primitives import I64
 from oprun.jit.values import array_data
 
-_UNCLAIMED, _COUNT, _RUN = range(3)
+_UNCLAIMED, _COUNT, _RUN, _GIVEN, _BELL = range(5)
+
+bell = np.zeros(1, np.int64)
+"""Changes whenever a thread starts on shared work, which it does with the GIL released."""
+_BELL_ADDRESS = bell.ctypes.data
 
 
 class Counter(np.ndarray[Any, Any]):
@@ -20,7 +25,13 @@ class Counter(np.ndarray[Any, Any]):
 
 def counter(count: int, run: int) -> Counter:
     """Hands out the items below `count`, `run` at a time."""
-    return np.array((0, count, run), np.int64).view(Counter)
+    return np.array((0, count, run, 0, _BELL_ADDRESS), np.int64).view(Counter)
+
+
+@functools.lru_cache(maxsize=256)
+def all_of(count: int) -> Counter:
+    """Gives every item outright. Nothing is left to claim, so it never changes and can be kept."""
+    return np.array((count, count, 0, count, 0), np.int64).view(Counter)
 
 
 class WorkType(types.SimpleIteratorType):  # type: ignore[misc]
@@ -45,7 +56,10 @@ def _unbox_work(kind: WorkType, array: Any, c: Any) -> Any:
 @lower_builtin("getiter", WorkType)
 def _start(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     work = context.make_helper(builder, signature.args[0], arguments[0])
-    work.item, work.stop = (cgutils.alloca_once_value(builder, I64(0)) for _ in range(2))
+    given, address = (builder.load(builder.gep(work.shared, [I64(at)])) for at in (_GIVEN, _BELL))
+    with builder.if_then(builder.icmp_unsigned("!=", address, I64(0))):
+        builder.atomic_rmw("add", builder.inttoptr(address, I64.as_pointer()), I64(1), "monotonic")
+    work.item, work.stop = (cgutils.alloca_once_value(builder, at) for at in (I64(0), given))
     return work._getvalue()
 
 

@@ -4,24 +4,24 @@ It takes any call. It is the fast way for channels-last data, and the plain way 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from oprun.jit import (
-    LANES,
     Const,
+    Launch,
     Pointer,
     Work,
-    cast,
     kernel,
     lane_numbers,
     load,
     maximum,
+    prefetch,
     splat,
     store,
     where,
 )
-from oprun.jit.threads import Launch
 
 from .cpu_geometry import Geometry, quotient, span
 from .cpu_reductions import (
@@ -31,12 +31,23 @@ from .cpu_reductions import (
     FIND,
     MAX,
     SPREAD,
-    add_compensated,
+    add,
     beats,
+    empty_sum,
+    value_of,
 )
 
-CELLS_PER_PIECE = 16384
-"""A long row of windows is shared out in pieces that read about so many cells."""
+CELLS_PER_PIECE = 32768
+PREFETCH_AHEAD = 256
+
+
+class Pieces(NamedTuple):
+    """A long row of windows is shared out by columns, and a large window by channels."""
+
+    columns: int
+    channels: int
+    per_column: int
+    per_row: int
 
 
 @kernel
@@ -47,79 +58,83 @@ def _pool_windows(
     mask: Pointer,
     g: Geometry,
     forward: Geometry,
-    piece_size: int,
+    pieces: Pieces,
     reduction: int,
     lanes: int,
 ) -> None:
-    blocks = quotient(g.channels + lanes - 1, lanes)
-    pieces = quotient(g.width.windows * blocks + piece_size - 1, piece_size)
     row_size = g.width.length * g.channels
     for item in work:
-        row = quotient(item, pieces)
+        row = quotient(item, pieces.per_row)
         layer = quotient(row, g.height.windows)
         plane = quotient(layer, g.depth.windows)
         cells = x + plane * g.depth.length * g.height.length * row_size
         front, back, depth = span(g.depth, layer - plane * g.depth.windows)
         top, bottom, height = span(g.height, row - layer * g.height.windows)
-        done = (item - row * pieces) * piece_size
-        column = quotient(done, blocks)
-        channel = (done - column * blocks) * lanes
-        for _ in range(min(piece_size, g.width.windows * blocks - done)):
+        piece = item - row * pieces.per_row
+        strip = quotient(piece, pieces.per_column)
+        first_column = strip * pieces.columns
+        low = (piece - strip * pieces.per_column) * pieces.channels
+        high = min(low + pieces.channels, g.channels)
+
+        for column in range(first_column, min(first_column + pieces.columns, g.width.windows)):
             left, right, width = span(g.width, column)
-            at = (row * g.width.windows + column) * g.channels + channel
-            used = lane_numbers(lanes) < min(g.channels - channel, lanes)
             is_empty = (front >= back) | (top >= bottom) | (left >= right)
+            for channel in range(low, high, lanes):
+                at = (row * g.width.windows + column) * g.channels + channel
+                used = lane_numbers(lanes) < high - channel
+                if reduction == MAX:
+                    result = splat(where(is_empty, EMPTY_WINDOW_MAX, -np.inf), x, lanes)
+                elif reduction == ARGMAX:
+                    result = splat(where(is_empty, EMPTY_WINDOW_MAX, np.nan), x, lanes)
+                    corner = (front * g.height.length + top) * row_size + left
+                    place = splat(where(is_empty, -1, corner), mask, lanes)
+                elif reduction == FIND:
+                    wanted, place = load(out, at, used), splat(-1, mask, lanes)
+                else:
+                    terms = empty_sum(splat(0, x, lanes))
 
-            if reduction == MAX:
-                result = splat(where(is_empty, EMPTY_WINDOW_MAX, -np.inf), x, lanes)
-            elif reduction == ARGMAX:
-                result = splat(where(is_empty, EMPTY_WINDOW_MAX, np.nan), x, lanes)
-                corner = (front * g.height.length + top) * row_size + left * g.channels + channel
-                place = splat(where(is_empty, -1, corner), mask, lanes)
-            elif reduction == FIND:
-                wanted, place = load(out, at, used), splat(-1, mask, lanes)
-            else:
-                result = excess = splat(0, x, lanes)
+                for d in range(front, back):
+                    for h in range(top, bottom):
+                        cell = (d * g.height.length + h) * row_size + left * g.channels + channel
+                        if reduction == SPREAD:
+                            area = float(span(forward.depth, d)[2] * span(forward.height, h)[2])
+                        for w in range(left, right):
+                            prefetch(cells, cell + PREFETCH_AHEAD, lanes)
+                            value = load(cells, cell, used)
+                            if reduction == MAX:
+                                result = maximum(result, value)
+                            elif reduction == ARGMAX:
+                                better = beats(value, result)
+                                place = where(better, cell, place)
+                                result = where(better, value, result)
+                            elif reduction == FIND:
+                                place = where((value == wanted) & (place < 0), cell, place)
+                            elif reduction == AVERAGE:
+                                terms = add(terms, value)
+                            else:
+                                weight = 1 / (area * span(forward.width, w)[2])
+                                terms = add(terms, value * weight)
+                            cell += g.channels
 
-            for d in range(front, back):
-                for h in range(top, bottom):
-                    start = (d * g.height.length + h) * row_size + channel
-                    if reduction == SPREAD:
-                        area = float(span(forward.depth, d)[2] * span(forward.height, h)[2])
-                    for w in range(left, right):
-                        cell = start + w * g.channels
-                        value = load(cells, cell, used)
-                        if reduction == MAX:
-                            result = maximum(result, value)
-                        elif reduction == ARGMAX:
-                            place = where(beats(value, result), cell, place)
-                            result = where(beats(value, result), value, result)
-                        elif reduction == FIND:
-                            first = (value == wanted) & (place < 0)
-                            place = where(first, cast(lane_numbers(lanes), mask) + cell, place)
-                        else:
-                            if reduction == SPREAD:
-                                value = value * (1 / (area * span(forward.width, w)[2]))
-                            result, excess = add_compensated(result, excess, value)
-
-            if reduction == AVERAGE:
-                result = result / (float(depth * height) * width)
-            if reduction != FIND:
-                store(out, at, result, used)
-            if mask is not None:
-                store(mask, at, place, used)
-            channel += lanes
-            if channel >= g.channels:
-                column, channel = column + 1, 0
+                if reduction == AVERAGE:
+                    result = value_of(terms) * (1 / (float(depth * height) * width))
+                elif reduction == SPREAD:
+                    result = value_of(terms)
+                if reduction == FIND:
+                    place = where(place < 0, place, place + lane_numbers(lanes))
+                else:
+                    store(out, at, result, used)
+                if mask is not None:
+                    store(mask, at, place, used)
 
 
-def plan(forward: Geometry, reduction: Const, *, wide: bool) -> Launch:
-    """Without `wide`, every call shares one kernel, which takes a channel at a time."""
+def plan(forward: Geometry, reduction: Const, lanes: int) -> Launch:
     g = forward.inverse() if reduction == SPREAD else forward
-    lanes = 1 if not wide else LANES if g.channels < 3 * LANES else 4 * LANES
     window = math.prod(axis.longest for axis in g.axes)
-    piece_size = max(CELLS_PER_PIECE // (window * lanes), 1)
-    pieces = -(-g.width.windows * -(-g.channels // lanes) // piece_size)
-    rows = g.planes * g.depth.windows * g.height.windows
+    channels = min(max(CELLS_PER_PIECE // window // lanes, 1) * lanes, g.channels)
+    columns = max(CELLS_PER_PIECE // (window * channels), 1)
+    per_column = -(-g.channels // channels)
+    pieces = Pieces(columns, channels, per_column, per_column * -(-g.width.windows // columns))
+    count = g.planes * g.depth.windows * g.height.windows * pieces.per_row
     divisors = forward if reduction == SPREAD else None
-    return Launch(_pool_windows, rows * pieces, (g, divisors, piece_size, reduction, Const(lanes)))
+    return Launch(_pool_windows, count, g.elements, g, divisors, pieces, reduction, Const(lanes))

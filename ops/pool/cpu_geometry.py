@@ -83,6 +83,11 @@ class Geometry(NamedTuple):
     def plane_windows(self) -> int:
         return math.prod(axis.windows for axis in self.axes) * self.channels
 
+    @property
+    def elements(self) -> int:
+        """Of the input and the output together."""
+        return self.planes * (self.plane_cells + self.plane_windows)
+
     def inverse(self) -> "Geometry":
         depth, height, width = (axis.inverse() for axis in self.axes)
         return Geometry(self.planes, depth, height, width, self.channels)

@@ -16,8 +16,11 @@ from .cpu_geometry import Geometry
 from .cpu_reductions import AVERAGE, FIND, MAX, SPREAD
 from .cpu_scatter import scatter
 
-SMALL_CALL = 512
+SMALL_CALL = 1024
 """Up to so many cells and windows, speed is not worth a compilation."""
+
+LARGE_CALL = 2**16
+"""From so many on, it is worth one for the size of the window."""
 
 MOST_MASK_BYTES = 16 * 1024**2
 """Of the temporary mask in a gradient, unless one plane needs more."""
@@ -32,15 +35,19 @@ def pool(g: Geometry, reduction: Const, x: Array, out: Array, mask: Array | None
 
 @functools.lru_cache(maxsize=64)
 def _plan(g: Geometry, reduction: Const) -> Pooling:
-    if g.planes * max(g.plane_cells, g.plane_windows) <= SMALL_CALL:
-        return cpu_direct.plan(g, reduction, wide=False)
+    if g.elements <= SMALL_CALL:
+        return cpu_direct.plan(g, reduction, lanes=1)
+    specialised = g.elements >= LARGE_CALL
     length = cpu_runs.run_length(g) or 0
     if length >= LANES and reduction in (AVERAGE, MAX):
-        return lambda x, out, _: cpu_runs.reduce_runs(x, out, length, reduction)
+        return lambda x, out, _: cpu_runs.reduce_runs(
+            x, out, length, reduction, specialised=specialised
+        )
     if length >= LANES and reduction == SPREAD:
         return lambda x, out, _: cpu_runs.spread_runs(x, out, length)
-    direct = cpu_direct.plan(g, reduction, wide=g.channels > 1)
-    separable = cpu_separable.plan(g, reduction) if g.channels < LANES else None
+    vectors = min(2 ** math.ceil(math.log2(-(-g.channels // LANES))), 4) if specialised else 1
+    direct = cpu_direct.plan(g, reduction, lanes=vectors * LANES if g.channels > 1 else 1)
+    separable = cpu_separable.plan(g, reduction, specialised=specialised)
     if separable is None:
         return direct
     return lambda *tensors: separable(*tensors) and direct(*tensors)

@@ -1,5 +1,7 @@
 """What a CPU kernel can make of a window. Each is compiled in as a constant."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from oprun.jit import Const, Vector, helper, where
@@ -24,6 +26,33 @@ def add_compensated(total: Vector, excess: Vector, term: Vector) -> tuple[Vector
     excess = (new_total - total) - term
     # An infinite total has no rounding error, and must not turn into NaN.
     return new_total, where(abs(excess) < np.inf, excess, 0)
+
+
+PLAIN_TERMS = 16
+Sum: TypeAlias = tuple[Vector, int, Vector, Vector]
+"""The latest terms' plain sum, their number, and the compensated total and excess of the rest."""
+
+
+@helper
+def add(state: Sum, term: Vector) -> Sum:
+    """As cheap as a plain sum while that is short, and as accurate as a tree when it is long."""
+    latest, count, total, excess = state
+    if count < PLAIN_TERMS:
+        return latest + term, count + 1, total, excess
+    total, excess = add_compensated(total, excess, latest)
+    return term, 1, total, excess
+
+
+@helper
+def empty_sum(zeros: Vector) -> Sum:
+    """Adding -0 changes nothing, so the compiler drops whatever a short sum does not use."""
+    return zeros * -1, 0, zeros * -1, zeros
+
+
+@helper
+def value_of(state: Sum) -> Vector:
+    latest, _, total, excess = state
+    return total + (latest - excess)
 
 
 @helper

@@ -10,15 +10,14 @@ from oprun.jit import (
     cast,
     kernel,
     lane_numbers,
-    largest,
     load,
     maximum,
     parallel,
     prefetch,
+    shuffle,
     splat,
+    stack,
     store,
-    total,
-    where,
 )
 from oprun.tensors import Array, accumulator
 
@@ -29,6 +28,9 @@ CHUNK = 32 * LANES
 """A longer run is reduced in chunks, and then their results are: a tree, whatever its length."""
 
 PREFETCH_AHEAD = 1024
+LONGEST_UNROLLED = 4 * LANES
+FOLDING_ROOM = 2 * LANES * LANES
+EVEN, ODD = (tuple(range(first, 2 * LANES, 2)) for first in (0, 1))
 
 
 def run_length(g: Geometry) -> int | None:
@@ -44,43 +46,57 @@ def run_length(g: Geometry) -> int | None:
 
 @kernel
 def _reduce_chunks(
-    work: Work, x: Pointer, out: Pointer, runs: int, length: int, divisor: int, reduction: int
+    work: Work,
+    x: Pointer,
+    out: Pointer,
+    runs: int,
+    length: int,
+    divisor: int,
+    reduction: int,
+    longest: int,
 ) -> None:
+    """An item is as many chunks as a vector has lanes, so that their sums are finished together."""
     chunks = quotient(length + CHUNK - 1, CHUNK)
-    neutral = splat(-np.inf if reduction == MAX else 0.0, x)
+    neutral = splat(-np.inf if reduction == MAX else -0.0, x)
+    partials = stack(x, FOLDING_ROOM)
     for item in work:
         first = item * LANES
-        run = quotient(first, chunks)
+        run = first if longest < CHUNK else quotient(first, chunks)
         offset = (first - run * chunks) * CHUNK
         count = min(runs * chunks - first, LANES)
-        results = neutral
+        cells = x + (run * length + offset)
         for lane in range(count):
-            start = run * length + offset
-            stop = start + min(length - offset, CHUNK)
-            whole = stop - (stop - start) % LANES
-            partial = load(x, whole, lane_numbers() < stop - whole, neutral)
-            for at in range(start, whole, LANES):
-                prefetch(x, at + PREFETCH_AHEAD)
-                value = load(x, at)
-                partial = maximum(partial, value) if reduction == MAX else partial + value
-            result = largest(partial) if reduction == MAX else total(partial)
-            results = where(lane_numbers() == lane, result, results)
-            offset += CHUNK
-            if offset >= length:
-                run, offset = run + 1, 0
-        store(out, first, results / divisor, count)
+            size = longest if longest < CHUNK else min(length - offset, CHUNK)
+            whole = (size - 1) & -LANES
+            prefetch(cells, whole + PREFETCH_AHEAD)
+            partial = load(cells, whole, lane_numbers() < size - whole, neutral)
+            for at in range(0, whole, LANES):
+                prefetch(cells, at + PREFETCH_AHEAD)
+                value = load(cells, at)
+                partial = maximum(value, partial) if reduction == MAX else partial + value
+            store(partials, lane * LANES, partial)
+            cells += size
+            offset = offset + CHUNK if offset + CHUNK < length else 0
+        # Each step folds two vectors into one and appends it. The last has one lane for each.
+        for step in range(LANES - 1):
+            low, high = load(partials, 2 * step * LANES), load(partials, (2 * step + 1) * LANES)
+            even, odd = shuffle(low, high, EVEN), shuffle(low, high, ODD)
+            folded = maximum(even, odd) if reduction == MAX else even + odd
+            store(partials, (LANES + step) * LANES, folded)
+        store(out, first, folded / divisor, count)
 
 
-def reduce_runs(x: Array, out: Array, length: int, reduction: Const) -> None:
+def reduce_runs(x: Array, out: Array, length: int, reduction: Const, *, specialised: bool) -> None:
     divisor = 1 if reduction == MAX else length
     while length > CHUNK:
         chunks = -(-length // CHUNK)
         partial = np.empty(out.size * chunks, accumulator(x.dtype))
         items = -(-partial.size // LANES)
-        parallel(_reduce_chunks, items, x.nbytes, x, partial, out.size, length, 1, reduction)
+        parallel(_reduce_chunks, items, x.nbytes, x, partial, out.size, length, 1, reduction, CHUNK)
         x, length = partial, chunks
     items = -(-out.size // LANES)
-    parallel(_reduce_chunks, items, x.nbytes, x, out, out.size, length, divisor, reduction)
+    longest = Const(length) if specialised and length <= LONGEST_UNROLLED else length
+    parallel(_reduce_chunks, items, x.nbytes, x, out, out.size, length, divisor, reduction, longest)
 
 
 @kernel

@@ -9,10 +9,14 @@ from oprun.jit import (
     Work,
     any_lane,
     kernel,
+    lane_numbers,
     load,
     parallel,
+    prefetch,
+    stack,
     store,
     threads_for,
+    where,
 )
 from oprun.kernel import BadValuesError
 from oprun.tensors import Array
@@ -26,6 +30,7 @@ BAND = 32768
 MOST_PASSES = 16
 """Over a mask that may point anywhere. Beyond that, the bands grow instead."""
 
+PREFETCH_AHEAD = 512
 SUMS = np.dtype(np.float64)
 
 
@@ -42,10 +47,11 @@ def _scatter(
     sums: Pointer,
     excess: Pointer,
 ) -> bool:
-    for at in range(0, band, LANES):
+    for at in range(0, band + LANES, LANES):
         store(sums, at, 0)
         if excess is not None:
             store(excess, at, 0)
+    slots, terms = stack(mask, LANES), stack(sums, LANES)
     bands = quotient(cells + band - 1, band)
     for item in work:
         plane = quotient(item, bands)
@@ -55,18 +61,22 @@ def _scatter(
         if reach is not None:
             start, stop = start + reach[2 * number], start + reach[2 * number + 1]
         for first in range(start, stop, LANES):
+            prefetch(mask, first + PREFETCH_AHEAD)
+            prefetch(out_grad, first + PREFETCH_AHEAD)
             places = load(mask, first, stop - first, -1)
             if any_lane((places < -1) | (places >= cells)):
                 return True
-            if any_lane((places >= low) & (places < low + size)):
-                for window in range(first, min(first + LANES, stop)):
-                    at = mask[window] - low
-                    if np.uint64(at) < np.uint64(size):
-                        if excess is None:
-                            sums[at] = sums[at] + out_grad[window]
-                        else:
-                            term = out_grad[window]
-                            sums[at], excess[at] = add_compensated(sums[at], excess[at], term)
+            inside = (places >= low) & (places < low + size)
+            if any_lane(inside):
+                # What belongs elsewhere goes to a spare cell, which saves a branch on each.
+                store(slots, 0, where(inside, places - low, lane_numbers() + band))
+                store(terms, 0, load(out_grad, first, inside))
+                for lane in range(LANES):
+                    at = slots[lane]
+                    if excess is None:
+                        sums[at] = sums[at] + terms[lane]
+                    else:
+                        sums[at], excess[at] = add_compensated(sums[at], excess[at], terms[lane])
         for at in range(0, size, LANES):
             store(x_grad, plane * cells + low + at, load(sums, at), size - at)
             store(sums, at, 0)
@@ -88,7 +98,7 @@ def scatter(
     if within is not None and bands > 1:
         reach = _reach(within, band)
     # float64 has digits to spare for the other dtypes. For itself it needs compensation.
-    sums = Scratch(band, SUMS)
+    sums = Scratch(band + LANES, SUMS)
     excess = sums if x_grad.dtype == SUMS else None
     arguments = (mask, out_grad, x_grad, cells, windows, band, reach, sums, excess)
     if parallel(_scatter, planes * -(-cells // band), nbytes, *arguments):

@@ -11,10 +11,12 @@ import numpy as np
 from oprun.jit import (
     LANES,
     Const,
+    Launch,
     Pointer,
     Work,
     any_lane,
     gather,
+    helper,
     kernel,
     lane_numbers,
     load,
@@ -24,24 +26,22 @@ from oprun.jit import (
     splat,
     stack,
     store,
+    store_every,
     where,
 )
-from oprun.jit.threads import Launch
 from oprun.tensors import Array
 
 from .cpu_geometry import Geometry, Spans, quotient, span
-from .cpu_reductions import ARGMAX, AVERAGE, FIND, MAX, SPREAD, add_compensated, beats
+from .cpu_reductions import AVERAGE, FIND, MAX, SPREAD, add, beats, empty_sum, value_of
 
 BUFFER = 2048
 LONGEST_STRIDE = 8
 ROOM = BUFFER + (LONGEST_STRIDE + 1) * LANES
 """The last vector of a row may reach past the buffer's end."""
 
-PLAIN_ADDITIONS = 26
-"""With more in a row than this, a sum needs compensation to stay as accurate as a tree."""
-
 TILE = 1024
 PREFETCH_AHEAD = 1024
+LONGEST_UNROLLED = 4
 GATHERED = 0
 """In place of a stride, when windows are irregular or rows are narrow."""
 NOWHERE = 2**31 - 1
@@ -55,8 +55,8 @@ class Tiles(NamedTuple):
     strip_windows: int
     pitch: int
     """From one row of the buffer to the next."""
-    taps: int
-    """Cells in the widest window."""
+    origin: int
+    """Where the first window starts, in a row whose cells are `spacing` apart."""
     height: int
     plane_cells: int
     channels: int
@@ -74,18 +74,15 @@ def _pool_tiles(
     window_rows: Pointer,
     row_weights: Pointer,
     reduction: int,
-    keeps_places: int,
     stride: int,
-    compensated: int,
+    spacing: int,
+    layers: int,
+    lines: int,
+    taps: int,
 ) -> bool:
     values, weights = stack(x, ROOM), stack(x, ROOM)
     places, firsts, counts = stack(np.int32, ROOM), stack(np.int32, ROOM), stack(np.int32, ROOM)
-    if reduction == MAX:
-        neutral = splat(-np.inf, x)
-    elif keeps_places:
-        neutral = splat(np.nan, x)
-    else:
-        neutral = splat(0, x)
+    neutral = splat(-np.inf if reduction == MAX else 0.0 if mask is None else np.nan, x)
     row_size, out_row_size = width.length * t.channels, width.windows * t.channels
     tiles = quotient(t.rows + t.tile_rows - 1, t.tile_rows)
     prepared = -1
@@ -97,69 +94,66 @@ def _pool_tiles(
         windows = min(t.strip_windows, width.windows - first_window)
         left, right = span(width, first_window)[0], span(width, first_window + windows - 1)[1]
         size, out_size = (right - left) * t.channels, windows * t.channels
-        padding = (left - first_window * stride - width.start) * t.channels if stride else 0
+        padding = (left * spacing - first_window * stride - t.origin) * t.channels if stride else 0
         margin = (padding + LANES - 1) & -LANES
 
         if strip != prepared:
             prepared = strip
-            if stride:
-                for at in range(0, t.tile_rows * t.pitch, LANES):
-                    store(values, at, neutral)
-                    if keeps_places:
-                        store(places, at, NOWHERE)
-            for at in range(windows * ((reduction == AVERAGE) | (stride == GATHERED))):
-                start, stop, counted = span(width, first_window + at)
-                for slot in range(at * t.channels, (at + 1) * t.channels):
-                    firsts[slot] = slot + (start - left - at) * t.channels
-                    counts[slot], weights[slot] = stop - start, 1 / counted
             if stride == GATHERED:
+                for at in range(windows):
+                    start, stop, _ = span(width, first_window + at)
+                    for slot in range(at * t.channels, (at + 1) * t.channels):
+                        firsts[slot] = slot + (start - left - at) * t.channels
+                        counts[slot] = stop - start
                 for at in range(out_size, t.tile_rows * out_size):
                     firsts[at], counts[at] = firsts[at - out_size] + t.pitch, counts[at - out_size]
+            else:
+                for at in range(0, t.tile_rows * t.pitch, LANES):
+                    store(values, at, neutral)
+                    if mask is not None:
+                        store(places, at, NOWHERE)
+            if reduction == AVERAGE:
+                _weigh(weights, width, first_window, windows, t.channels)
+                for at in range(out_size, t.tile_rows * out_size):
                     weights[at] = weights[at - out_size]
-            if reduction == SPREAD:
-                for at in range(size):
-                    weights[at] = 1 / span(forward_width, left + quotient(at, t.channels))[2]
+            elif reduction == SPREAD:
+                _weigh(weights, forward_width, left, right - left, t.channels)
 
         plane = quotient(first_row, t.plane_rows)
-        row = first_row - plane * t.plane_rows
-        for slot in range(margin, rows * t.pitch, t.pitch):
-            cells = x + plane * t.plane_cells
-            top, layers, lines = (
-                window_rows[3 * row],
-                window_rows[3 * row + 1],
-                window_rows[3 * row + 2],
-            )
+        row, slot = first_row - plane * t.plane_rows, margin
+        for _ in range(rows):
+            top = window_rows[3 * row]
+            own_layers, own_lines = window_rows[3 * row + 1], window_rows[3 * row + 2]
+            cells = x + (plane * t.plane_cells + top * row_size + left * t.channels)
             for at in range(0, size, LANES):
-                used = lane_numbers() < size - at
-                result = neutral
-                excess = neutral
-                column = left * t.channels + at
-                if keeps_places:
-                    place = splat(top * row_size, places)
+                result, terms, place = neutral, empty_sum(neutral), splat(0, places)
                 for layer in range(layers):
-                    for line in range(top + layer * t.height, top + layer * t.height + lines):
-                        prefetch(cells, line * row_size + column + PREFETCH_AHEAD)
-                        value = load(cells, line * row_size + column, used)
-                        if reduction == SPREAD:
-                            value = value * row_weights[line]
+                    for tap in range(lines):
+                        line = layer * t.height + tap
+                        is_own = (layer < own_layers) & (tap < own_lines)
+                        prefetch(cells, line * row_size + at + PREFETCH_AHEAD)
+                        used = lane_numbers() + at < where(is_own, size, 0)
+                        value = load(cells, line * row_size + at, used, neutral)
                         if reduction == MAX:
-                            result = maximum(result, value)
-                        elif keeps_places:
+                            result = maximum(value, result)
+                        elif reduction == AVERAGE:
+                            terms = add(terms, value)
+                        elif reduction == SPREAD:
+                            terms = add(terms, value * row_weights[where(is_own, top + line, 0)])
+                        else:
                             better = beats(value, result)
                             place = where(better, line * row_size, place)
                             result = where(better, value, result)
-                        elif compensated:
-                            result, excess = add_compensated(result, excess, value)
-                        else:
-                            result = result + value
+                used = lane_numbers() + at < size
                 if reduction == AVERAGE:
-                    result = result * row_weights[row]
+                    result = value_of(terms) * row_weights[row]
                 elif reduction == SPREAD:
-                    result = result * load(weights, at)
-                elif keeps_places:
-                    store(places, slot + at, place + lane_numbers() + column, used)
-                store(values, slot + at, result, used)
-            row += 1
+                    result = value_of(terms) * load(weights, at, used)
+                store_every(values, slot + at * spacing, result, spacing)
+                if mask is not None:
+                    place += lane_numbers() + (top * row_size + left * t.channels + at)
+                    store(places, slot + at, where(used, place, NOWHERE))
+            row, slot = row + 1, slot + t.pitch
             if row == t.plane_rows:
                 plane, row = plane + 1, 0
 
@@ -168,36 +162,33 @@ def _pool_tiles(
         for run in range(runs):
             target = (first_row + run) * out_row_size + first_window * t.channels
             for at in range(0, run_size, LANES):
-                used = lane_numbers() < run_size - at
-                result = neutral
-                excess = neutral
-                if keeps_places:
-                    place = splat(NOWHERE, places)
-                for tap in range(t.taps):
-                    if stride:
-                        slot = run * t.pitch + margin - padding + at * stride + tap * t.channels
-                        value = load_every(values, slot, stride)
-                        if keeps_places:
-                            candidate = load_every(places, slot, stride)
-                    else:
+                used = lane_numbers() + at < run_size
+                result, terms, place = neutral, empty_sum(neutral), splat(NOWHERE, places)
+                for tap in range(taps):
+                    if stride == GATHERED:
                         slots = load(firsts, at) + tap * t.channels
                         inside = used & (load(counts, at) > tap)
                         value = gather(values, slots, inside, neutral)
-                        if keeps_places:
+                        if mask is not None:
                             candidate = gather(places, slots, inside, NOWHERE)
+                    else:
+                        slot = run * t.pitch + margin - padding + at * stride + tap * t.channels
+                        value = load_every(values, slot, stride)
+                        if mask is not None:
+                            candidate = load_every(places, slot, stride)
                     if reduction == MAX:
-                        result = maximum(result, value)
-                    elif keeps_places:
+                        result = maximum(value, result)
+                    elif mask is None:
+                        terms = add(terms, value)
+                    else:
                         earlier = (candidate < place) & ~beats(result, value)
                         better = beats(value, result) | earlier
                         place = where(better, candidate, place)
                         result = where(better, value, result)
-                    elif compensated:
-                        result, excess = add_compensated(result, excess, value)
-                    else:
-                        result = result + value
                 if reduction == AVERAGE:
-                    result = result * load(weights, at)
+                    result = value_of(terms) * load(weights, at)
+                elif reduction == SPREAD:
+                    result = value_of(terms)
                 if reduction == FIND:
                     wanted = load(out, target + at, used)
                     if any_lane(used & (wanted < result)):
@@ -205,69 +196,88 @@ def _pool_tiles(
                     place = where(wanted == result, place, -1)
                 else:
                     store(out, target + at, result, used)
-                if keeps_places:
+                if mask is not None:
                     store(mask, target + at, place, used)
     return False
 
 
-def plan(forward: Geometry, reduction: Const) -> Launch | None:
+@helper
+def _weigh(weights: Pointer, axis: Spans, first: int, windows: int, channels: int) -> None:
+    """One over each window's factor of the divisor, once for every channel."""
+    previous, weight = 1, 1.0
+    for at in range(windows):
+        counted = span(axis, first + at)[2]
+        if counted != previous:
+            previous, weight = counted, 1 / counted
+        store(weights, at * channels, weight)
+
+
+def plan(forward: Geometry, reduction: Const, *, specialised: bool) -> Launch | None:
     """None if the windows do not suit. The launch gives up on finding what is not a maximum."""
     g = forward.inverse() if reduction == SPREAD else forward
-    width, channels = g.width, g.channels
+    width, channels, slide = g.width, g.channels, forward.width
     plane_rows = g.depth.windows * g.height.windows
     table_rows = max(plane_rows, g.depth.length * g.height.length)
     if (
         any(axis.has_empty_window for axis in forward.axes)
+        or channels >= LANES
         or (width.longest + 2) * channels > BUFFER // 2
         or g.plane_cells >= NOWHERE
         or table_rows > max(2**14, g.planes * g.plane_cells // 256)
     ):
         return None
 
-    regular = (
-        width.scale == 1
-        and width.step <= (LONGEST_STRIDE if channels == 1 else 1)
-        and width.extent <= width.length + LANES
-        and width.extent * channels <= BUFFER // 4
+    if not (
+        specialised
+        and slide.scale == 1
+        and slide.step <= (LONGEST_STRIDE if channels == 1 else 1)
+        and slide.extent <= min(slide.length + LANES, BUFFER // 4 // channels)
         and width.windows * channels >= LANES // 3
-    )
-    taps = width.extent if regular else width.longest
+    ):
+        stride, spacing, origin, taps = GATHERED, 1, 0, width.longest
+    elif reduction == SPREAD:
+        # With zeros between its cells, the gradient is pooled like any row.
+        stride, spacing, origin, taps = 1, slide.step, 1 - slide.stop, slide.extent
+    else:
+        stride, spacing, origin, taps = slide.step, 1, slide.start, slide.extent
 
     def pitch_for(windows: int) -> int:
-        cells = -(-(windows - 1) * width.step // width.scale) + width.extent
-        padded = cells * channels + LANES if regular else min(cells, width.length) * channels
-        return -(-padded // LANES) * LANES
+        if stride == GATHERED:
+            cells = -(-(windows - 1) * width.step // width.scale) + width.extent
+            return -(-min(cells, width.length) * channels // LANES) * LANES
+        return -(-((windows - 1) * stride + taps) * channels // LANES) * LANES + LANES
 
     strip_windows = min(width.windows, BUFFER // channels)
     while pitch_for(strip_windows) > BUFFER:
         strip_windows = -(-strip_windows // 2)
     strips, pitch = -(-width.windows // strip_windows), pitch_for(strip_windows)
     tile_rows = 1 if strips > 1 else max(TILE // max(pitch, strip_windows * channels), 1)
-
-    compensated = g.depth.longest * g.height.longest + taps > PLAIN_ADDITIONS
     rows = g.planes * plane_rows
-    arguments = (
+    loops = (g.depth.longest, g.height.longest, taps)
+    return Launch(
+        _pool_tiles,
+        strips * -(-rows // tile_rows),
+        g.elements,
         Tiles(
             rows,
             plane_rows,
             tile_rows,
             strip_windows,
             pitch,
-            taps,
+            origin,
             g.height.length,
             g.plane_cells,
             channels,
         ),
         width,
-        forward.width if reduction == SPREAD else None,
+        slide if reduction == SPREAD else None,
         _window_rows(g),
         _row_weights(forward),
         reduction,
-        Const(reduction in (ARGMAX, FIND)),
-        Const(width.step if regular else GATHERED),
-        Const(reduction in (AVERAGE, SPREAD) and compensated),
+        Const(stride),
+        Const(spacing),
+        *(Const(n) if specialised and n <= LONGEST_UNROLLED else n for n in loops),
     )
-    return Launch(_pool_tiles, strips * -(-rows // tile_rows), arguments)
 
 
 def _edges(axis: Spans, low: int, high: int) -> tuple[Array, Array]:

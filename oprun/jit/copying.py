@@ -1,0 +1,53 @@
+"""The fastest plain copy, which is the speed limit of ops that only move memory."""
+
+from collections.abc import Callable
+
+import numpy as np
+from llvmlite import ir
+
+from oprun.jit.compiler import kernel
+from oprun.jit.memory import fence, load, prefetch, store, stream
+from oprun.jit.outputs import aligned_bytes
+from oprun.jit.primitives import I64, Emitter, Value, primitive
+from oprun.jit.threads import parallel, threads_for
+from oprun.jit.values import LANES, Pointer, Work
+
+PREFETCH_AHEAD = 512
+_LIBRARY, _CACHED, _STREAMED = range(3)
+
+
+@primitive
+def _memcpy(e: Emitter, target: Value, source: Value, nbytes: Value) -> None:
+    overloads = [target.ir.type, source.ir.type, I64]
+    e.call("memcpy", overloads, ir.VoidType(), target.ir, source.ir, nbytes.ir, ir.IntType(1)(0))
+
+
+@kernel
+def _copy(work: Work, source: Pointer, target: Pointer, size: int, piece: int, way: int) -> None:
+    for item in work:
+        start, stop = item * piece, min((item + 1) * piece, size)
+        if way == _LIBRARY:
+            _memcpy(target + start, source + start, 4 * (stop - start))
+            continue
+        for at in range(start, stop, LANES):
+            prefetch(source, at + PREFETCH_AHEAD)
+            if way == _STREAMED:
+                stream(target, at, load(source, at))
+            else:
+                store(target, at, load(source, at))
+    fence()
+
+
+def copies(nbytes: int) -> list[Callable[[], object]]:
+    """Ways to read and write `nbytes` in all. Which is the fastest depends on size and machine."""
+    size = -(-nbytes // (2 * 4 * LANES)) * LANES or LANES
+    source, target = (aligned_bytes(4 * size).view(np.int32) for _ in range(2))
+    source.fill(1)
+    target.fill(0)
+
+    def copy(way: int, pieces: int) -> Callable[[], object]:
+        piece = -(-size // (pieces * LANES)) * LANES
+        return lambda: parallel(_copy, -(-size // piece), nbytes, source, target, size, piece, way)
+
+    threads = threads_for(nbytes)
+    return [copy(_LIBRARY, threads), copy(_CACHED, 16 * threads), copy(_STREAMED, 16 * threads)]

@@ -1,0 +1,242 @@
+"""The pools and maxout against `ref`, on every kernel that a call can be given to."""
+
+import contextlib
+import importlib
+import math
+import tracemalloc
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import oprun
+from oprun.checks.calls import backward, random_calls
+from oprun.devices import Settings
+from oprun.mapping import LegacyCall
+from oprun.sampling import Draw
+from oprun.tensors import FLOATS
+from tests.cpu.guarded import GuardedCpu
+from tests.cpu.thresholds import lowered
+from tests.support import assert_agrees_with_ref
+
+CPU = GuardedCpu(Settings(threads=3))
+OPS = ("pool2d", "pool3d", "max_pool2d_with_index", "max_pool3d_with_index", "maxout")
+FLOAT32 = np.dtype(np.float32)
+NEVER = 2**62
+SEEDS = st.integers(0, 2**32)
+MAX, AVG, NHWC = {"pooling_type": "max"}, {"pooling_type": "avg"}, {"data_format": "NHWC"}
+GLOBAL = {"ksize": [1, 1], "global_pooling": True}
+
+
+def module(name):
+    return importlib.import_module(f"oprun.ops.pool.{name}")
+
+
+@contextlib.contextmanager
+def treated_as(size):
+    """Every call takes the kernels for a small, medium or large one, in many short pieces."""
+    small, large = {"small": (NEVER, NEVER), "medium": (0, NEVER), "large": (0, 0)}[size]
+    with (
+        lowered("pool.cpu_pooling", SMALL_CALL=small, LARGE_CALL=large, MOST_MASK_BYTES=512),
+        mock.patch.object(module("cpu_direct"), "CELLS_PER_PIECE", 64),
+        mock.patch.object(module("cpu_scatter"), "BAND", 48),
+    ):
+        yield
+
+
+def assert_agrees_both_ways(op, x, attrs, draw):
+    legacy = LegacyCall(op, {"X": x}, attrs)
+    assert_agrees_with_ref(CPU, legacy)
+    assert_agrees_with_ref(CPU, backward(legacy, draw.values))
+
+
+def sliding(size, stride, padding):
+    return {"ksize": [size] * 2, "strides": [stride] * 2, "paddings": [padding] * 2}
+
+
+@pytest.mark.parametrize("op", OPS)
+@given(seed=SEEDS)
+def test_small_calls_in_any_dtype(op, seed):
+    with treated_as("small"):
+        for legacy in random_calls(op, Draw(seed, budget=300)):
+            assert_agrees_with_ref(CPU, legacy)
+
+
+@pytest.mark.parametrize("op", OPS)
+@given(seed=SEEDS)
+def test_medium_calls(op, seed):
+    with treated_as("medium"):
+        for legacy in random_calls(op, Draw(seed, budget=1500), FLOAT32):
+            assert_agrees_with_ref(CPU, legacy)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", ["medium", "large"])
+@pytest.mark.parametrize("op", OPS)
+def test_sweep(op, size):
+    with treated_as(size):
+        for seed in range(300 if size == "medium" else 40):
+            for legacy in random_calls(op, Draw(seed, budget=5000)):
+                assert_agrees_with_ref(CPU, legacy)
+
+
+# A large call has a kernel compiled for its window and dtype, so those are few and fixed here.
+@pytest.mark.parametrize(
+    ("op", "kind", "size", "stride", "dtype"),
+    [
+        ("pool2d", MAX, 3, 2, "float32"),
+        ("pool2d", MAX, 5, 1, "bfloat16"),
+        ("pool2d", AVG, 3, 2, "float16"),
+        ("pool2d", AVG, 2, 3, "float64"),
+        ("pool2d", AVG | NHWC, 3, 1, "float32"),
+        ("max_pool2d_with_index", {}, 2, 3, "float16"),
+    ],
+)
+@given(seed=SEEDS, ceil_mode=st.booleans(), exclusive=st.booleans())
+def test_large_sliding_windows(op, kind, size, stride, dtype, seed, ceil_mode, exclusive):
+    draw = Draw(seed)
+    lengths = (size + draw.length(5), 5 * stride + size + draw.length(40))
+    channels = draw.length(7)
+    shape = (2, *lengths, channels) if "data_format" in kind else (2, channels, *lengths)
+    attrs = kind | sliding(size, stride, draw.integer(0, size - 1))
+    attrs |= {"ceil_mode": ceil_mode, "exclusive": exclusive}
+    with treated_as("large"):
+        assert_agrees_both_ways(op, draw.values(shape, np.dtype(dtype)), attrs, draw)
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [(MAX, "float16"), (AVG, "float32")])
+@given(seed=SEEDS, channels=st.integers(33, 200))
+def test_large_channels_last(kind, dtype, seed, channels):
+    draw = Draw(seed)
+    x = draw.values((2, 5, 6, channels), np.dtype(dtype))
+    attrs = draw.choice(
+        [sliding(3, 2, 1), sliding(2, 1, 2), GLOBAL, {"ksize": [3, 7], "adaptive": True}]
+    )
+    with treated_as("large"):
+        assert_agrees_both_ways("pool2d", x, kind | NHWC | attrs, draw)
+
+
+@pytest.mark.parametrize("kind", [MAX, AVG], ids=["max", "avg"])
+@pytest.mark.parametrize("plane", [(7, 7), (1, 65), (16, 32), (19, 27), (600, 500)])
+def test_large_global(kind, plane):
+    with treated_as("large"):
+        for draw in map(Draw, range(4)):
+            shape = (1, draw.integer(1, 40 if plane[0] < 100 else 2), *plane)
+            assert_agrees_both_ways("pool2d", draw.values(shape, FLOAT32), kind | GLOBAL, draw)
+
+
+@pytest.mark.parametrize("size", ["medium", "large"])
+@pytest.mark.parametrize(
+    ("attrs", "dtype"),
+    [
+        (MAX | sliding(3, 2, 1), "float32"),
+        (AVG | sliding(3, 2, 1), "float16"),
+        (AVG | {"ksize": [2, 2900], "adaptive": True}, "float32"),
+        (MAX | {"ksize": [2, 3], "adaptive": True}, "float32"),
+    ],
+)
+def test_rows_longer_than_the_buffer(size, attrs, dtype):
+    draw = Draw(3)
+    x = draw.rng.standard_normal((1, 2, 3, 4321)).astype(dtype)
+    with treated_as(size):
+        assert_agrees_both_ways("pool2d", x, attrs, draw)
+
+
+@given(seed=SEEDS, size=st.sampled_from(["small", "medium"]), layout=st.sampled_from([{}, NHWC]))
+def test_max_gradient_follows_the_given_out(seed, size, layout):
+    draw = Draw(seed)
+    x = draw.rng.integers(-3, 3, (2, 6, 7, 9)).astype(np.float32)
+    legacy = backward(LegacyCall("pool2d", {"X": x}, MAX | layout | sliding(3, 2, 1)), draw.values)
+    stale = draw.rng.choice([-2, 0, 2, 9, np.nan], legacy.inputs["Out"].shape).astype(np.float32)
+    with treated_as(size):
+        assert_agrees_with_ref(CPU, legacy._replace(inputs=legacy.inputs | {"Out": stale}))
+
+
+def index_gradient(x, mask, upstream):
+    inputs = {"X": x, "Mask": mask.astype(np.int32), "Out@GRAD": upstream}
+    return LegacyCall("max_pool2d_with_index_grad", inputs, {"ksize": [1, 1]})
+
+
+@given(seed=SEEDS, dtype=st.sampled_from(FLOATS))
+def test_mask_may_point_anywhere_in_its_plane(seed, dtype):
+    draw = Draw(seed)
+    x = draw.values(draw.shape(4, never_empty=range(4)), dtype)
+    mask = draw.rng.integers(-1, math.prod(x.shape[2:]), x.shape)
+    with treated_as("medium"):
+        assert_agrees_with_ref(CPU, index_gradient(x, mask, draw.values(x.shape, dtype)))
+
+
+@pytest.mark.parametrize("entry", [-2, 1200, 2**31 - 1, -(2**31)])
+@pytest.mark.parametrize("place", [0, 1217, -1])
+def test_mask_outside_its_plane_is_refused(entry, place):
+    x = np.ones((1, 3, 30, 40), np.float32)
+    mask = np.zeros(x.shape, np.int32)
+    mask.flat[place] = entry
+    with treated_as("medium"), pytest.raises(oprun.InputError, match=f"Mask holds {entry}"):
+        CPU.run(index_gradient(x, mask, x))
+
+
+@pytest.mark.parametrize(
+    ("shape", "attrs"),
+    [
+        ((1, 1, 2000, 2000), GLOBAL),
+        ((1, 1000, 1000, 2), GLOBAL | NHWC),
+        ((1, 1, 9000, 400), {"ksize": [9000, 399]}),
+        ((1, 1, 1, 2_000_001), {"ksize": [1, 2_000_000]}),
+    ],
+)
+def test_long_averages_stay_accurate(shape, attrs):
+    tenth = np.float32(0.1)
+    out = oprun.run("pool2d", {"X": np.full(shape, tenth)}, AVG | attrs)["Out"]
+    np.testing.assert_allclose(out, tenth, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [("float32", 1e-7), ("float64", 1e-15)])
+def test_many_gradients_for_one_cell_stay_accurate(dtype, rtol):
+    upstream = np.full((1, 1, 1000, 1000), 0.1, dtype)
+    x_grad = CPU.run(index_gradient(upstream, np.zeros(upstream.shape), upstream))["X@GRAD"]
+    np.testing.assert_allclose(x_grad.flat[0], float(upstream.flat[0]) * upstream.size, rtol=rtol)
+
+
+def test_many_averages_over_one_cell_stay_accurate():
+    attrs = AVG | {"ksize": [700, 700], "adaptive": True}
+    x, upstream = np.ones((1, 1, 1, 1), np.float32), np.full((1, 1, 700, 700), np.float32(0.1))
+    x_grad = oprun.run("pool2d_grad", {"X": x, "Out": upstream, "Out@GRAD": upstream}, attrs)
+    np.testing.assert_allclose(x_grad["X@GRAD"], 49_000, rtol=1e-6)
+
+
+@pytest.mark.parametrize("size", ["small", "large"])
+@pytest.mark.parametrize("kind", [MAX, AVG, AVG | {"exclusive": False}])
+@pytest.mark.parametrize(
+    "window",
+    [
+        sliding(2**31 - 1, 10**9, 2**31 - 1),
+        sliding(2 * 10**9, 1, 10**9),
+        sliding(1, 10**9, 10**9),
+        sliding(2, 2**31 - 1, 0),
+    ],
+)
+def test_huge_windows_paddings_and_strides(size, kind, window):
+    draw = Draw(0)
+    with treated_as(size):
+        x = draw.rng.standard_normal((1, 2, 3, 5), dtype=np.float32)
+        assert_agrees_both_ways("pool2d", x, kind | window, draw)
+
+
+@pytest.mark.parametrize("shape", [(48, 16, 112, 112), (1, 1, 3000, 3000), (1, 1, 1, 9_000_000)])
+def test_memory_beyond_the_output_is_small(shape):
+    x = np.ones(shape, np.float32)
+    attrs = MAX | {"ksize": [1, 3], "strides": [1, 2]}
+    out = oprun.run("pool2d", {"X": x}, attrs)["Out"]
+    tensors = {"X": x, "Out": out, "Out@GRAD": out}
+    first = oprun.run("pool2d_grad", tensors, attrs)
+    importlib.import_module("oprun.jit.outputs")._idle.clear()
+    tracemalloc.start()
+    try:
+        oprun.run("pool2d_grad", tensors, attrs)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert 0 <= peak - first["X@GRAD"].nbytes < 2 * (x.nbytes + out.nbytes) / 4
