@@ -23,13 +23,12 @@ def run_folders(
     for folder in session.track(folders if devices else (), "checking"):
         try:
             check = load_check(folder, criteria)
+            for device in devices:
+                result = check.on(device)
+                result.rerun = session.rerun_case(folder, device.name)
+                session.run.results.append(result)
         except InputError as error:
             session.run.bad_input.append(str(error))
-            continue
-        for device in devices:
-            result = check.on(device)
-            result.rerun = session.rerun_case(folder, device.name)
-            session.run.results.append(result)
 
 
 def _calls(folders: Sequence[Path]) -> Iterator[LegacyCall]:

@@ -23,6 +23,15 @@ def _near_limit(dtype: DType, n: Array, roundings: Array, max_norm: float) -> Ar
     return np.asarray(np.abs(n - max_norm) < rounding_error(dtype, roundings, n))
 
 
+def _norm_is_exact(rows: Array, p: float) -> Array:
+    """Whether no order of summing could round, even in float32, as for (3, 4)."""
+    if p not in (1, 2):
+        return np.asarray(p == math.inf)
+    powers = np.abs(rows) ** p
+    last_place = np.ldexp(1.0, np.frexp(powers.sum(axis=1, keepdims=True))[1] - 24)
+    return np.asarray((powers % last_place == 0).all(axis=1, keepdims=True))
+
+
 def renorm(x: Array, p: float, axis: int, max_norm: float) -> dict[str, Tolerance]:
     rows = slices(x, axis)
     n = norms(rows, p)
@@ -48,7 +57,8 @@ def renorm_grad(
     floor = np.finfo(x.dtype).eps * pull.mean(axis=1, keepdims=True)
     error = rounding_error(x.dtype, roundings, max_norm / n * (np.abs(g) + pull + floor))
     # The gradient jumps at the limit, and rounding may put a norm next to it on either side.
-    undecided = _near_limit(x.dtype, n, of_norm, max_norm) & (n != max_norm)
+    on_limit = (n == max_norm) & _norm_is_exact(rows, p)
+    undecided = _near_limit(x.dtype, n, of_norm, max_norm) & ~on_limit
     jump = np.nan_to_num(np.abs(clipped_grad(rows, g, n, p, max_norm) - g), posinf=0)
     error = np.where(undecided, error + jump, np.where(n > max_norm, error, 0.0))
     return {"x_grad": Tolerance(from_slices(error, x, axis))}

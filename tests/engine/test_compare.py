@@ -161,3 +161,21 @@ def test_the_bound_scales_down_with_a_tiny_gradient(dtype, wrong):
     oprun.assert_matches("pool2d_grad", inputs, GLOBAL_MEAN, {"X@GRAD": right})
     with pytest.raises(AssertionError):
         oprun.assert_matches("pool2d_grad", inputs, GLOBAL_MEAN, {"X@GRAD": right * wrong})
+
+
+def test_renorm_may_take_either_side_of_its_limit_only_where_the_norm_rounds():
+    def accepts_the_clipped_side(x, limit):
+        inputs, attrs = (
+            {"X": x, "Out@GRAD": np.ones_like(x)},
+            {"p": 2, "axis": 0, "max_norm": limit},
+        )
+        clipped = 1 - x * x.sum() / limit**2
+        try:
+            oprun.assert_matches("renorm_grad", inputs, attrs, {"X@GRAD": clipped})
+        except AssertionError:
+            return False
+        return True
+
+    assert accepts_the_clipped_side(np.array([[0.6, 0.8]]), 1)
+    assert not accepts_the_clipped_side(np.array([[3.0, 4.0]]), 5)
+    assert not accepts_the_clipped_side(np.array([[2.0, 3.0, 6.0]]), 7)
