@@ -11,7 +11,7 @@ import numpy as np
 from oprun import catalog
 from oprun.errors import InputError, UnsupportedError
 from oprun.kernel import BadValuesError, Call, Implementation, Kernel
-from oprun.mapping import LegacyCall
+from oprun.mapping import LegacyCall, Rule
 from oprun.tensors import Array, DType
 
 Stopwatch: TypeAlias = Callable[[int], float]
@@ -122,7 +122,9 @@ class OwnDevice(Device):
         return found
 
     def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
-        rule, call = catalog.translate(legacy, check_values=False)
+        return self.run_translated(*catalog.translate(legacy, check_values=False), fill)
+
+    def run_translated(self, rule: Rule, call: Call, fill: int | None) -> dict[str, Array]:
         try:
             return rule.to_legacy(self._run_bound(call, fill))
         except InputError as error:

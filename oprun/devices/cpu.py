@@ -1,17 +1,22 @@
 """`cpu`: the tuned Numba kernels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
 
 import numba
 import numpy as np
 
+from oprun import catalog
 from oprun.devices.base import OwnDevice, Settings, Stopwatch, wall_clock
+from oprun.devices.cpu_routines import MOST_ROUTINES, Routine, is_repeatable, key_of
+from oprun.errors import InputError
 from oprun.jit import machine
 from oprun.jit import settings as jit
 from oprun.jit.copying import copies
 from oprun.jit.outputs import allocate
-from oprun.kernel import Call, Implementation
-from oprun.tensors import Array
+from oprun.kernel import BadValuesError, Call, Implementation, parameters
+from oprun.mapping import LegacyCall
+from oprun.tensors import Array, Meta
 
 
 class Cpu(OwnDevice):
@@ -21,12 +26,53 @@ class Cpu(OwnDevice):
     def __init__(self, settings: Settings) -> None:
         threads = settings.threads or jit.available_cores()
         self._settings = jit.JitSettings(threads, settings.on_compile)
+        self._routines: dict[Hashable, Routine] = {}
 
     def describe(self) -> str:
-        processor = machine.identity()[1]
+        _, processor, _ = machine.identity()
         threads = self._settings.threads
         plural = "s" * (threads > 1)
         return f"Numba {numba.__version__} kernels for {processor}, {threads} thread{plural}"
+
+    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
+        key = key_of(legacy)
+        if routine := self._routines.get(key):
+            try:
+                arguments, metas = routine.bind(legacy.inputs)
+                return routine.rule.to_legacy(self._call(routine.function, arguments, metas, fill))
+            except (BadValuesError, InputError):
+                pass  # The long way words the refusal.
+        rule, call = catalog.translate(legacy, check_values=False)
+        outputs = self.run_translated(rule, call, fill)
+        if key and is_repeatable(legacy) and any(array.size for array in outputs.values()):
+            if len(self._routines) >= MOST_ROUTINES:
+                self._routines.clear()
+            self._routines[key] = Routine(rule, call, self.implementation(call))
+        return outputs
+
+    def compute(
+        self, call: Call, implementation: Implementation, fill: int | None
+    ) -> Mapping[str, Array]:
+        given = {**call.inputs, **call.attrs}
+        function = implementation.function
+        arguments = {name: given.get(name) for name in parameters(call.kernel, function)}
+        return self._call(function, arguments, call.outputs, fill)
+
+    def _call(
+        self,
+        function: Callable[..., None],
+        arguments: dict[str, Any],
+        metas: Mapping[str, Meta],
+        fill: int | None,
+    ) -> dict[str, Array]:
+        outputs = {}
+        for name, meta in metas.items():
+            arguments[name] = outputs[name] = array = allocate(meta)
+            if fill is not None:
+                array.reshape(-1).view(np.uint8).fill(fill)
+        jit.current.set(self._settings)
+        function(**arguments)
+        return outputs
 
     def copy_stopwatch(self, nbytes: int) -> Stopwatch:
         jit.current.set(self._settings)
@@ -38,17 +84,6 @@ class Cpu(OwnDevice):
             return fastest(repeats)
 
         return measure
-
-    def compute(
-        self, call: Call, implementation: Implementation, fill: int | None
-    ) -> Mapping[str, Array]:
-        outputs = {name: allocate(meta) for name, meta in call.outputs.items()}
-        if fill is not None:
-            for array in outputs.values():
-                array.reshape(-1).view(np.uint8).fill(fill)
-        jit.current.set(self._settings)
-        call.invoke(implementation.function, **dict.fromkeys(call.kernel.outputs) | outputs)
-        return outputs
 
 
 def open_device(name: str, settings: Settings) -> Cpu:

@@ -26,10 +26,10 @@ def guarded(meta, at_end):
 class GuardedCpu(cpu.Cpu):
     """A check runs twice: once with every tensor's start guarded, and once with its end."""
 
-    def compute(self, call, implementation, fill):
+    def run(self, legacy, fill=None):
         at_end = fill == self.fills[0]
-        inputs = {name: guarded(array, at_end) for name, array in call.inputs.items()}
+        inputs = {name: guarded(array, at_end) for name, array in legacy.inputs.items()}
         for name, array in inputs.items():
-            array[...] = call.inputs[name]
+            array[...] = legacy.inputs[name]
         with mock.patch.object(cpu, "allocate", lambda meta: guarded(meta, at_end)):
-            return super().compute(call._replace(inputs=inputs), implementation, fill)
+            return super().run(legacy._replace(inputs=inputs), fill)

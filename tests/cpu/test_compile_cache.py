@@ -1,0 +1,85 @@
+"""Compiled kernels on disk, as separate processes see them."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+HELPER = """
+from oprun.jit import helper
+
+@helper
+def bump(value):
+    return value + {}
+"""
+
+# A `range` with a step can raise, and code that can raise has more to link when it is loaded.
+PROGRAM = """
+import sys
+import numpy as np
+from oprun.jit import kernel, settings
+from shared import bump
+
+@kernel
+def fill(out, step):
+    for at in range(0, 1, step):
+        out[at] = bump(at)
+
+settings.current.set(settings.JitSettings(1, lambda name: name and print("compiled", end=" ")))
+for dtype in sys.argv[1:]:
+    out = np.zeros(1, dtype)
+    fill(out, 1)
+    print(int(out[0]), end=" ")
+"""
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder, self.cache = folder, folder / "cache"
+        (folder / "program.py").write_text(PROGRAM)
+        self.set_increment(1)
+
+    def set_increment(self, increment):
+        (self.folder / "shared.py").write_text(HELPER.format(increment))
+
+    def start(self, *dtypes):
+        env = os.environ | {"OPRUN_CACHE_DIR": str(self.cache), "PYTHONPATH": str(ROOT)}
+        command = [sys.executable, "-B", self.folder / "program.py", *dtypes]
+        return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
+
+    def run(self, *dtypes):
+        return output_of(self.start(*dtypes))
+
+
+def output_of(process):
+    output, _ = process.communicate()
+    assert process.returncode == 0
+    return output.strip()
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def test_two_processes_fill_one_cache(project):
+    processes = [project.start("float32", "int16"), project.start("float64", "int16")]
+    assert all(output_of(process).startswith("compiled 1") for process in processes)
+    assert project.run("float32", "float64", "int16") == "1 1 1"
+
+
+def test_an_edited_helper_or_a_damaged_file_is_compiled_again(project):
+    assert project.run("float32") == "compiled 1"
+    (file,) = (project.cache / "cpu").iterdir()
+    file.write_bytes(file.read_bytes()[:-100])
+    assert project.run("float32") == "compiled 1"
+    project.set_increment(2)
+    assert project.run("float32") == "compiled 2"
+
+
+def test_an_unwritable_cache_costs_only_time(project):
+    project.cache.write_text("a file where the folder should be")
+    assert project.run("float32") == "compiled 1"

@@ -1,0 +1,141 @@
+"""Threads, the memory of results, and the copy that speeds are measured against."""
+
+import os
+import signal
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import oprun
+from oprun.devices import Settings, open_device
+from oprun.jit import Scratch, copying, kernel, outputs, parallel, settings
+from oprun.mapping import LegacyCall
+from oprun.tensors import Meta
+
+LARGE = 10**9
+POOLED = Meta((300, 500), np.dtype(np.float32))
+
+
+@kernel
+def _visit(work, visits, own, bad_item):
+    for item in work:
+        own[0] = item
+        visits[item] = visits[item] + 1 + (own[0] - item)
+        if item == bad_item:
+            return True
+    return False
+
+
+def visit(count, nbytes=LARGE, bad_item=-1):
+    visits = np.zeros(count, np.int64)
+    return parallel(_visit, count, nbytes, visits, Scratch(1, visits.dtype), bad_item), visits
+
+
+@pytest.fixture(params=[1, 2, 7])
+def any_threads(request):
+    token = settings.current.set(settings.JitSettings(request.param))
+    yield
+    settings.current.reset(token)
+
+
+@pytest.mark.usefixtures("any_threads")
+@pytest.mark.parametrize("count", [0, 1, 2, 33, 1_000_003])
+@pytest.mark.parametrize("nbytes", [1, LARGE])
+def test_every_item_is_visited_once(count, nbytes):
+    for _ in range(3):
+        found, visits = visit(count, nbytes)
+        assert not found
+        assert (visits == 1).all()
+
+
+@pytest.mark.usefixtures("any_threads")
+def test_bad_data_is_reported_whichever_thread_meets_it():
+    assert all(visit(200_000, bad_item=item)[0] for item in range(0, 200_000, 9973))
+
+
+def maxout_agrees(seed):
+    x = np.random.default_rng(seed).standard_normal((4, 8, 100, 100), dtype=np.float32)
+    out = oprun.run("maxout", {"X": x}, {"groups": 2})["Out"]
+    return np.array_equal(out, x.reshape(4, 4, 2, 100, 100).max(axis=2))
+
+
+def test_several_threads_may_call_at_once():
+    with ThreadPoolExecutor(6) as callers:
+        assert all(callers.map(maxout_agrees, range(60)))
+
+
+def test_a_forked_child_can_call():
+    assert maxout_agrees(0)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()
+    if not child:
+        signal.alarm(60)
+        try:
+            os._exit(0 if maxout_agrees(1) else 1)
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda array: array,
+        lambda array: array[5:, ::2].T[1],
+        lambda array: memoryview(array),
+        lambda array: array.base,
+        lambda array: np.lib.stride_tricks.sliding_window_view(array, (2, 2)),
+        lambda array: np.from_dlpack(array),
+    ],
+)
+def test_memory_is_reused_only_when_nothing_refers_to_it(keep):
+    first = outputs.allocate(POOLED)
+    address, kept = first.ctypes.data, keep(first)
+    del first
+    second = outputs.allocate(POOLED)
+    assert second.ctypes.data != address
+    del kept
+    assert outputs.allocate(POOLED).ctypes.data == address
+
+
+def test_idle_memory_is_bounded(monkeypatch):
+    held = [outputs.allocate(POOLED) for _ in range(20)]
+    held.clear()
+    assert len(outputs._idle) == outputs.MOST_IDLE_BLOCKS
+    monkeypatch.setattr(outputs, "MOST_IDLE_BYTES", 2 * POOLED.nbytes)
+    held = [outputs.allocate(POOLED) for _ in range(20)]
+    held.clear()
+    assert len(outputs._idle) == 2
+
+
+def test_outputs_start_out_as_the_fill(monkeypatch):
+    call = LegacyCall("maxout", {"X": np.ones((1, 2, 1, 3), np.float32)}, {"groups": 2})
+    monkeypatch.setattr("oprun.ops.pool.cpu_pooling.pool", lambda *_: None)
+    cpu = open_device("cpu")
+    for fill in cpu.fills:
+        assert cpu.run(call, fill)["Out"].tobytes() == bytes([fill] * 12)
+
+
+@pytest.mark.parametrize("nbytes", [0, 100, 5_000_001])
+def test_every_way_of_copying_copies_everything(nbytes, monkeypatch):
+    made = []
+
+    def remembered(size):
+        made.append(outputs.aligned_bytes(size))
+        return made[-1]
+
+    monkeypatch.setattr(copying, "aligned_bytes", remembered)
+    for copy in copying.copies(nbytes):
+        source, target = made
+        target.fill(0xFF)
+        copy()
+        assert np.array_equal(source, target)
+        assert nbytes <= 2 * source.nbytes <= nbytes + 128
+
+
+def test_the_device_names_its_threads_and_times_a_copy():
+    cpu = open_device("cpu", Settings(threads=3))
+    assert cpu.describe().endswith("3 threads")
+    assert cpu.copy_stopwatch(10**6)(2) > 0
