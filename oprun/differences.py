@@ -243,18 +243,19 @@ def admitting(names: Iterable[str]) -> list[str]:
     return [n for n in names if rows()[n].trigger is Trigger.INVALID or rows()[n].covers_invalid]
 
 
-def _dtypes(call: Outline, release: str) -> tuple[DType, ...]:
+@functools.cache
+def _dtypes(op: str, release: str) -> tuple[DType, ...]:
     table: Mapping[str, Mapping[str, tuple[DType, ...]]] = next(declared("table", "DTYPES"))
-    return table.get(call.rule.op, {}).get(release, ())
+    return table.get(op, {}).get(release, ())
 
 
 def lacking_op(call: Outline, release: str) -> str | None:
-    return None if _dtypes(call, release) else f"Paddle {release} has no {call.rule.op} op"
+    return None if _dtypes(call.rule.op, release) else f"Paddle {release} has no {call.rule.op} op"
 
 
 def lacking(call: Outline, release: str) -> str | None:
     """Why the release has no CPU kernel for the call, if it has none."""
-    if call.x.dtype in _dtypes(call, release):
+    if call.x.dtype in _dtypes(call.rule.op, release):
         return None
     return (
         lacking_op(call, release)

@@ -154,8 +154,11 @@ class CaseCheck:
                 result.notes.append(f"{slot} was not compared: {device.name} does not define it")
         if not expected:
             raise UnsupportedError("there is no output to compare")
-        explain = functools.partial(self._explain, device, Side(expected, expectation.device))
-        turn = self.criteria.fill_turn
+        self._run_with_each_fill(device, verdict, Side(expected, expectation.device))
+
+    def _run_with_each_fill(self, device: Device, verdict: Verdict, expected: Side) -> None:
+        result, turn = verdict.result, self.criteria.fill_turn
+        matched: Mapping[str, Array] = {}
         for fill in device.fills if turn is None else [device.fills[turn % len(device.fills)]]:
             try:
                 self.actual = run_isolated(device, self.case.call, fill)
@@ -164,9 +167,19 @@ class CaseCheck:
                     raise
                 self.actual = error.outputs
                 verdict.fail("mismatch", str(error), functools.partial(list, [error.cause]))
-            result.outputs = self.compare(self.actual, expected)
-            if not all(diff.matches for diff in result.outputs):
-                verdict.fail("mismatch", result.reason, explain)
+            result.outputs = self.compare(self.actual, expected.outputs)
+            if all(diff.matches for diff in result.outputs):
+                if any(x.tobytes() != self.actual[slot].tobytes() for slot, x in matched.items()):
+                    result.notes.append("varies between runs, within the tolerance")
+                matched = {slot: self.actual[slot] for slot in expected.outputs}
+            else:
+                varies = "varies between runs: the first matched, and the second did not"
+                result.notes += getattr(device, "remarks", ())
+                verdict.fail(
+                    "mismatch",
+                    varies if matched else result.reason,
+                    lambda: self._explain(device, expected),
+                )
             if verdict.is_final:
                 break
 

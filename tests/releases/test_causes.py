@@ -132,3 +132,14 @@ def test_a_running_sum_is_rounding_outside_paddle():
 
 def test_the_search_can_be_skipped():
     assert outcome(NEW, SAME, explain=False) == ("mismatch", [])
+
+
+def test_a_kernel_that_varies_between_runs():
+    def twice(*values):
+        runs = iter(values)
+        return Fake(lambda legacy, fill: {"Out": row([next(runs)])})
+
+    legacy = pool([1, 3], "avg", 2)
+    assert "varies between runs" in check(twice(2, 3), legacy).reason
+    assert check(twice(2, 2.0000002), legacy).notes == ["varies between runs, within the tolerance"]
+    assert check(twice(2, 2), legacy).notes == []

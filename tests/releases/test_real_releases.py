@@ -66,7 +66,7 @@ def test_model_agrees_on_generated_calls(paddle, count):
     for legacy in itertools.islice(modelled_calls(model), 2 * count):
         case = cases.Case("generated", legacy)
         result = CaseCheck(case, Criteria(against=model)).on(paddle)
-        # A skip: both fail by the same row, or NumPy cannot hand Paddle the dtype.
+        # It is skipped where both fail by the same row.
         assert result.status in ("pass", "skipped"), (legacy, result)
         plain = CaseCheck(case).on(paddle)
         assert plain.causes or plain.status in ("pass", "skipped"), (legacy, plain)

@@ -5,11 +5,9 @@ from oprun.tensors import ALL_DTYPES, dtypes
 
 _FLOATS = dtypes("float32 float64")
 _SUMMABLE = dtypes("float32 float64 int32 int64")
-_TRANSPOSABLE = {
-    "2.6.2": dtypes("bool int32 int64 float16 bfloat16 float32 float64 complex64 complex128")
-    + dtypes("uint8 int8 int16 uint16"),  # uint16 passes for bfloat16
-    "3.3.1": ALL_DTYPES,
-}
+# 3.3.1 has kernels for these two, but a legacy program cannot be given such a tensor.
+_UNDECLARABLE = dtypes("uint32 uint64")
+_TRANSPOSABLE = dict.fromkeys(SINCE_PHI, tuple(d for d in ALL_DTYPES if d not in _UNDECLARABLE))
 _POOL = dict.fromkeys(RELEASES, _FLOATS) | {"3.3.1": dtypes("float16 float32 float64")}
 _ALONG_AXIS = {
     "2.6.2": _SUMMABLE + dtypes("uint8"),
