@@ -16,6 +16,8 @@ REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
 # A plain kernel steps along the axis in Python, and is slowest at it for a product's gradient.
 _MOST_TERMS = 70_001
 _MOST_FACTORS = 1025
+_MOST_POSITIONS = 150_000
+"""An entry of the index costs far more than an element of `x`."""
 
 TAKE_WORKLOADS = (Workload("take", (1024, 3072), {"axis": 1}),)
 PUT_WORKLOADS = (Workload("put-add", (1024, 3072), {"axis": 1, "reduce": "add"}),)
@@ -81,8 +83,9 @@ def _targets(draw: Draw, long: bool, longest: int) -> tuple[Shape, Array, int]:
     dtype = draw.pick("index dtype", INDICES)
     if long:
         axis = draw.axis(2)
-        lines = draw.length(draw.budget // 2000)
-        index = np.zeros((min(draw.budget // lines, longest), lines), dtype)
+        room = min(draw.budget, _MOST_POSITIONS)
+        lines = draw.length(room // 2000)
+        index = np.zeros((min(room // lines, longest), lines), dtype)
         index[: draw.integer(0, 9)] = 1
         return (2, lines)[:: 1 - axis % 2 * 2], np.moveaxis(index, 0, axis).copy(), axis
     if draw.beyond_int32:
@@ -101,6 +104,9 @@ def _targets(draw: Draw, long: bool, longest: int) -> tuple[Shape, Array, int]:
     extent = draw.pick("index length", ["same", "any", "all"] * 6 + ["none"])
     lengths = {"same": length, "any": draw.length(room), "all": min(room, 4 * length), "none": 0}
     index_shape[axis] = min(lengths[extent], longest) if length else 0
+
+    while math.prod(index_shape) > max(draw.budget // 8, _MOST_POSITIONS):
+        index_shape[int(np.argmax(index_shape))] //= 2
 
     spread = draw.pick("spread", ["any", "any", "any", "ends", "distinct", "sorted"])
     index = draw.rng.integers(max(length, 1), size=index_shape)

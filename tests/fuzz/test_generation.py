@@ -29,7 +29,7 @@ def test_calls_are_valid_and_keep_to_their_budget(op, seed, budget):
         _, call = catalog.translate(legacy)
         sizes = [tensor.size for tensor in (*legacy.inputs.values(), *call.outputs.values())]
         assert max(sizes) <= 6 * budget + 8
-        assert budget < 20_000 or max(sizes) >= budget / 10
+        assert budget < 20_000 or max(sizes) >= budget / 20
 
 
 def test_a_seed_repeats_its_calls_and_more_cases_only_add_to_them():
