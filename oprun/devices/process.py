@@ -113,7 +113,7 @@ class Interpreter(Process):
                     pass_fds=(far_end.fileno(), lifeline),
                     env=environment,
                     cwd=folder,
-                    start_new_session=True,
+                    process_group=0,
                 )
             except OSError as error:
                 raise KernelError(f"cannot start {python}: {error.strerror}") from None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import re
 import signal
 from typing import TYPE_CHECKING, Any, Callable, Iterator
@@ -13,32 +12,11 @@ import numpy as np
 import paddle
 
 from .base import L2_SWEEP_BYTES, Card, Worker
+from .paddle_registry import Registry, core, fluid
 from .serving import RefusedError
 
 if TYPE_CHECKING:
     from .wire import Array
-
-fluid: Any = importlib.import_module("paddle.base" if hasattr(paddle, "base") else "paddle.fluid")
-core: Any = fluid.core
-
-_NO_KERNEL = re.compile(
-    r"kernel with key .* is not registered|does not have kernel for .*layout\[ANY_LAYOUT"
-    r"|no kernels? .*registered|not supported numpy dtype",
-    re.IGNORECASE,
-)
-
-
-def has_op(name: str) -> bool:
-    if name.endswith("_grad"):
-        return name in _ops_with_kernels()
-    return name in fluid.framework.OpProtoHolder.instance().op_proto_map
-
-
-@functools.lru_cache(maxsize=1)
-def _ops_with_kernels() -> frozenset[str]:
-    if hasattr(core, "get_all_op_names"):
-        return frozenset(core.get_all_op_names())
-    return frozenset(core._get_all_register_op_kernels())
 
 
 def summary(error: Exception) -> str:
@@ -89,6 +67,7 @@ class Paddle(Worker):
             signal.signal(fatal, signal.SIG_DFL)
         self.card = PaddleCard() if on_card else None
         self.place = fluid.CUDAPlace(0) if on_card else fluid.CPUPlace()
+        self._registry = Registry(on_card, threads)
         core.set_num_threads(threads)
 
     def library(self) -> tuple[str, str]:
@@ -97,10 +76,15 @@ class Paddle(Worker):
     def run(self, dtype: str | None, wanted: list[str], **call: Any) -> dict[str, Array]:
         """The `wanted` outputs that the op wrote. `call` holds the arguments of `build`.
 
-        `dtype` is the call's, or None for an invalid call, of which any error is a refusal.
+        `dtype` is the call's, or None for an invalid call, which is Paddle's to refuse.
         """
-        if not has_op(call["op"]):
-            raise NotImplementedError(f"Paddle {paddle.__version__} has no op {call['op']}")
+        op, lacks = call["op"], f"Paddle {paddle.__version__} has no"
+        if not self._registry.has_op(op):
+            raise NotImplementedError(f"{lacks} op {op}")
+        # Asked all the same, it might take a oneDNN kernel that computes something else.
+        as_read = "bfloat16" if dtype == "uint16" else dtype
+        if dtype is not None and as_read not in self._registry.dtypes(op):
+            raise NotImplementedError(f"{lacks} {op} kernel for {dtype}")
         scope = core.Scope()
         try:
             with refusals():
@@ -108,10 +92,8 @@ class Paddle(Worker):
                 _load(scope, self.place, call["inputs"])
                 fluid.Executor(self.place).run(program, scope=scope)
         except RefusedError as error:
-            if dtype and _NO_KERNEL.search(str(error)):
-                raise NotImplementedError(
-                    f"Paddle {paddle.__version__} has no {call['op']} kernel for {dtype}"
-                ) from None
+            if dtype is not None and "Not supported numpy dtype" in str(error):
+                raise NotImplementedError(f"{lacks} way to take {dtype} from NumPy") from None
             raise
         tensors = {slot: scope.find_var(f"out_{slot}").get_tensor() for slot in wanted}
         return {

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import paddle
 
-from .paddle_ops import Paddle, core, fluid, summary
+from .paddle_ops import Paddle, summary
+from .paddle_registry import core, fluid
 from .serving import RefusedError
 
 if TYPE_CHECKING:

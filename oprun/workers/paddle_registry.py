@@ -2,59 +2,69 @@
 
 from __future__ import annotations
 
+import importlib
 import re
 from typing import Any
 
 import paddle
 
-from .paddle_ops import core, fluid, has_op
+fluid: Any = importlib.import_module("paddle.base" if hasattr(paddle, "base") else "paddle.fluid")
+core: Any = fluid.core
 
 _ATTR_TYPES = {0: "int", 1: "float32", 2: "string", 3: "ints", 6: "bool"}
 _DTYPE_NAMES = {"float": "float32", "double": "float64", "int": "int32", "long": "int64"}
 
 
 class Registry:
-    """Stays in dynamic mode, which alone can tell a kernel's signature."""
-
     def __init__(self, on_card: bool, threads: int) -> None:
         self._place = r"gpu|CUDAPlace" if on_card else r"cpu|CPUPlace"
+        self._has_phi = hasattr(core, "_get_phi_kernel_name")
+        if self._has_phi:
+            self._kernels = core._get_registered_phi_kernels("function")
+            self._ops = set(core.get_all_op_names())
+        else:
+            self._kernels = core._get_all_register_op_kernels()
+            self._ops = set(self._kernels)
 
     def introduce(self) -> None:
         return None
 
+    def has_op(self, op: str) -> bool:
+        return op in self._ops
+
+    def kernel(self, op: str) -> str:
+        return str(core._get_phi_kernel_name(op)) if self._has_phi else op
+
+    def dtypes(self, op: str) -> list[str]:
+        """Those of the op's plain kernels."""
+        keys = [
+            key
+            for key in self._kernels.get(self.kernel(op), [])
+            if re.search(self._place, key, re.I)
+        ]
+        return sorted({_dtype_name(key) for key in keys if not re.search("DNN|STRIDED", key)})
+
     def describe(self, op: str, forward: str, slots: list[str]) -> dict[str, Any] | None:
-        """None if there is no such op. A gradient op has the attributes of its `forward` op."""
-        if not has_op(op):
+        """None if there is no such op. A gradient op has the attributes of its `forward` op.
+
+        Only dynamic mode can tell a signature, so this needs a process that runs no program.
+        """
+        if not self.has_op(op):
             return None
         protos = fluid.framework.OpProtoHolder.instance().op_proto_map
-        has_phi = hasattr(core, "_get_phi_kernel_name")
-        extra = core.get_op_extra_attrs(forward) if has_phi else {}
-        kernel = core._get_phi_kernel_name(op) if has_phi else None
+        extra = core.get_op_extra_attrs(forward) if self._has_phi else {}
         declared = protos.get(op)
         return {
-            "kernel": kernel,
-            "signature": _signature(op, slots) if has_phi else None,
+            "kernel": self.kernel(op),
+            "signature": _signature(op, slots) if self._has_phi else None,
             "slots": declared
             and [[slot.name for slot in side] for side in (declared.inputs, declared.outputs)],
             "attr_types": {
                 attr.name: _ATTR_TYPES.get(attr.type, "other") for attr in protos[forward].attrs
             },
             "defaults": {**extra, **core.get_op_attrs_default_value(forward.encode())},
-            "dtypes": self._dtypes(op, kernel),
+            "dtypes": self.dtypes(op),
         }
-
-    def _dtypes(self, op: str, kernel: str | None) -> list[str]:
-        if kernel is None:
-            keys = core._get_all_register_op_kernels()[op]
-        else:
-            keys = core._get_registered_phi_kernels("function").get(kernel, [])
-        return sorted(
-            {
-                _dtype_name(key)
-                for key in keys
-                if re.search(self._place, key, re.I) and not re.search("DNN|STRIDED", key)
-            }
-        )
 
 
 def _signature(op: str, slots: list[str]) -> Any:

@@ -9,9 +9,9 @@ import torch
 from .peer import require
 
 if TYPE_CHECKING:
-    from .peer import Work
+    from torch import Tensor
 
-    Tensor = torch.Tensor
+    from .peer import Work
 
 HALVES = (torch.float16, torch.bfloat16)
 

@@ -18,17 +18,17 @@ from .peer import KernelPeer, corner, permutation, require
 from .torch_autograd import backward, require_same_maxima, widened
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from .peer import Work
     from .wire import Array
 
-    Tensor = torch.Tensor
-
 _REDUCTIONS = {"add": "sum", "mul": "prod", "multiply": "prod"}
-_RENORM_EPSILON = 1e-7
 
 
 def _permute(x: Tensor, order: list[int]) -> Work:
-    return lambda: x.permute(order).clone(memory_format=torch.contiguous_format)
+    view = x.permute(order)
+    return lambda: view.clone() if view.is_contiguous() else view.contiguous()
 
 
 def _from_zero(index: Tensor, size: int) -> Tensor:
@@ -115,7 +115,7 @@ def _segments(like: Tensor, segment_ids: Tensor, pooltype: str) -> Callable[[Ten
 
     def pool(x: Tensor) -> Tensor:
         if pooltype == "SUM":
-            return x.new_zeros(shape).index_add_(0, ids, x)
+            return x.new_zeros(shape).scatter_add_(0, spread, x)
         return x.new_zeros(shape).scatter_reduce_(0, spread, x, how, include_self=False)
 
     if pooltype == "MEAN":
@@ -126,7 +126,8 @@ def _segments(like: Tensor, segment_ids: Tensor, pooltype: str) -> Callable[[Ten
 def segment_pool(x: Tensor, segment_ids: Tensor, pooltype: str) -> Work:
     pool = _segments(x, segment_ids, pooltype)
     if pooltype == "MEAN":
-        return lambda: (pool(x), segment_ids.reshape(-1).bincount().view(-1, 1).to(x.dtype))
+        counts = segment_ids.reshape(-1).bincount().view(-1, 1).to(x.dtype)
+        return lambda: (pool(x), counts)
     return lambda: pool(x)
 
 
@@ -147,26 +148,26 @@ def segment_pool_grad(
 
 
 def _renorm(like: Tensor, p: float, axis: int, max_norm: float) -> Callable[[Tensor], Tensor]:
+    """Not `torch.renorm`, which is slower and adds an epsilon to each norm."""
+    limit = like.new_tensor(max_norm)
     others = [dimension for dimension in range(like.dim() + 1) if dimension != axis % like.dim()]
 
     def norms(x: Tensor) -> Tensor:
         return torch.linalg.vector_norm(x[..., None], p, others, keepdim=True)[..., 0]
 
-    def without_epsilon(x: Tensor) -> Tensor:
+    def scale(x: Tensor) -> Tensor:
         n = norms(x)
-        return x * (n.new_tensor(max_norm) / n.where(n > max_norm, max_norm))
+        return x * (limit / n.where(n > limit, limit))
 
     require(like.numel(), "PyTorch has no norm of an empty slice")
-    require(0 < max_norm < math.inf, "PyTorch's renorm needs a finite max_norm above 0")
+    require(0 < max_norm < math.inf, "PyTorch divides 0 by 0 or inf by inf at this max_norm")
     largest = torch.linalg.vector_norm(like[..., None], math.inf, others).double()
     powers, limits = largest[largest != 0] ** (p if p < math.inf else 1), torch.finfo(like.dtype)
     require(
-        norms(like).isfinite().all() and (powers * limits.eps > limits.tiny).all(),
-        "PyTorch's norm is not finite here, or its sum of powers underflows",
+        norms(like).square().isfinite().all() and (powers * limits.eps > limits.tiny).all(),
+        "PyTorch's powers of these values are not finite, or underflow",
     )
-    if like.dim() > 1 and max_norm * limits.eps / 4 > _RENORM_EPSILON:
-        return lambda x: torch.renorm(x, p, axis, max_norm)  # its epsilon is lost in rounding
-    return without_epsilon
+    return scale
 
 
 def renorm(x: Tensor, **attrs: Any) -> Work:
@@ -242,7 +243,7 @@ class Peer(KernelPeer):
     def to_array(self, tensor: Tensor) -> Array:
         if tensor.dtype == torch.bfloat16:
             bfloat16 = importlib.import_module("ml_dtypes").bfloat16
-            return self.to_array(tensor.view(torch.int16)).view(bfloat16)
+            return np.asarray(self.to_array(tensor.view(torch.int16)).view(bfloat16))
         return np.asarray(tensor.cpu().numpy())
 
     def run(self, **call: Any) -> list[Array]:

@@ -11,9 +11,9 @@ from .peer import Axis, Pool, grouped_shape, permutation, require, resolve_pool
 from .torch_autograd import HALVES, backward, require_same_maxima, widened
 
 if TYPE_CHECKING:
-    from .peer import Work
+    from torch import Tensor
 
-    Tensor = torch.Tensor
+    from .peer import Work
 
 
 def _torch_windows(axis: Axis, ceil_mode: bool) -> int:
@@ -130,6 +130,9 @@ def max_pool_with_index_grad(x: Tensor, mask: Tensor, out_grad: Tensor, **attrs:
 
 def maxout(x: Tensor, groups: int, axis: int) -> Work:
     grouped = x.view(grouped_shape(x.shape, groups, axis))
+    if groups == 2:
+        first, second = grouped.unbind(axis % 4 + 1)
+        return lambda: torch.maximum(first, second)
     return lambda: grouped.amax(axis % 4 + 1)
 
 

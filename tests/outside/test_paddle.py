@@ -73,7 +73,7 @@ def test_both_names_of_the_double_grad(peer):
         ("3.3.1", "renorm/refuse_p_zero", "mismatch", "accepted a call"),
         ("1.8.5", "renorm/refuse_p_zero", "skipped", "has no op renorm"),
         ("1.8.5", "pool2d/refuses_zero_stride", "crash", "SIGFPE"),
-        ("1.8.5", "transpose2/bfloat16_as_uint16", "skipped", "kernel for bfloat16"),
+        ("1.8.5", "transpose2/bfloat16_as_uint16", "skipped", "kernel for uint16"),
         ("3.3.1", "transpose2/bfloat16_as_uint16", "pass", ""),
         ("3.3.1", "segment_pool/mean_gaps", "pass", "SummedIds was not compared"),
     ],

@@ -93,7 +93,7 @@ def test_installed_peers_are_found_without_importing_them(peer_python):
 
 @pytest.mark.peers
 def test_a_missing_framework_or_card_is_named(peer_python):
-    with pytest.raises(DeviceError, match="No module named 'torch'.*torch@PYTHON"):
+    with pytest.raises(DeviceError, match=r"No module named 'torch'.*torch@PYTHON"):
         open_device(f"torch@{peer_python('1.8.5')}")
     with pytest.raises(DeviceError, match="built without CUDA"):
         open_device(f"paddle-gpu@{peer_python('1.8.5')}")

@@ -53,8 +53,7 @@ class PaddleDevice(OutsideDevice):
         slots = {
             slot: theirs
             for slot, theirs in zip(rule.outputs, arguments["outputs"], strict=False)
-            if call is not None
-            and rule.kernel_names[slot] in call.outputs
+            if (call is None or rule.kernel_names[slot] in call.outputs)
             and slot not in self.undefined_outputs(legacy)
         }
         with self.child.lock:
