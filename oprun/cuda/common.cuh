@@ -142,6 +142,12 @@ template <int N, class T> INLINE void store(T* to, const Pack<T, N>& pack) {
   for (int i = 0; i < WORDS; ++i) reinterpret_cast<W*>(to)[i] = words[i];
 }
 
+// For global memory, where the compiler is seen to split a plain `store` into four.
+template <int N, class T> INLINE void store_unsplit(T* to, const Pack<T, N>& pack) {
+  using W = Word<N * sizeof(T)>;
+  __stwb(reinterpret_cast<W*>(to), bit_cast<W>(pack));
+}
+
 // ---- Indices. I is int or i64.
 
 template <class I> INLINE I first_thread() { return I(blockIdx.x) * I(blockDim.x) + I(threadIdx.x); }

@@ -20,6 +20,7 @@ class Compiled(NamedTuple):
     cubin: bytes
     symbols: list[str]
     """The name in the cubin of each instance."""
+    ptx: str
     log: str
     """Holds each kernel's registers and spills."""
 
@@ -47,7 +48,9 @@ def compile_instances(instances: Sequence[Instance], arch: str) -> Compiled:
         symbols = [nvrtc.getLoweredName(program, str(instance)) for instance in instances]
         # CuPy drops the last byte, a zero, as if a string ended there.
         cubin = nvrtc.getCUBIN(program) + b"\0"
-        return Compiled(cubin, symbols, nvrtc.getProgramLog(program))
+        return Compiled(
+            cubin, symbols, nvrtc.getPTX(program).decode(), nvrtc.getProgramLog(program)
+        )
     except nvrtc.NVRTCError:
         log = nvrtc.getProgramLog(program)
         raise KernelError(f"{source.path.name} does not compile for {arch}: {log}") from None

@@ -8,7 +8,7 @@ import numpy as np
 
 from oprun.cuda import WARP, Buffer, Card, Template, Threshold, ceil_div, pack_length, power_of_two
 from oprun.kernel import implements
-from oprun.tensors import DType, accumulator
+from oprun.tensors import INDICES, DType, accumulator
 
 from .spec import SEGMENT_POOL
 
@@ -24,7 +24,7 @@ def _in_every_dtype(name: str, **values: list[str]) -> Template:
     return Template(SOURCE, name, packed_or_single, T=SEGMENT_POOL.dtypes, V=(1, 2, 4, 8), **values)
 
 
-FIND_BOUNDS = Template(SOURCE, "find_bounds")
+FIND_BOUNDS = Template(SOURCE, "find_bounds", Id=INDICES)
 REDUCE_CHUNKS = _in_every_dtype("reduce_chunks", Op=list(OPS.values()))
 REDUCE_SEGMENTS = _in_every_dtype("reduce_segments", Op=list(OPS.values()))
 SPREAD_GRADIENT = _in_every_dtype("spread_gradient", HOW=list(SPREADS.values()))
@@ -69,7 +69,8 @@ def _teams(card: Card, results: int, rows_each: int, width: int, dtype: DType) -
 def _bounds(card: Card, segment_ids: Buffer, segments: int) -> Buffer:
     bounds, rows = card.empty((segments, 2), np.dtype(np.int64)), segment_ids.size
     card.fill(bounds, 0)
-    card.launch(FIND_BOUNDS(), ceil_div(rows, THREADS), THREADS, _ids(segment_ids), bounds, rows)
+    kernel, blocks = FIND_BOUNDS(Id=segment_ids.dtype), ceil_div(rows, THREADS)
+    card.launch(kernel, blocks, THREADS, segment_ids, bounds, rows, strides=False)
     return bounds
 
 

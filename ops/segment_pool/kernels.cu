@@ -20,12 +20,15 @@ struct Ids {
 };
 
 // Writes the first row of each segment and the row past its last. An empty one keeps two zeros.
-__global__ void __launch_bounds__(THREADS) find_bounds(Ids ids, i64* bounds, i64 rows) {
-  for (i64 row = first_thread<i64>(); row < rows; row += all_threads<i64>()) {
-    const i64 id = ids[row];
-    if (row == 0 || ids[row - 1] != id) bounds[2 * id] = row;
-    if (row + 1 == rows || ids[row + 1] != id) bounds[2 * id + 1] = row + 1;
-  }
+template <class Id>
+__global__ void __launch_bounds__(THREADS)
+    find_bounds(const Id* __restrict__ ids, i64* __restrict__ bounds, i64 rows) {
+  const i64 row = first_thread<i64>();
+  if (row >= rows) return;
+  const i64 id = ids[row];
+  const bool starts = row == 0 || ids[row - 1] != id, ends = row + 1 == rows || ids[row + 1] != id;
+  if (starts) bounds[2 * id] = row;
+  if (ends) bounds[2 * id + 1] = row + 1;
 }
 
 // Shares out `jobs`, each one pack of one result row. A job has `lanes` threads of one warp.

@@ -51,7 +51,6 @@ class Sweep(NamedTuple):
     step: int
     step_stride: int
     step_shared_stride: int
-    steps: int
 
 
 class Side(NamedTuple):
@@ -192,5 +191,4 @@ class TilePlanner(NamedTuple):
         ]
         step = slab[moving]
         strides = (step * side.strides[moving], step * shared[moving])
-        steps = ceil_div(tile[moving], step)
-        return Sweep(axes, len(axes), used.index(moving), step, *strides, steps)
+        return Sweep(axes, len(axes), used.index(moving), step, *strides)

@@ -62,7 +62,6 @@ template <class Ix> struct Sweep {
   Divisor<int> step;
   Ix step_stride;
   int step_shared_stride;
-  int steps;
 };
 
 // Where one thread starts a sweep, and how many of the steps lie inside the tensor.
@@ -90,6 +89,21 @@ template <class Ix> struct Track {
   }
 };
 
+// Unrolled, and with one test for every four steps: a test for each costs as much as the step.
+template <int MOST, int FIRST = 0, class Step> INLINE void for_steps(int steps, Step step) {
+  if constexpr (FIRST < MOST) {
+    if (steps >= FIRST + 4) {
+#pragma unroll
+      for (int k = FIRST; k < FIRST + 4; ++k) step(k);
+      for_steps<MOST, FIRST + 4>(steps, step);
+    } else {
+#pragma unroll
+      for (int k = FIRST; k < FIRST + 3; ++k)
+        if (k < steps) step(k);
+    }
+  }
+}
+
 template <class W, class Ix>
 __global__ void __launch_bounds__(THREADS)
     transpose_tiles(const W* __restrict__ source, W* __restrict__ target, Grid<Ix> grid,
@@ -101,22 +115,23 @@ __global__ void __launch_bounds__(THREADS)
   const Track<Ix> in(reading, tile);
   const W* from = source + (tile.source + in.start);
   W words[STEPS];
-#pragma unroll
-  for (int k = 0; k < STEPS; ++k, from += reading.step_stride) {
-    if (k % 4 == 0 && k >= reading.steps) break;
-    if (k < in.steps) words[k] = *from;
-  }
+  for_steps<STEPS>(in.steps, [&](int k) {
+    words[k] = *from;
+    from += reading.step_stride;
+  });
   const Track<Ix> out(writing, tile);
-#pragma unroll
-  for (int k = 0; k < STEPS; ++k) {
-    if (k % 4 == 0 && k >= reading.steps) break;
-    if (k < in.steps) staged[in.shared_start + k * reading.step_shared_stride] = words[k];
-  }
+  for_steps<STEPS>(in.steps, [&](int k) {
+    staged[in.shared_start + k * reading.step_shared_stride] = words[k];
+  });
   __syncthreads();
   W* to = target + (tile.target + out.start);
-#pragma unroll 4
-  for (int k = 0; k < out.steps; ++k)
-    to[k * writing.step_stride] = staged[out.shared_start + k * writing.step_shared_stride];
+  for_steps<STEPS>(out.steps, [&](int k) {
+    words[k] = staged[out.shared_start + k * writing.step_shared_stride];
+  });
+  for_steps<STEPS>(out.steps, [&](int k) {
+    *to = words[k];
+    to += writing.step_stride;
+  });
 }
 
 // ---- Tiles whose two axes are whole packs, in registers
@@ -144,6 +159,6 @@ __global__ void __launch_bounds__(THREADS)
     Pack<W, N> turned;
 #pragma unroll
     for (int r = 0; r < N; ++r) turned[r] = rows[r][c];
-    store(to + c * target_pitch, turned);
+    store_unsplit(to + c * target_pitch, turned);
   }
 }

@@ -41,6 +41,17 @@ def test_compiles_without_warnings_or_spills(toolkit, template, arch):
     assert [name for name, spilled in spills if spilled != "0"] == []
 
 
+@pytest.mark.nvrtc
+def test_packs_move_in_one_access_each(toolkit):
+    from oprun.cuda import nvrtc
+
+    squares = [i for i in support.instances("transpose") if str(i) == "transpose_squares<u16, 8>"]
+    ptx = nvrtc.compile_instances(squares, "sm_90").ptx
+    accesses = re.findall(r"\b(?:ld|st)\.global\S*", ptx)
+    assert len(accesses) == 16
+    assert all(re.search(r"v2\..64|v4\..32|b128", access) for access in accesses), accesses
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_kernel_in_the_source_is_declared(family):
     templates = support.templates(family)

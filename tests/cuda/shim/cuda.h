@@ -139,6 +139,7 @@ T atomicCAS(T* address, typename shim::Exactly<T>::type expected,
 template <class T> T __ldg(const T* address) { return *address; }
 template <class T> T __ldcs(const T* address) { return *address; }
 template <class T> void __stcs(T* address, T value) { *address = value; }
+template <class T> void __stwb(T* address, T value) { *address = value; }
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
