@@ -60,6 +60,12 @@ def test_which_releases_behave_alike():
     assert not ROWS["P2a"].alike(call, "1.8.5", "3.3.1")
 
 
+def test_releases_may_be_alike_on_only_some_calls_of_a_row():
+    for length, stride, alike in ((4, 2, False), (5, 3, True)):
+        legacy = pool([1] * length, "avg", 1, stride, exclusive=False, ceil_mode=True)
+        assert ROWS["P7b"].alike(Outline.from_call(legacy), "1.8.5", "3.3.1") is alike
+
+
 def test_only_unchecked_addresses_may_stray():
     negative = take([1, 2, 3], [-1])
     assert differences.may_stray(negative, "2.6.2")

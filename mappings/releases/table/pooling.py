@@ -84,6 +84,10 @@ def _starts_past_padding(call: Outline) -> Maybe:
     )
 
 
+def _may_count_no_cells(call: Outline) -> bool:
+    return on_some_axis(call, lambda a: a.last_start == a.length + a.before) is not False
+
+
 def _ceil_mode_adds_a_window(call: Outline) -> Maybe:
     def test(a: Axis) -> bool:
         room = a.length + a.before + a.after - a.size
@@ -254,8 +258,13 @@ ROWS = (
         "padding",
         when=_starts_past_padding,
         behaviours=(
-            Behaviour(("1.8.5",), Effect.COMPUTES, "returns 0"),
-            Behaviour(SINCE_PHI, Effect.COMPUTES, "returns NaN at the padding's end, 0 past it"),
+            Behaviour(
+                SINCE_PHI,
+                Effect.COMPUTES,
+                "returns NaN for a window that starts just where the padding ends",
+                only=_may_count_no_cells,
+            ),
+            Behaviour(RELEASES, Effect.COMPUTES, "otherwise returns 0"),
         ),
         explanation="Such a window covers nothing, so oprun returns 0 / 0, which is NaN.",
         size="0 or NaN in the last row or column.",

@@ -16,6 +16,10 @@ def _float_extreme(call: Outline) -> bool:
     return _pools(call, "MAX", "MIN") and call.x.dtype in FLOATS
 
 
+def _no_rows(call: Outline) -> bool:
+    return call.x.shape[:1] == (0,)
+
+
 ROWS = (
     Row(
         id="T14",
@@ -37,11 +41,12 @@ ROWS = (
             Behaviour(
                 ("2.6.2",), Effect.RETURNS_NOTHING, "returns no Out", lambda call: not call.is_grad
             ),
+            Behaviour(("2.6.2",), Effect.CRASHES, "crashes in the gradient of no rows", _no_rows),
             Behaviour(
-                SINCE_PHI,
+                ("3.3.1",),
                 Effect.CRASHES,
-                "otherwise crashes if X has no rows",
-                only=lambda call: call.x.shape[:1] == (0,),
+                "crashes in the forward op on no rows",
+                only=lambda call: _no_rows(call) and not call.is_grad,
             ),
         ),
         explanation="oprun returns an empty tensor with a row for each segment.",

@@ -80,6 +80,8 @@ def _went_through_float32(values: Array) -> bool:
 
 def is_layout(trial: Trial, outputs: Mapping[str, Array]) -> bool:
     """The reference gives these outputs once channels or memory order are mistaken."""
+    if not all(x.size for x in outputs.values()):
+        return False
     for misread in _misreadings(trial):
         wanted = misread.reference
         if any(x.size != wanted[slot].size for slot, x in outputs.items()):
@@ -106,11 +108,10 @@ def _restored(actual: Array, shape: Shape, order: Order) -> Array:
 
 
 def _misreadings(trial: Trial) -> Iterator[Trial]:
-    """The call itself, and as a kernel sees it that has the wrong idea of its inputs' layout."""
+    """The call itself, and as a kernel sees it that has the wrong idea of where the channels are."""
     yield trial
     legacy = trial.legacy
-    # The bytes of a Fortran-ordered array, taken for C order.
-    variants = [legacy._replace(inputs={s: x.T.reshape(x.shape) for s, x in legacy.inputs.items()})]
+    variants = []
     for name, value in trial.rule.to_legacy(trial.call.attrs).items():
         if value in _OTHER_LAYOUT:
             other = legacy._replace(attrs={**legacy.attrs, name: _OTHER_LAYOUT[value]})
