@@ -1,4 +1,4 @@
-"""What a planted fault is. The numbers are those of docs/ported-kernel.md."""
+"""What a planted fault is. Faults of one kind share a number, from 1 to 34."""
 
 from collections.abc import Callable
 from typing import NamedTuple

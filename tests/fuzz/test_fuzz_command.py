@@ -4,7 +4,8 @@ import pytest
 
 from oprun import cases
 from oprun.checks.fuzz.symptoms import elements
-from tests.support import assert_refused, oprun, oprun_json
+from tests.support import ROOT, assert_refused, oprun, oprun_json
+from tests.test_docs import follow
 
 from .kernels import RIGHT_FILE, kernel_file
 
@@ -94,3 +95,7 @@ def test_p2a_and_p3_are_found_in_paddle_from_a_seed_alone(here, peer_python):
         assert elements(cases.load(folder).call) < 20
         _, replayed = oprun_json("verify-all", folder, "-d", device)
         assert replayed["results"][0]["causes"] == [cause]
+
+
+def test_the_walk_through(here):
+    follow("docs/ported-kernel.md", ROOT)
