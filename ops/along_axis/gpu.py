@@ -1,6 +1,7 @@
 """take_along_axis, put_along_axis and their gradients on CUDA."""
 
 import enum
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,11 +16,20 @@ from .spec import DTYPES
 
 WORDS = {dtype.itemsize: dtype for dtype in dtypes("uint8 uint16 uint32 uint64")}
 
+OWN_KERNELS = ("ASSIGN", "ADD")
+
 TAKE_SOURCE, PUT_SOURCE = (Path(__file__).with_name(name) for name in ("take.cu", "put.cu"))
 TAKE_DIRECTLY = Template(TAKE_SOURCE, "take_directly", W=WORDS.values(), Ix=INDICES)
 TAKE_IN_TILES = Template(TAKE_SOURCE, "take_in_tiles", W=WORDS.values())
 PUT_DIRECTLY = Template(PUT_SOURCE, "put_directly", T=DTYPES, GRADIENT=(False, True))
-PUT_IN_TILES = Template(PUT_SOURCE, "put_in_tiles", T=DTYPES, GRADIENT=(False, True))
+PUT_IN_TILES = Template(
+    PUT_SOURCE,
+    "put_in_tiles",
+    T=DTYPES,
+    GRADIENT=(False, True),
+    R=("ANY", *OWN_KERNELS),
+    where=lambda T, GRADIENT, R: R == "ANY" or not GRADIENT,
+)
 
 THREADS = TAKE_DIRECTLY.constant("THREADS")
 PER_BLOCK = THREADS * TAKE_DIRECTLY.constant("IN_FLIGHT")
@@ -87,7 +97,7 @@ def take_along_axis(card: Card, x: Buffer, index: Buffer, out: Buffer, axis: int
     else:
         kernel = TAKE_DIRECTLY(W=word, Ix=card.index_type(x.size, index.size))
         blocks = ceil_div(index.size, PER_BLOCK)
-        card.launch(kernel, blocks, THREADS, *tensors, regions.whole(*shapes))
+        card.launch(kernel, blocks, THREADS, *tensors, regions.whole(card, *shapes))
 
 
 @implements("take_along_axis_grad")
@@ -153,19 +163,22 @@ def _run(card: Card, put: Put, index: Shape, value: Shape, axis: int) -> None:
     shapes = (x.shape, index, value, axis % x.ndim)
     widths = {table: 4 if table == "counts" else 8 for table in put.tables}
     tiles = regions.tiles(card, *shapes, room=card.limit(TILE_BYTES) // sum(widths.values()))
-    if tiles and _fill_card(card, tiles) and tiles.sources * tiles.blocks <= card.limit(REREADS) * max(x.size, np.prod(index)):
+    most_reads = card.limit(REREADS) * max(x.size, math.prod(index))
+    if tiles and _fill_card(card, tiles) and tiles.sources * tiles.blocks <= most_reads:
         tables = {"totals": 0, "extras": 0, "counts": -1, "words": 0}
         for table, width in widths.items():
             tables[table] = tables["words"]
             tables["words"] += ceil_div(tiles.targets * width, 8)
-        kernel = PUT_IN_TILES(T=x.dtype, GRADIENT=gradient)
+        name = put.reduce.name.upper()
+        reduce = name if name in OWN_KERNELS and not gradient else "ANY"
+        kernel = PUT_IN_TILES(T=x.dtype, GRADIENT=gradient, R=reduce)
         return card.launch(kernel, tiles.blocks, THREADS, put, tiles, tables, strides=False)
 
     tally: dict[str, Buffer | None] = dict.fromkeys(("totals", "extras", "counts"))
     for table in put.tables:
         tally[table] = zeros = card.empty(x.shape, WORDS[8])
         card.fill(zeros, 0)
-    kernel, whole = PUT_DIRECTLY(T=x.dtype, GRADIENT=gradient), regions.whole(*shapes)
+    kernel, whole = PUT_DIRECTLY(T=x.dtype, GRADIENT=gradient), regions.whole(card, *shapes)
     steps = {Step.TALLY: whole["sources"], Step.WRITE_TARGETS: x.size}
     if gradient:
         steps[Step.WRITE_SOURCES] = whole["sources"]

@@ -12,6 +12,20 @@ TILE_TARGETS = Threshold(6144, lowered=4)
 """The targets in a tile, unless whole lines need more and there is room."""
 TILE_COLUMNS = Threshold(8, lowered=2)
 """The fewest neighbouring lines that a tile should hold, so that it reads whole sectors."""
+SLAB_TARGETS = Threshold(2**21, lowered=12)
+SLAB_COLUMNS = Threshold(32, lowered=2)
+"""A narrower slab would read memory in pieces that are too small."""
+
+
+class Loop(NamedTuple):
+    size: int
+    in_index: int
+    in_value: int
+    in_x: int
+
+    def continued(self, size: int) -> "Loop":
+        """The loop whose every step is the whole of this one."""
+        return Loop(size, *(stride * self.size for stride in self[1:]))
 
 
 class Tiles(NamedTuple):
@@ -43,30 +57,43 @@ def indices(index: Buffer) -> dict[str, Buffer | None]:
     return {"of_int32": None, "of_int64": None, f"of_{index.dtype.name}": index}
 
 
-def whole(x: Shape, index: Shape, value: Shape, axis: int) -> dict[str, Any]:
-    """Dimensions are merged where one stride serves both."""
-    sizes: list[int] = []
-    x_strides: list[int] = []
-    value_strides: list[int] = []
-    for dimension in reversed(range(len(index))):
-        x_stride = 0 if dimension == axis else math.prod(x[dimension + 1 :])
-        value_stride = math.prod(value[dimension + 1 :])
-        if sizes and (x_stride, value_stride) == (sizes[-1] * x_strides[-1], sizes[-1] * value_strides[-1]):
-            sizes[-1] *= index[dimension]
-        elif index[dimension] > 1:
-            sizes.append(index[dimension])
-            x_strides.append(x_stride)
-            value_strides.append(value_stride)
+def whole(card: Card, x: Shape, index: Shape, value: Shape, axis: int) -> dict[str, Any]:
+    loops = _in_slabs(card, _loops(x, index, value, axis), x[axis])
     return {
         "targets": math.prod(x),
         "sources": math.prod(index),
         "length": x[axis],
         "axis_stride": math.prod(x[axis + 1 :]),
-        "rank": len(sizes),
-        "index_shape": sizes,
-        "x_strides": x_strides,
-        "value_strides": value_strides,
+        "depth": len(loops),
+        "loops": loops,
     }
+
+
+def _loops(x: Shape, index: Shape, value: Shape, axis: int) -> list[Loop]:
+    """Innermost first, and merged where the next one only carries on."""
+    loops: list[Loop] = []
+    for dimension in reversed(range(len(index))):
+        in_index, in_value, in_x = (
+            math.prod(shape[dimension + 1 :]) for shape in (index, value, x)
+        )
+        loop = Loop(index[dimension], in_index, in_value, 0 if dimension == axis else in_x)
+        if loops and loop == loops[-1].continued(loop.size):
+            loops[-1] = loops[-1]._replace(size=loops[-1].size * loop.size)
+        elif loop.size > 1:
+            loops.append(loop)
+    return loops
+
+
+def _in_slabs(card: Card, loops: list[Loop], length: int) -> list[Loop]:
+    """Finish one slab of columns before the next, so that the targets in use stay in the cache."""
+    if len(loops) < 2 or loops[0].in_x == 0:
+        return loops
+    row, most = loops[0], card.limit(SLAB_TARGETS) // length
+    widths = range(min(most, row.size), card.limit(SLAB_COLUMNS) - 1, -1)
+    slab = row._replace(size=next((width for width in widths if row.size % width == 0), row.size))
+    if slab == row:
+        return loops
+    return [slab, *loops[1:], slab.continued(row.size // slab.size)]
 
 
 def tiles(card: Card, x: Shape, index: Shape, value: Shape, axis: int, room: int) -> Tiles | None:

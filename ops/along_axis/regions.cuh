@@ -7,7 +7,7 @@
 constexpr int THREADS = 512;
 constexpr int IN_FLIGHT = 4;  // loads that a thread issues before it uses the first
 constexpr int TILE_BYTES = 49152;
-constexpr int MAX_RANK = 9;
+constexpr int MAX_LOOPS = 10;  // one for each dimension, and one over slabs
 
 // One of the pointers is null. The choice costs less at run time than as twice the kernels.
 struct Indices {
@@ -32,43 +32,31 @@ INLINE Ix slot_of(const Region& region, const Source<Ix>& source, Ix entry) {
 }
 
 // Calls `use(i, fetch(i))` for this thread's share of [0, count), with several fetches under way.
-template <class Region, class Ix, class Fetch, class Use>
+// A long `use` is not worth compiling UNROLLED.
+template <bool UNROLLED = true, class Region, class Ix, class Fetch, class Use>
 INLINE void for_each(const Region& region, Ix count, Fetch fetch, Use use) {
-  const Ix step = region.threads();
-  for (Ix first = region.thread(); first < count; first += IN_FLIGHT * step) {
+#pragma unroll 1
+  for (Ix first = region.first(); first < count; first += region.step()) {
     decltype(fetch(first)) fetched[IN_FLIGHT];
 #pragma unroll
-    for (int b = 0; b < IN_FLIGHT; ++b) fetched[b] = fetch(lesser(first + b * step, count - 1));
-    // Unrolled, this would hold every reduction's code several times over.
-#pragma unroll 1
-    for (Ix i = first; i < lesser(first + IN_FLIGHT * step, count); i += step) {
-      use(i, fetched[0]);
+    for (int b = 0; b < IN_FLIGHT; ++b) fetched[b] = fetch(lesser(first + b * THREADS, count - 1));
+#pragma unroll(UNROLLED ? IN_FLIGHT : 1)
+    for (int b = 0; b < IN_FLIGHT; ++b) {
+      if (first + b * THREADS < count) use(first + b * THREADS, fetched[0]);
+      // Registers cannot be indexed at run time, so the queue moves up instead.
 #pragma unroll
-      for (int b = 1; b < IN_FLIGHT; ++b) fetched[b - 1] = fetched[b];
+      for (int next = 1; next < IN_FLIGHT; ++next) fetched[next - 1] = fetched[next];
     }
   }
 }
 
-// Calls `use(i, source, slot, fetch(source))` for each source whose target is in the region.
-template <class Region, class Fetch, class Use>
-INLINE void for_each_source(const Region& region, const Indices& indices, Fetch fetch, Use use) {
-  using Ix = decltype(region.targets);
-  struct Fetched {
-    Source<Ix> source;
-    Ix entry;
-    decltype(fetch(source)) extra;
-  };
-  for_each(
-      region, region.sources,
-      [&](Ix i) {
-        const Source<Ix> source = region.source(i);
-        return Fetched{source, indices.at(source.in_index), fetch(source)};
-      },
-      [&](Ix i, const Fetched& got) {
-        const Ix slot = slot_of(region, got.source, got.entry);
-        if (0 <= slot && slot < region.targets) use(i, got.source, slot, got.extra);
-      });
-}
+// A dimension of Index, and how far a step along it moves in each tensor.
+template <class Ix> struct Loop {
+  Divisor<Ix> size;
+  Ix in_index;
+  Ix in_value;
+  Ix in_x;  // 0 for the axis
+};
 
 // All of x, shared by the grid. Index and Value may have any shapes that the op allows.
 template <class Ix> struct Whole {
@@ -76,23 +64,22 @@ template <class Ix> struct Whole {
   Ix sources;
   Ix length;
   Ix axis_stride;
-  int rank;
-  Divisor<Ix> index_shape[MAX_RANK];  // innermost first
-  Ix x_strides[MAX_RANK];             // 0 along the axis
-  Ix value_strides[MAX_RANK];
+  int depth;
+  Loop<Ix> loops[MAX_LOOPS];  // innermost first
 
-  INLINE Ix thread() const { return first_thread<Ix>(); }
-  INLINE Ix threads() const { return all_threads<Ix>(); }
+  INLINE Ix first() const { return Ix(blockIdx.x) * IN_FLIGHT * THREADS + threadIdx.x; }
+  INLINE Ix step() const { return Ix(gridDim.x) * IN_FLIGHT * THREADS; }
   INLINE Ix slot_stride() const { return axis_stride; }
   INLINE Ix in_x(Ix slot) const { return slot; }
 
   INLINE Source<Ix> source(Ix i) const {
-    Source<Ix> source = {i, 0, 0};
+    Source<Ix> source = {};
 #pragma unroll 1
-    for (int d = 0; d < rank; ++d) {
-      const Ix coordinate = index_shape[d].peel(i);
-      source.in_value += coordinate * value_strides[d];
-      source.first_slot += coordinate * x_strides[d];
+    for (int d = 0; d < depth; ++d) {
+      const Ix coordinate = loops[d].size.peel(i);
+      source.in_index += coordinate * loops[d].in_index;
+      source.in_value += coordinate * loops[d].in_value;
+      source.first_slot += coordinate * loops[d].in_x;
     }
     return source;
   }
@@ -111,8 +98,8 @@ struct Tile {
   Divisor<int> index_length;
   Divisor<int> columns;
 
-  INLINE int thread() const { return threadIdx.x; }
-  INLINE int threads() const { return THREADS; }
+  INLINE int first() const { return threadIdx.x; }
+  INLINE int step() const { return IN_FLIGHT * THREADS; }
   INLINE int slot_stride() const { return columns.value; }
   INLINE int spread(int i) const { return i + columns.quotient(i) * (inner - columns.value); }
   INLINE int in_x(int slot) const { return first_target + spread(slot); }

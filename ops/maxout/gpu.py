@@ -9,7 +9,7 @@ from oprun.tensors import FLOATS
 
 from ..pool.gpu_backward import max_gradient
 from ..pool.gpu_forward import Kind, Results, pool
-from ..pool.gpu_windows import INT32, Axis, Windows
+from ..pool.gpu_windows import INT32, Axis, Windows, slices
 
 GRADIENT = Template(
     Path(__file__).with_name("kernels.cu"), "maxout_gradient", T=FLOATS, PACKED=(False, True)
@@ -31,14 +31,22 @@ def _windows(x: Buffer, groups: int, axis: int) -> Windows:
 
 @implements("maxout")
 def maxout(card: Card, x: Buffer, out: Buffer, groups: int, axis: int) -> None:
-    pool(card, Kind.MAX, x, _windows(x, groups, axis), Results(out))
+    for windows, (x_part, out_part) in slices(card, _windows(x, groups, axis), x, out):
+        pool(card, Kind.MAX, x_part, windows, Results(out_part))
 
 
 @implements("maxout_grad")
 def maxout_grad(
     card: Card, x: Buffer, out: Buffer, out_grad: Buffer, x_grad: Buffer, groups: int, axis: int
 ) -> None:
-    windows = _windows(x, groups, axis)
+    for windows, parts in slices(card, _windows(x, groups, axis), x, out, out_grad, x_grad):
+        _gradient(card, windows, *parts)
+
+
+def _gradient(
+    card: Card, windows: Windows, x: Buffer, out: Buffer, out_grad: Buffer, x_grad: Buffer
+) -> None:
+    groups = windows.axes[0].step
     scattered_writes = windows.inner < COALESCED_RUN and groups > FEW_GROUPS
     if scattered_writes or windows.index_type(card) != INT32:
         return max_gradient(card, windows, x, out, out_grad, x_grad)

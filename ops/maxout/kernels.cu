@@ -7,9 +7,9 @@ constexpr int THREADS = 256;
 // x is (outer, groups, inner), and out is (outer, inner).
 template <class T, bool PACKED>
 __global__ void __launch_bounds__(THREADS)
-maxout_gradient(const T* __restrict__ x, const T* __restrict__ out, const T* __restrict__ out_grad,
-                T* __restrict__ x_grad, Lanes<int> lanes, Lanes<int> out_lanes, int jobs, int groups,
-                Divisor<int> inner) {
+    maxout_gradient(const T* __restrict__ x, const T* __restrict__ out,
+                    const T* __restrict__ out_grad, T* __restrict__ x_grad, Lanes<int> lanes,
+                    Lanes<int> out_lanes, int jobs, int groups, Divisor<int> inner) {
   constexpr int N = PACK_LENGTH<T>;
   const int job = first_thread<int>();
   if (job >= jobs) return;

@@ -21,7 +21,8 @@ template <class T, class Ix> struct Gradients {
 };
 
 template <bool LONG, bool MEAN, int N, bool PACKED, class T, class P, class Ix>
-INLINE void gather_cell(const Gradients<T, Ix>& tensors, const P* winners, const Windows<Ix>& windows, Ix cell) {
+INLINE void gather_cell(const Gradients<T, Ix>& tensors, const P* winners,
+                        const Windows<Ix>& windows, Ix cell) {
   using A = Acc<T>;
   const Point<Ix> at = windows.input_at(cell);
   const auto [depths, heights, widths] = windows.windows_over(at).along;
@@ -57,8 +58,8 @@ INLINE void gather_cell(const Gradients<T, Ix>& tensors, const P* winners, const
 // Any layout: a thread visits the windows over one input cell in each of its N lanes.
 template <class T, bool MEAN, class P, int N, bool PACKED, class Ix>
 __global__ void __launch_bounds__(THREADS, 4)
-gather_gradient(Gradients<T, Ix> tensors, const P* __restrict__ winners, Windows<Ix> windows, Ix jobs,
-                bool long_sums) {
+    gather_gradient(Gradients<T, Ix> tensors, const P* __restrict__ winners, Windows<Ix> windows,
+                    Ix jobs, bool long_sums) {
   const Ix job = first_thread<Ix>();
   if (job >= jobs) return;
   const Ix cell = job * (PACKED ? N : 1);
@@ -104,8 +105,9 @@ struct Turns {
 // It does nothing if `*strays` is set: then some winner lies outside its window.
 template <class T>
 __global__ void __launch_bounds__(THREADS, 4)
-route_gradient(const T* __restrict__ out_grad, const int* __restrict__ winners, T* __restrict__ x_grad,
-               Windows<int> windows, Slabs slabs, Turns turns, int size, const int* strays) {
+    route_gradient(const T* __restrict__ out_grad, const int* __restrict__ winners,
+                   T* __restrict__ x_grad, Windows<int> windows, Slabs slabs, Turns turns, int size,
+                   const int* strays) {
   using A = Acc<T>;
   constexpr int N = PACK_LENGTH<T>;
   __shared__ Pack<A, TILE_CELLS> sums;

@@ -127,8 +127,7 @@ template <class T, class Ix> struct Fold<Kind::FIRST_MATCH, T, Ix> : FirstLarges
     pool.out_lanes.template write<PACKED>(pool.matches, o, matches);
     for (; stale; stale &= stale - 1) {
       const Ix lane = o + (__ffs(stale) - 1) * pool.out_lanes.stride;
-      if (lane < pool.out_lanes.size)
-        pool.matches[lane] = search(pool, lane);
+      if (lane < pool.out_lanes.size) pool.matches[lane] = search(pool, lane);
     }
   }
 

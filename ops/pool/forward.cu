@@ -52,7 +52,7 @@ template <class Ix> struct Team {
 
 template <class T, Kind K, class Ix>
 __global__ void __launch_bounds__(THREADS, 3)
-merge_parts(Pool<T, Ix> pool, Parts<Ix> parts, int team_size) {
+    merge_parts(Pool<T, Ix> pool, Parts<Ix> parts, int team_size) {
   using F = Fold<K, T, Ix>;
   using State = typename F::State;
   const Team<Ix> team(team_size, pool.out_lanes.size);
@@ -68,7 +68,7 @@ merge_parts(Pool<T, Ix> pool, Parts<Ix> parts, int team_size) {
 // Any layout: a thread walks one window in each of its N lanes.
 template <class T, Kind K, int N, bool PACKED, class Ix>
 __global__ void __launch_bounds__(THREADS, 3)
-pool_lanes(Pool<T, Ix> pool, Parts<Ix> parts, Divisor<Ix> jobs) {
+    pool_lanes(Pool<T, Ix> pool, Parts<Ix> parts, Divisor<Ix> jobs) {
   using F = Fold<K, T, Ix>;
   using State = typename F::State;
   using Bits = Word<N * sizeof(T)>;
@@ -115,7 +115,7 @@ pool_lanes(Pool<T, Ix> pool, Parts<Ix> parts, Divisor<Ix> jobs) {
 // Channels first, wide windows: a team reads each row of a window as the aligned packs around it.
 template <class T, Kind K>
 __global__ void __launch_bounds__(THREADS, 3)
-pool_runs(Pool<T, int> pool, Parts<int> parts, Divisor<int> outputs, int team_size) {
+    pool_runs(Pool<T, int> pool, Parts<int> parts, Divisor<int> outputs, int team_size) {
   using F = Fold<K, T, int>;
   using State = typename F::State;
   constexpr int N = PACK_LENGTH<T>;
@@ -139,12 +139,13 @@ pool_runs(Pool<T, int> pool, Parts<int> parts, Divisor<int> outputs, int team_si
     for (int first = (run.start & -N) + team.member * N; first < stop; first += IN_FLIGHT * step) {
       u128 cells[IN_FLIGHT] = {};
 #pragma unroll
-      for (int b = 0; b < IN_FLIGHT; ++b)
-        if (first + b * step < stop) cells[b] = bit_cast<u128>(load<N>(pool.x + (first + b * step)));
+      for (int b = 0; b < IN_FLIGHT && first + b * step < stop; ++b)
+        cells[b] = bit_cast<u128>(load<N>(pool.x + (first + b * step)));
       State state = F::start();
 #pragma unroll
       for (int b = IN_FLIGHT - 1; b >= 0; --b) {
         const int offset = first + b * step;
+        if (offset >= stop) continue;  // as a branch, this also keeps the loads above together
         const auto pack = bit_cast<Pack<T, N>>(cells[b]);
         const Span<int> inside = Span<int>{run.start, stop}.moved(-offset).within(0, N);
         const u32 chosen = ((1 << inside.size()) - 1) << inside.start;

@@ -8,7 +8,7 @@ from oprun.kernel import implements
 from ..windows import resolve_windows
 from . import gpu_backward, gpu_forward
 from .gpu_forward import Kind, Results
-from .gpu_windows import Windows, lay_out
+from .gpu_windows import Windows, lay_out, slices
 
 
 def _windows(x: Buffer, pooling_type: str, attrs: dict[str, Any]) -> Windows:
@@ -20,7 +20,8 @@ def _windows(x: Buffer, pooling_type: str, attrs: dict[str, Any]) -> Windows:
 @implements("pool2d", "pool3d", "pool2d_double_grad")
 def pool(card: Card, x: Buffer, out: Buffer, pooling_type: str, **attrs: Any) -> None:
     kind = Kind.MAX if pooling_type == "max" else Kind.MEAN
-    gpu_forward.pool(card, kind, x, _windows(x, pooling_type, attrs), Results(out))
+    for windows, (x_part, out_part) in slices(card, _windows(x, pooling_type, attrs), x, out):
+        gpu_forward.pool(card, kind, x_part, windows, Results(out_part))
 
 
 @implements("pool2d_grad", "pool3d_grad")
@@ -33,8 +34,10 @@ def pool_grad(
     pooling_type: str,
     **attrs: Any,
 ) -> None:
-    windows = _windows(x, pooling_type, attrs)
+    whole = _windows(x, pooling_type, attrs)
     if pooling_type == "max":
-        gpu_backward.max_gradient(card, windows, x, out, out_grad, x_grad)
+        for windows, parts in slices(card, whole, x, out, out_grad, x_grad):
+            gpu_backward.max_gradient(card, windows, *parts)
     else:
-        gpu_backward.mean_gradient(card, windows, out_grad, x_grad)
+        for windows, parts in slices(card, whole, out_grad, x_grad):
+            gpu_backward.mean_gradient(card, windows, *parts)

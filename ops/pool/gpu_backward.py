@@ -11,7 +11,7 @@ from .gpu_windows import INT32, PLAIN_TERMS, Windows, lanes_ship
 
 
 def _gather_ships(MEAN: bool, P: DType, T: DType, N: int, PACKED: bool, Ix: DType) -> bool:
-    return lanes_ship(T, N, PACKED, Ix) and (P == INT32 or (P == Ix and not MEAN))
+    return lanes_ship(T, N, PACKED, Ix) and (P == INT32 or (Ix == P and not MEAN))
 
 
 SOURCE = Path(__file__).with_name("backward.cu")
@@ -69,7 +69,9 @@ def send_to_winners(
     slabs = {"axis": outermost, "cells": slab_cells, "outputs": slab_outputs}
     turns = {"count": _overlap(windows), "periods": [axis.overlap for axis in windows.all_axes]}
     arguments = (out_grad, winners, x_grad, windows.argument, slabs, turns, x_grad.size, strays)
-    card.launch(ROUTE(T=x_grad.dtype), ceil_div(x_grad.size, TILE_CELLS), THREADS, *arguments, strides=False)
+    card.launch(
+        ROUTE(T=x_grad.dtype), ceil_div(x_grad.size, TILE_CELLS), THREADS, *arguments, strides=False
+    )
 
 
 def _overlap(windows: Windows) -> int:

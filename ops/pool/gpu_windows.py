@@ -1,16 +1,20 @@
 """The windows of a call as windows.cuh describes them, and how a thread's lanes lie in them."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from oprun.cuda import PACK_BYTES, Card, Threshold, ceil_div
+from oprun.cuda import PACK_BYTES, Buffer, Card, Threshold, ceil_div
+from oprun.cuda.card import MAX_INT32_SIZE
 from oprun.tensors import DType
 
 from .. import windows as spec
 
 AXES = 3
+MOST_LANES = 8
 INT32 = np.dtype(np.int32)
 
 PLAIN_TERMS = Threshold(32, lowered=0)
@@ -105,8 +109,8 @@ class Windows(NamedTuple):
         }
 
     def index_type(self, card: Card) -> DType:
-        # The last lanes may lie up to a pack's length of planes beyond the end.
-        reached = (self.planes + PACK_BYTES // 2) * max(self.plane_size, self.out_plane_size)
+        # The last lanes may lie beyond the end.
+        reached = (self.planes + MOST_LANES) * max(self.plane_size, self.out_plane_size)
         return card.index_type(reached, *(axis.largest_number for axis in self.axes))
 
     def across_planes(self, count: int) -> Lanes:
@@ -121,6 +125,25 @@ class Windows(NamedTuple):
 def lanes_ship(T: DType, N: int, PACKED: bool, Ix: DType) -> bool:
     """Whether `Windows.lanes` can give this instantiation."""
     return N * T.itemsize == PACK_BYTES if Ix == INT32 else N == 1 and not PACKED
+
+
+def slices(
+    card: Card, windows: Windows, *tensors: Buffer
+) -> Iterator[tuple[Windows, list[Buffer]]]:
+    """A call that is too large for 32-bit offsets, cut between planes into calls that are not."""
+    room = card.limit(MAX_INT32_SIZE) // max(windows.plane_size, windows.out_plane_size)
+    # Whole multiples of MOST_LANES planes also keep each slice aligned.
+    most = (room // MOST_LANES - 1) * MOST_LANES
+    each = most if most > 0 else windows.planes
+    for first in range(0, windows.planes, each):
+        count = min(each, windows.planes - first)
+        parts = [_planes(tensor, windows.planes, first, count) for tensor in tensors]
+        yield windows._replace(planes=count), parts
+
+
+def _planes(tensor: Buffer, planes: int, first: int, count: int) -> Buffer:
+    address = tensor.address + tensor.nbytes // planes * first
+    return replace(tensor, shape=(count, tensor.size // planes), address=address)
 
 
 def lay_out(windows: spec.Windows) -> Windows:

@@ -9,7 +9,7 @@ from oprun.tensors import FLOATS, INDICES
 
 from ..pool.gpu_backward import send_to_winners
 from ..pool.gpu_forward import Kind, Results, pool
-from ..pool.gpu_windows import INT32, lay_out
+from ..pool.gpu_windows import INT32, Windows, lay_out, slices
 from ..windows import resolve_windows
 
 SOURCE = Path(__file__).with_name("strays.cu")
@@ -23,21 +23,29 @@ REDO_BLOCKS_PER_MULTIPROCESSOR = 4
 
 @implements("max_pool2d_with_index", "max_pool3d_with_index")
 def max_pool_with_index(card: Card, x: Buffer, out: Buffer, mask: Buffer, **attrs: Any) -> None:
-    windows = lay_out(resolve_windows(x.shape, **attrs))
-    pool(card, Kind.MAX_WITH_MASK, x, windows, Results(out, mask))
+    whole = lay_out(resolve_windows(x.shape, **attrs))
+    for windows, (x_part, *results) in slices(card, whole, x, out, mask):
+        pool(card, Kind.MAX_WITH_MASK, x_part, windows, Results(*results))
 
 
 @implements("max_pool2d_with_index_grad", "max_pool3d_with_index_grad")
 def max_pool_with_index_grad(
     card: Card, mask: Buffer, out_grad: Buffer, x_grad: Buffer, **attrs: Any
 ) -> None:
-    windows = lay_out(resolve_windows(x_grad.shape, **attrs))
+    whole = lay_out(resolve_windows(x_grad.shape, **attrs))
+    for windows, parts in slices(card, whole, mask, out_grad, x_grad):
+        _gradient(card, windows, *parts)
+
+
+def _gradient(card: Card, windows: Windows, mask: Buffer, out_grad: Buffer, x_grad: Buffer) -> None:
     strays = card.empty((1,), INT32)
     card.fill(strays, 0)
     lanes = windows.across_planes(FIND_STRAYS.constant("LANES"))
     blocks = ceil_div(lanes.jobs(windows.out_plane_size), THREADS)
     arguments = (mask, windows.argument, lanes.argument(windows.out_plane_size), strays)
-    card.launch(FIND_STRAYS(Ix=windows.index_type(card)), blocks, THREADS, *arguments, strides=False)
+    card.launch(
+        FIND_STRAYS(Ix=windows.index_type(card)), blocks, THREADS, *arguments, strides=False
+    )
 
     send_to_winners(card, windows, mask, out_grad, x_grad, strays)
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from oprun.checks.calls import seeded_backward
+from oprun.cuda.card import MAX_INT32_SIZE
+from oprun.devices.gpu import Gpu
 from oprun.mapping import LegacyCall
 from oprun.tensors import FLOATS
 from tests.cuda.paths.pool import sliding
@@ -77,6 +79,24 @@ def test_a_gradient_from_thousands_of_windows_does_not_drift(gpu, pooling_type):
     attrs = {"ksize": [50, 60], "adaptive": True, "pooling_type": pooling_type}
     inputs = {"X": x, "Out": out, "Out@GRAD": out / 10}
     assert_agrees_with_ref(gpu, LegacyCall("pool2d_grad", inputs, attrs))
+
+
+@pytest.mark.parametrize(
+    ("op", "attrs"),
+    [
+        ("pool2d", sliding([2, 3], [2, 1], [0, 1]) | {"pooling_type": "max"}),
+        ("pool2d", sliding([2, 3], [2, 1], [0, 1]) | {"pooling_type": "avg"}),
+        ("max_pool2d_with_index", sliding([2, 3], [2, 1], [0, 1])),
+        ("maxout", {"groups": 2}),
+    ],
+)
+def test_a_call_past_32_bits_is_cut_into_calls_within_them(backend, op, attrs):
+    gpu = Gpu("gpu", backend, {MAX_INT32_SIZE: 800})
+    forward = LegacyCall(op, {"X": with_ties((7, 6, 5, 5), np.float16)}, attrs)
+    launched = [str(instance) for instance, *_ in gpu.rehearse(forward).launches]
+    assert len(launched) > 1
+    assert not any("i64" in name for name in launched)
+    assert_both_ways(gpu, forward)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

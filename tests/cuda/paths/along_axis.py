@@ -1,7 +1,5 @@
 """Every reduction in every dtype, on layouts that take turns."""
 
-import itertools
-
 import numpy as np
 
 from oprun import catalog
@@ -23,15 +21,15 @@ LAYOUTS = [
 
 def calls():
     draw = Draw(0)
-    turns = zip(itertools.cycle(LAYOUTS), itertools.cycle(INDICES), strict=False)
     for number, dtype in enumerate(catalog.kernels()["put_along_axis"].dtypes):
 
         def small(shape, dtype=dtype):
             return draw.rng.integers(-3, 4, shape).astype(dtype)
 
-        for reduce in (None, None, *REDUCTIONS):
-            (shape, index_shape, value_shape, axis), index_dtype = next(turns)
-            index = draw.rng.integers(-shape[axis], shape[axis], index_shape, index_dtype)
+        # One layout cannot be tiled, so what has tile kernels of its own gets two turns.
+        for turn, reduce in enumerate((None, "add", "assign", None, *REDUCTIONS), number):
+            shape, index_shape, value_shape, axis = LAYOUTS[turn % len(LAYOUTS)]
+            index = draw.rng.integers(-shape[axis], shape[axis], index_shape, INDICES[turn % 2])
             inputs, attrs = {"Input": small(shape), "Index": index}, {"Axis": axis}
             if reduce is not None:
                 inputs["Value"] = small(value_shape)

@@ -35,7 +35,9 @@ def calls():
         for shape, attrs in CHANNELS_FIRST + CHANNELS_LAST + volumes:
             rank, x = len(shape) - 2, np.round(draw.rng.normal(size=shape) * 3).astype(dtype)
             yield from with_gradient(f"pool{rank}d", x, attrs | {"pooling_type": "avg"}, draw)
-            forward, gradient = with_gradient(f"pool{rank}d", x, attrs | {"pooling_type": "max"}, draw)
+            forward, gradient = with_gradient(
+                f"pool{rank}d", x, attrs | {"pooling_type": "max"}, draw
+            )
             gradient.inputs["Out"].flat[::5] -= 1  # stale
             yield from (forward, gradient)
             if "data_format" not in attrs:
