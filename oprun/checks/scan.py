@@ -69,7 +69,8 @@ class Scan:
         notes = [targets.how_to_load(self.program, self.new)]
         uncovered = sum(result.status == "uncovered" for result in self.results)
         if uncovered:
-            share = f"{uncovered:,} of {len(self.results):,} ops"
+            total = len(self.results)
+            share = "All ops" if uncovered == total else f"{uncovered:,} of {total:,} ops"
             advice = (
                 "" if self.program.is_pir else " `oprun replay` compares them on real installs."
             )

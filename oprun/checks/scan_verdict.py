@@ -1,6 +1,7 @@
 """What a change of release does to one call, going by the table of differences."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from oprun.differences import BEFORE_3, Applies, Effect, Outline, Row, Trigger, lacking, rows
@@ -135,15 +136,18 @@ def _valid(outline: Outline, old: str, new: str) -> Verdict:
     return verdict
 
 
-def _rows(outline: Outline) -> list[tuple[Row, Applies]]:
-    """Inference may switch oneDNN on whatever the saved op asks for, so its rows always count."""
+def _rows(outline: Outline) -> Iterator[tuple[Row, Applies]]:
+    """Inference may switch oneDNN on unasked, so what that is sure to change always counts."""
     with_onednn = replace(outline, hints={**outline.hints, "use_mkldnn": True})
-    answers = (
-        (row, row.applies(with_onednn if row.trigger is Trigger.ONEDNN else outline))
-        for row in rows().values()
-        if outline.rule.kernel in row.kernels
-    )
-    return [(row, answer) for row, answer in answers if answer is not Applies.NO]
+    for row in _rows_of(outline.rule.kernel):
+        is_sure = row.trigger is Trigger.ONEDNN and row.when_values is None
+        if (answer := row.applies(with_onednn if is_sure else outline)) is not Applies.NO:
+            yield row, answer
+
+
+@functools.cache
+def _rows_of(kernel: str) -> list[Row]:
+    return [row for row in rows().values() if kernel in row.kernels]
 
 
 def _decides(row: Row, outline: Outline, old: str, new: str) -> bool:

@@ -1,6 +1,6 @@
 """Reads a ProgramDesc, the protobuf that Paddle 1 and 2 save."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from .graph import Attribute, DamagedError, Op, Program, Slots, Variable
 NO_VARIABLE = "@EMPTY@"
 """Fills a place in a slot, as for a gradient that nobody wants."""
 
-_KINDS = tuple(schema.ATTRIBUTE_KINDS)
+_KINDS = dict(enumerate(schema.ATTRIBUTE_KINDS))
+_SINGLE_NUMBERS = frozenset(("bool", "int32", "int64", "float32", "float64", "block"))
 _SOURCE_NOTES = (b"op_callstack", b"op_namescope")
 
 
@@ -62,16 +63,15 @@ class _Reader:
             if not message.type:
                 raise DamagedError(f"op {index} of block {number} has no type")
             attrs = {
-                _text(attr.name): self._attribute(attr, scopes)
+                _text(name): self._attribute(attr, scopes)
                 for attr in message.attrs
-                if attr.name not in _SOURCE_NOTES
+                if (name := attr.name) not in _SOURCE_NOTES
             }
-            for kind, value in attrs.values():
-                for body in {"block": (value,), "blocks": value}.get(kind, ()):
-                    if not 0 <= body < len(self.blocks):
-                        raise DamagedError(f"an op names block {body}, which it does not have")
-                    if body in self.unread:
-                        yield from self._block(body, depth + 1)
+            for body in _bodies(attrs.values()):
+                if not 0 <= body < len(self.blocks):
+                    raise DamagedError(f"an op names block {body}, which it does not have")
+                if body in self.unread:
+                    yield from self._block(body, depth + 1)
             inputs, outputs = (self._slots(s, scopes) for s in (message.inputs, message.outputs))
             yield Op(_text(message.type), number, index, inputs, outputs, attrs)
 
@@ -104,10 +104,13 @@ class _Reader:
         }
 
     def _attribute(self, attr: Any, scopes: list[dict[bytes, Variable]]) -> Attribute:
-        if not 0 <= attr.kind < len(_KINDS):
+        if (kind := _KINDS.get(attr.kind)) is None:
             raise DamagedError(f"attribute {_text(attr.name)!r} is of no known kind ({attr.kind})")
-        kind = _KINDS[attr.kind]
         stored = getattr(attr, kind)
+        if kind in _SINGLE_NUMBERS:
+            return Attribute(kind, stored)
+        if kind == "string":
+            return Attribute(kind, _text(stored))
         values = stored if kind.endswith("s") else (stored,)
         if kind.startswith("variable"):
             return Attribute(kind, tuple(self._resolve(name, scopes) for name in values))
@@ -115,6 +118,12 @@ class _Reader:
             values = map(_text if kind.startswith("string") else _scalar, values)
         values = tuple(values)
         return Attribute(kind, values if kind.endswith("s") else values[0])
+
+
+def _bodies(attrs: Iterable[Attribute]) -> Iterator[int]:
+    for kind, value in attrs:
+        if kind in ("block", "blocks"):
+            yield from value if kind == "blocks" else (value,)
 
 
 def _scalar(message: Any) -> Any:

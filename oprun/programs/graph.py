@@ -1,5 +1,6 @@
 """A saved program, whichever format it came in."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -63,18 +64,18 @@ class Op:
     def attr(self, name: str, default: Any = None) -> Any:
         return self.attrs[name].value if name in self.attrs else default
 
-    @property
+    @functools.cached_property
     def held_attrs(self) -> Slots:
         """The attributes whose values arrive in variables."""
         return {
             name: value for name, (kind, value) in self.attrs.items() if kind.startswith("variable")
         }
 
-    @property
+    @functools.cached_property
     def reads(self) -> list[Variable]:
         return [v for slot in (*self.inputs.values(), *self.held_attrs.values()) for v in slot]
 
-    @property
+    @functools.cached_property
     def writes(self) -> list[Variable]:
         return [variable for slot in self.outputs.values() for variable in slot]
 

@@ -167,7 +167,7 @@ def _pixel_shuffle(step: Step) -> Shape:
 
 @_rule("concat")
 def _concat(step: Step) -> Fact:
-    parts = step.operands("X", "0")
+    parts = _listed(step)
     (axis,) = step.numbers("axis", "AxisTensor", "1")
     by_axis = list(zip(*(part.shape or (1,) for part in parts), strict=True))
     shape = [max(sizes) for sizes in by_axis]
@@ -178,10 +178,17 @@ def _concat(step: Step) -> Fact:
 
 @_rule("stack")
 def _stack(step: Step) -> Fact:
-    parts = step.operands("X", "0")
+    parts = _listed(step)
     shape = list(step.shape())
     shape.insert(step.op.attr("axis", 0) % (len(shape) + 1), len(parts))
     return Fact(tuple(shape), values=_joined(parts) if math.prod(step.shape()) == 1 else None)
+
+
+def _listed(step: Step) -> list[Fact]:
+    parts = step.operands("X", "0")
+    if any(part.shape is None or part.dtype is None for part in parts):
+        raise UnknownError
+    return parts
 
 
 def _joined(parts: Iterable[Fact]) -> Numbers:

@@ -12,6 +12,7 @@ from .graph import Op, Program, Variable
 from .shape_rules import RULES
 
 _LARGEST_SIZE = 1 << 40
+_SHAPE_READERS = ("shape", "shape64", "builtin.combine")
 _MAIN_OUTPUTS = ("Out", "Output", "Y", "0")
 # A file can give any attribute any type and length, and a rule is not asked to check them.
 _NOT_AS_EXPECTED = (UnknownError, ArithmeticError, LookupError, TypeError, ValueError)
@@ -51,15 +52,20 @@ def follow(program: Program, input_shapes: Mapping[str, Shape]) -> Iterator[Step
         yield step
         if _only_passes_on(op):
             continue
+        # Paddle has already declared whatever follows from the declared shapes alone.
+        reads = op.reads
+        has_news = not reads or any(v in facts for v in reads) or step.name in _SHAPE_READERS
         try:
-            found = _outputs(step)
+            found = _outputs(step) if has_news else {}
         except _NOT_AS_EXPECTED:
             found = {}
         for slot, variables in op.outputs.items():
             for variable in variables:
                 facts.pop(variable, None)
                 if slot in found and variable not in unsteady:
-                    facts[variable] = _refined(variable, found[slot])
+                    fact = _refined(variable, found[slot])
+                    if fact != Fact(variable.shape, variable.dtype):
+                        facts[variable] = fact
 
 
 def _only_passes_on(op: Op) -> bool:

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from oprun.reports import wording
-from oprun.reports.terminal import indented, status_style, table, text
-from oprun.results import Result, Run, tally
+from oprun.reports.terminal import indented, show_verdict, status_style, table, text
+from oprun.results import Result, Run
 
 _ATTENTION = ("changed", "missing", "invalid", "conditional")
 _ORDER = (*_ATTENTION, "same", "uncovered")
@@ -35,7 +35,7 @@ def show(console: Console, run: Run) -> None:
         # A long path stays whole, so that it can be pasted.
         has_long_word = max(map(len, note.split())) > console.width
         console.print(line(note), end="\n\n", soft_wrap=has_long_word)
-    _show_verdict(console, run)
+    show_verdict(console, run)
 
 
 def line(content: object, style: str = "") -> Text:
@@ -125,17 +125,3 @@ def _show_coverage(console: Console, run: Run) -> None:
     explained = [r for r in run.results if r.status == "uncovered" and r.reason]
     for results in grouped(explained, lambda result: result.reason)[:GROUPS_SHOWN]:
         console.print(line(f"{op_counts(results)}: uncovered, as {results[0].reason}."), end="\n\n")
-
-
-def _show_verdict(console: Console, run: Run) -> None:
-    counts = tally(sorted(run.results, key=lambda result: _ORDER.index(result.status)))
-    uncovered = counts.get("uncovered", 0)
-    if run.bad_input or run.failures:
-        word, style = "INCOMPLETE" if run.bad_input else "FAILED", "bold red"
-    elif uncovered == len(run.results):
-        word, style = "NO OP IS COVERED", "bold yellow"
-    elif set(counts) == {"same"}:
-        word, style = "NO CHANGE", "bold green"
-    else:
-        word, style = "NO CHANGE FOUND, BUT NOT ALL WAS CHECKED", "bold yellow"
-    console.print(text(f"{word}: {wording.tally_text(counts)}", style))

@@ -8,6 +8,8 @@ from oprun import cases
 from oprun.programs import targets
 from oprun.programs.loading import load
 from oprun.programs.shapes import follow
+from tests import test_docs
+from tests.support import ROOT
 
 from .building import EXPORTED, OVERHANGING, SAVED, Builder, one_op, oprun, report
 
@@ -215,9 +217,9 @@ def test_uncovered_does_not_read_as_safe(tmp_path):
     outcome = oprun("scan", SAVED / "resnet18.pdmodel", "--to", "3.3.1")
     assert outcome.exit_code == 0
     assert "71 of 73 ops are uncovered" in outcome.stdout
-    assert "NOT ALL WAS CHECKED" in outcome.stdout.splitlines()[-1]
+    assert "NOT ALL IS SETTLED" in outcome.stdout.splitlines()[-1]
     bare = oprun("scan", one_op("relu", [1]).save(tmp_path), "--to", "3.3.1")
-    assert bare.stdout.splitlines()[-1] == "NO OP IS COVERED: 1 uncovered"
+    assert "All ops are uncovered" in bare.stdout
 
 
 def test_repeats_are_grouped_and_lead(tmp_path):
@@ -272,9 +274,14 @@ def test_a_written_case_shows_the_change_and_is_not_overwritten(tmp_path):
     assert not kept.exists()
 
 
+def test_the_walk_through_shows_real_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("tests").symlink_to(ROOT / "tests")
+    test_docs.follow("docs/model-upgrade.md", ROOT)
+
+
 def test_scan_imports_no_numba():
     command = [sys.executable, "-X", "importtime", "-m", "oprun", "scan", SAVED / "convnet_v1"]
-    root = Path(__file__).parents[2]
-    done = subprocess.run([*command, "--to", "3.3.1"], capture_output=True, text=True, cwd=root)
+    done = subprocess.run([*command, "--to", "3.3.1"], capture_output=True, text=True, cwd=ROOT)
     assert (done.returncode, "google.protobuf" in done.stderr) == (1, True)
     assert "numba" not in done.stderr
