@@ -4,10 +4,11 @@
 several at once but times one at a time.
 """
 
+import contextlib
 import functools
 import math
 import multiprocessing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from oprun.checks import bench, workloads
 from oprun.checks.calls import forward_kernel
 from oprun.checks.verify import CaseCheck
 from oprun.devices import Device, open_device
-from oprun.devices.outside import installed_peers
+from oprun.errors import DeviceError, KernelError
 from oprun.results import Result
 
 from .card_report import DTYPES, PEERS
@@ -28,7 +29,6 @@ LEAST_BYTES = 256_000_000
 """That a call reads and writes: five times an H100's L2 cache."""
 
 _SPAWN = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
-_device = functools.cache(open_device)
 _card_lock: Any = None
 
 
@@ -51,6 +51,11 @@ class Job(NamedTuple):
         return base.name.removesuffix(f" {self.dtype}"), scale, self.build(scale)
 
 
+class Outcomes(NamedTuple):
+    done: dict[Job, Any]
+    faults: list[str]
+
+
 def jobs() -> list[Job]:
     """Each kernel and its first gradient; a double grad is its forward kernel again."""
     return [
@@ -63,30 +68,40 @@ def jobs() -> list[Job]:
     ]
 
 
-def _check(job: Job) -> str | None:
-    name, _, case = job.scaled()
-    result = CaseCheck(case).on(_device("gpu"))
-    return (
-        None if result.status == "pass" else f"{name} {job.dtype}: {result.reason or result.status}"
-    )
+@functools.cache
+def _contenders() -> list[Device]:
+    devices = [open_device("gpu")]
+    for peer in PEERS:
+        with contextlib.suppress(DeviceError):
+            devices.append(open_device(peer))
+    return devices
+
+
+def _check(job: Job) -> None:
+    *_, case = job.scaled()
+    with open_device("gpu") as gpu:
+        result = CaseCheck(case).on(gpu)
+    if result.status != "pass":
+        raise KernelError(f"{result.status}: {result.reason or result.outputs}")
 
 
 def _measure(job: Job) -> dict[str, Any]:
     name, scale, case = job.scaled()
-    peers = [peer for peer in installed_peers(on_card=True) if peer in PEERS]
-    devices: list[Device] = [_device(device) for device in ("gpu", *peers)]
+    devices = _contenders()
     results = [Result(case.call.op, name, device.name, "pass") for device in devices]
     entries = list(map(bench.Entry, devices, results))
     with _card_lock:
         bench.time_workload(case.call, entries, bench.Contest(devices, {True: devices[0]}))
     ours = results[0].timing
+    if ours is None:
+        raise KernelError(results[0].reason)
     return {
         "workload": name,
         "dtype": job.dtype,
         "gradient": catalog.kernels()[job.kernel].gradient_of is not None,
         "scale": scale,
-        "bytes": ours and ours.bytes,
-        "share_of_copy": ours and round(ours.share_of_copy, 4),
+        "bytes": ours.bytes,
+        "share_of_copy": round(ours.share_of_copy, 4),
         "seconds": {r.device: round(r.timing.median, 8) for r in results if r.timing},
         "not_timed": {r.device: r.reason for r in results if not r.timing},
     }
@@ -97,16 +112,13 @@ def _share_lock(lock: object) -> None:
     _card_lock = lock
 
 
-def _spread(work: Callable[[Job], Any], chosen: Sequence[Job], processes: int) -> list[Any]:
+def _spread(work: Callable[[Job], Any], chosen: Collection[Job], processes: int) -> Outcomes:
     with ProcessPoolExecutor(processes, _SPAWN, _share_lock, (_SPAWN.Lock(),)) as pool:
-        return list(pool.map(work, chosen))
+        futures = {job: pool.submit(work, job) for job in chosen}
+    faults = {job: error for job, future in futures.items() if (error := future.exception())}
+    done = {job: future.result() for job, future in futures.items() if job not in faults}
+    return Outcomes(done, [f"{job}: {error!r:.300}" for job, error in faults.items()])
 
 
-def check(chosen: Sequence[Job], processes: int) -> dict[Job, str]:
-    """What is wrong with each workload that `gpu` gets wrong."""
-    faults = _spread(_check, chosen, processes)
-    return {job: fault for job, fault in zip(chosen, faults, strict=True) if fault}
-
-
-def measure(chosen: Sequence[Job], processes: int) -> list[dict[str, Any]]:
-    return _spread(_measure, chosen, processes)
+check = functools.partial(_spread, _check)
+measure = functools.partial(_spread, _measure)

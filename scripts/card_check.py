@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -43,11 +44,8 @@ class Step(NamedTuple):
 
 
 def finish(name: str, passed: bool, detail: str, log: str = "") -> Step:
-    print(
-        f"[{time.monotonic() - START:3.0f} s] {name}: {'passed' if passed else 'FAILED'}, {detail}"
-    )
-    if not passed:
-        print(log[-3000:])
+    outcome = f"passed, {detail}" if passed else f"FAILED, {detail}\n{log[-3000:]}"
+    print(f"[{time.monotonic() - START:3.0f} s] {name}: {outcome}", flush=True)
     return Step(name, passed, detail)
 
 
@@ -82,14 +80,34 @@ def sanitized(tool: str) -> Step:
     if shutil.which("compute-sanitizer") is None:
         return finish(name, False, "it is not on the PATH; it comes with the CUDA toolkit")
     sanitizer = ("compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--print-limit=3")
+    # A failed CUDA call of ours raises anyway, and libraries make some on purpose.
+    sanitizer += ("--report-api-errors=no",) * (tool == "memcheck")
     passed, log = run(*sanitizer, sys.executable, "-m", "tests.cuda.sanitized", *support.FAMILIES)
     ran = re.search(r"(\d+ calls) ran", log)
     return finish(name, passed and bool(ran), ran[1] if ran else "it stopped early", log)
 
 
-def check_card(gpu: Gpu) -> card_report.Report:
+def on_workloads(name: str, outcomes: card_benchmark.Outcomes) -> Step:
+    done, faults = outcomes
+    detail = f"{len(done)} of {len(done) + len(faults)} workloads"
+    return finish(name, not faults, detail, "\n".join(faults))
+
+
+def check_card(gpu: Gpu, destination: Path) -> card_report.Report:
+    def save(steps: list[Step], timings: Iterable[object]) -> card_report.Report:
+        report = {
+            "card": gpu.backend.description,
+            "kernel_hash": kernel_hash,
+            "date": datetime.date.today().isoformat(),
+            "seconds": round(time.monotonic() - START),
+            "steps": [step._asdict() for step in steps],
+            "timings": list(timings),
+        }
+        write_text(destination, json.dumps(report, indent=1) + "\n")
+        return report
+
+    kernel_hash = card_report.kernel_hash()
     steps = [compile_and_load(gpu)]
-    jobs = card_benchmark.jobs()
     processes = max(min(CORES * 3 // 4, int(memory_limit() / REFERENCE_BYTES)), 1)
     with ThreadPoolExecutor(max(CORES // 2, 1)) as pool:
         tests = ("tests/cuda", f"--ignore={HUGE_TESTS}", f"-n={max(CORES // 4, 1)}")
@@ -98,24 +116,14 @@ def check_card(gpu: Gpu) -> card_report.Report:
             pool.submit(card_tests, "paths and random calls", *tests),
         ]
         running += [pool.submit(sanitized, tool) for tool in SANITIZER_TOOLS]
-        faults = card_benchmark.check(jobs, processes)
-        detail = f"{len(jobs) - len(faults)} of {len(jobs)} agree with `ref`"
-        checked = finish("scaled workloads", not faults, detail, "\n".join(faults.values()))
-        steps += [*(step.result() for step in running), checked]
+        checked = card_benchmark.check(card_benchmark.jobs(), processes)
+        scaled = on_workloads("scaled workloads against `ref`", checked)
+        steps += [*(step.result() for step in running), scaled]
     steps.append(card_tests("offsets past 2^32", HUGE_TESTS))
+    save([*steps, Step("benchmark", False, "it did not finish")], [])
 
-    right = [job for job in jobs if job not in faults]
-    timings = card_benchmark.measure(right, max(processes // 2, 1))
-    timed = sum("gpu" in row["seconds"] for row in timings)
-    steps.append(finish("benchmark", timed == len(jobs), f"{timed} workloads timed"))
-    return {
-        "card": gpu.backend.description,
-        "kernel_hash": card_report.kernel_hash(),
-        "date": datetime.date.today().isoformat(),
-        "seconds": round(time.monotonic() - START),
-        "steps": [step._asdict() for step in steps],
-        "timings": timings,
-    }
+    timed = card_benchmark.measure(checked.done, max(processes // 2, 1))
+    return save([*steps, on_workloads("benchmark", timed)], timed.done.values())
 
 
 def main() -> int:
@@ -132,8 +140,7 @@ def main() -> int:
         except DeviceError as error:
             parser.exit(3, f"{error}\n")
         assert isinstance(gpu, Gpu)
-        report = check_card(gpu)
-        write_text(options.report, json.dumps(report, indent=1) + "\n")
+        report = check_card(gpu, options.report)
         print(card_report.figures(report))
         failed = card_report.failed_steps(report)
     for path, text in card_report.pages().items():

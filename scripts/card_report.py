@@ -64,15 +64,14 @@ def _geometric_mean(values: list[float]) -> float:
 
 
 def _cells(row: dict[str, Any] | None) -> list[str]:
-    if row is None or "gpu" not in row["seconds"]:
+    if row is None:
         return ["-"] * (2 + len(PEERS))
     seconds = row["seconds"]
     peers = [f"{seconds[peer] / seconds['gpu']:.2f}" if peer in seconds else "-" for peer in PEERS]
     return [f"{row['bytes'] / 1e6:.0f}", f"{row['share_of_copy']:.0%}", *peers]
 
 
-def _summary(rows: list[dict[str, Any]], label: str) -> list[str]:
-    timed = [row for row in rows if "gpu" in row["seconds"]]
+def _summary(timed: list[dict[str, Any]], label: str) -> list[str]:
     raced = [row for row in timed if "torch-gpu" in row["seconds"]]
     ratios = [row["seconds"]["torch-gpu"] / row["seconds"]["gpu"] for row in raced]
     share = f"{_geometric_mean([row['share_of_copy'] for row in timed]):.0%}" if timed else "-"

@@ -72,22 +72,25 @@ class Card:
 
     def empty(self, shape: Shape, dtype: DType) -> Buffer:
         """An output or a workspace, with undefined contents."""
-        nbytes = math.prod(shape) * dtype.itemsize
-        buffer = Buffer(shape, dtype, *self.backend.allocate(nbytes))
-        self._buffers.append(buffer)
-        if self.poison is not None and nbytes:
-            self.backend.fill(buffer.address, self.poison, nbytes)
+        buffer = self._allocate(shape, dtype, writable=True)
+        if self.poison is not None and buffer.nbytes:
+            self.backend.fill(buffer.address, self.poison, buffer.nbytes)
         return buffer
 
     def upload(self, array: Array) -> Buffer:
         """A read-only copy, made at once: it is no step of the call, and is not timed."""
         array = as_tensor(array)
-        address, owner = self.backend.allocate(array.nbytes)
-        buffer = Buffer(array.shape, array.dtype, address, owner, writable=False)
-        self._buffers.append(buffer)
-        if array.nbytes:
-            self.backend.upload(address, array)
+        buffer = self._allocate(array.shape, array.dtype, writable=False)
+        if buffer.nbytes:
+            self.backend.upload(buffer.address, array)
         return buffer
+
+    def _allocate(self, shape: Shape, dtype: DType, *, writable: bool) -> Buffer:
+        """It lives as long as the steps do. An empty one is a null pointer."""
+        nbytes = math.prod(shape) * dtype.itemsize
+        address, owner = self.backend.allocate(nbytes) if nbytes else (0, None)
+        self._buffers.append(Buffer(shape, dtype, address, owner, writable))
+        return self._buffers[-1]
 
     def download(self, buffer: Buffer) -> Array:
         array = np.empty(buffer.shape, buffer.dtype)
