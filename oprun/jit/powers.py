@@ -7,9 +7,9 @@ from numba import types
 from oprun.jit.compiler import helper
 from oprun.jit.primitives import Emitter, Value, primitive
 from oprun.jit.values import Vector, VectorType
-from oprun.jit.vectors import maximum, minimum, where
+from oprun.jit.vectors import where
 
-SMALLEST_NORMAL = 2.0**-1022
+_SMALLEST_NORMAL = 2.0**-1022
 _FRACTION_BITS, _BIAS = 52, 1023
 _ROUNDER = 1.5 * 2.0**_FRACTION_BITS
 """Adding this rounds to an integer, which then lies in the low bits."""
@@ -61,15 +61,9 @@ def _polynomial(e: Emitter, x: Value, coefficients: Value) -> Value:
 
 
 @helper
-def inverse_unit(value: Vector) -> Vector:
-    """The power of two that brings a magnitude near 1, and is a normal number itself."""
-    return _two_to(maximum(minimum(0.0 - _exponent(value), 1022.0), -1022.0))
-
-
-@helper
 def power(base: Vector, exponent: float) -> Vector:
     """`base ** exponent` for a base from 0 to 1, to about 2 + |exponent| roundings."""
-    subnormal = base < SMALLEST_NORMAL
+    subnormal = base < _SMALLEST_NORMAL
     lifted = where(subnormal, base * 2.0**64, base)
     octave = _exponent(lifted * _SQRT2)
     fraction = lifted * _two_to(0.0 - octave)

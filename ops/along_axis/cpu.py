@@ -5,18 +5,20 @@ a tensor, they get a copy of that corner.
 """
 
 import functools
+import math
 
 import numpy as np
 
 from oprun.jit import Scratch, threads_for
 from oprun.jit.reductions import ADD, MAXIMUM, MINIMUM, MULTIPLY, identity, limits
-from oprun.jit.widening import WIDE, parallel_widened, seen_as
+from oprun.jit.widening import WIDE, WideningLaunch, seen_as
 from oprun.kernel import BadValuesError, implements
 from oprun.tensors import Array, DType, Shape
 
 from . import cpu_kernels as kernels
 from .cpu_boxes import plan_gather, plan_scatter
 from .cpu_kernels import ADD_EXACTLY, ASSIGN, Reduction
+from .spec import LINEAR
 
 OPERATIONS = {
     "assign": ASSIGN,
@@ -30,11 +32,11 @@ OPERATIONS = {
 BITS = {size: np.dtype(name) for size, name in ((1, "u1"), (2, "i2"), (4, "i4"), (8, "i8"))}
 
 
-def _reach(x: Array, index: Array, axis: int) -> Shape:
-    """The corner of `x` that the index can name."""
-    if not x.shape[axis]:
+def _reach(shape: Shape, index: Shape, axis: int) -> Shape:
+    """The corner of a tensor that the index can name."""
+    if not shape[axis]:
         raise BadValuesError
-    return (*index.shape[:axis], x.shape[axis], *index.shape[axis + 1 :])
+    return (*index[:axis], shape[axis], *index[axis + 1 :])
 
 
 def _corner(tensor: Array, shape: Shape) -> Array:
@@ -53,63 +55,78 @@ def _complete(output: Array, corner: Array, elsewhere: Array | int) -> None:
         output[tuple(map(slice, corner.shape))] = corner
 
 
+def _bytes_moved(reach: Shape, index: Shape, dtype: DType, tensors_like_x: int) -> int:
+    """Taking the index for int64."""
+    like_x, like_index = math.prod(reach), math.prod(index)
+    return (tensors_like_x * like_x + like_index) * dtype.itemsize + like_index * 8
+
+
+@functools.lru_cache(maxsize=64)
+def _prepare_take(
+    shape: Shape, index: Shape, axis: int, dtype: DType, threads: int
+) -> tuple[Shape, WideningLaunch]:
+    reach = _reach(shape, index, axis)
+    nbytes = _bytes_moved(reach, index, dtype, 1)
+    plan, packs = plan_gather(reach, index[axis], axis, dtype.itemsize, threads)
+    panel = Scratch(plan.capacity * packs, seen_as(dtype, nbytes))
+    arguments = (panel, plan.boxes, plan.first_slots, packs)
+    return reach, WideningLaunch(kernels.take, plan.count, nbytes, *arguments)
+
+
 @implements("take_along_axis", checks_values=True)
 def take_along_axis(x: Array, index: Array, out: Array, axis: int) -> None:
-    axis %= x.ndim
-    bits = BITS[x.itemsize]
-    x = _corner(x, _reach(x, index, axis))
-    nbytes = x.nbytes + index.nbytes + out.nbytes
-    plan, packs = plan_gather(x.shape, index.shape[axis], axis, x.itemsize, threads_for(nbytes))
-    panel = Scratch(plan.capacity * packs, seen_as(bits, nbytes))
-    tensors = (x.view(bits), index), (out.view(bits),)
-    arguments = (plan.boxes, plan.first_slots, panel, packs)
-    if parallel_widened(kernels.take, plan.count, nbytes, *tensors, *arguments):
+    bits, threads = BITS[x.itemsize], threads_for(x.nbytes + index.nbytes)
+    reach, launch = _prepare_take(x.shape, index.shape, axis % x.ndim, bits, threads)
+    if launch((_corner(x, reach).view(bits), index), out.view(bits)):
         raise BadValuesError
 
 
-@functools.cache
-def _reduction(reduce: str, include_self: bool, dtype: DType) -> tuple[Reduction, float]:
-    operation = OPERATIONS[reduce]
-    start = identity(ADD if operation == ASSIGN else operation, dtype)
+@functools.lru_cache(maxsize=64)
+def _prepare_put(
+    shape: Shape,
+    index: Shape,
+    axis: int,
+    dtype: DType,
+    threads: int,
+    reduce: str,
+    include_self: bool,
+    reads_x: bool,
+) -> tuple[Shape, WideningLaunch]:
+    reach, operation = _reach(shape, index, axis), OPERATIONS[reduce]
+    neutral = identity(ADD if operation == ASSIGN else operation, dtype)
     if operation == ADD and dtype == np.float64:
         operation = ADD_EXACTLY
-    keeps_x = include_self or operation == ASSIGN
-    return Reduction(operation, reduce == "mean", keeps_x, *limits(dtype)), start
+    include_self |= operation == ASSIGN
+    reduction = Reduction(operation, reduce == "mean", include_self, *limits(dtype))
+    planes = 1 + reduction.averages + (operation == ADD_EXACTLY)
+    nbytes = _bytes_moved(reach, index, dtype, 2)
+    plan = plan_scatter(reach, index[axis], axis, planes, threads, nbytes)
+    totals = Scratch(planes * plan.capacity, WIDE[dtype])
+    arguments = (totals, plan.boxes, plan.first_slots, reduction, neutral, reads_x)
+    return reach, WideningLaunch(kernels.put, plan.count, nbytes, *arguments)
 
 
 def _put(
-    x: Array | None,
-    index: Array,
-    value: Array,
-    out: Array,
-    axis: int,
-    reduce: str,
-    include_self: bool,
+    x: Array | None, index: Array, value: Array, out: Array, axis: int, how: str, keeps_x: bool
 ) -> None:
     """Without an `x`, it starts from zeros."""
     if not index.size:
         out[...] = 0 if x is None else x
         return
-    axis %= out.ndim
-    reach = _reach(out, index, axis)
+    threads = threads_for(out.nbytes + index.nbytes)
+    reach, launch = _prepare_put(
+        out.shape, index.shape, axis % out.ndim, out.dtype, threads, how, keeps_x, x is not None
+    )
     result = _blank_corner(out, reach)
-    value = _corner(value, index.shape)
-    start = value if x is None else _corner(x, reach)
-    reduction, neutral = _reduction(reduce, include_self, out.dtype)
-    planes = 1 + reduction.averages + (reduction.operation == ADD_EXACTLY)
-    nbytes = 2 * result.nbytes + index.nbytes + value.nbytes
-    plan = plan_scatter(reach, index.shape[axis], axis, 8 * planes, threads_for(nbytes), nbytes)
-    totals = Scratch(planes * plan.capacity, WIDE[out.dtype])
-    tensors = (start, index, value), (result,)
-    arguments = (plan.boxes, plan.first_slots, totals, plan.capacity, reduction, neutral)
-    if parallel_widened(kernels.put, plan.count, nbytes, *tensors, *arguments, x is not None):
+    inputs = (_corner(value, index.shape), index, None if x is None else _corner(x, reach))
+    if launch(inputs, result):
         raise BadValuesError
     _complete(out, result, 0 if x is None else x)
 
 
 @implements("take_along_axis_grad", checks_values=True)
 def take_along_axis_grad(index: Array, out_grad: Array, x_grad: Array, axis: int) -> None:
-    _put(None, index, out_grad, x_grad, axis, "add", include_self=True)
+    _put(None, index, out_grad, x_grad, axis, "add", keeps_x=True)
 
 
 @implements("put_along_axis", checks_values=True)
@@ -120,6 +137,27 @@ def put_along_axis(
         bits = BITS[x.itemsize]
         x, value, out = x.view(bits), value.view(bits), out.view(bits)
     _put(x, index, value, out, axis, reduce, include_self)
+
+
+@functools.lru_cache(maxsize=64)
+def _prepare_put_grad(
+    shape: Shape,
+    index: Shape,
+    axis: int,
+    dtype: DType,
+    threads: int,
+    reduce: str,
+    include_self: bool,
+) -> tuple[Shape, WideningLaunch]:
+    reach, operation = _reach(shape, index, axis), OPERATIONS[reduce]
+    reduction = Reduction(operation, reduce == "mean", include_self, *limits(dtype))
+    planes = 2 if reduce in LINEAR else 3
+    nbytes = _bytes_moved(reach, index, dtype, planes)
+    plan = plan_scatter(reach, index[axis], axis, planes, threads, nbytes)
+    terms = plan.boxes.rows * index[axis] * plan.boxes.columns if operation == MULTIPLY else 0
+    shares = Scratch(planes * plan.capacity + terms, WIDE[dtype])
+    arguments = (shares, plan.boxes, plan.first_slots, reduction)
+    return reach, WideningLaunch(kernels.put_grad, plan.count, nbytes, *arguments)
 
 
 @implements("put_along_axis_grad", checks_values=True)
@@ -138,22 +176,15 @@ def put_along_axis_grad(
     if not index.size:
         x_grad[...], value_grad[...] = out_grad, 0
         return
-    axis %= x.ndim
-    reach, entries, operation = _reach(x, index, axis), index.shape[axis], OPERATIONS[reduce]
-    g = _corner(out_grad, reach)
-    if value is None or out is None or operation in (ASSIGN, ADD):
-        planes, inputs = 2, (g, index, g, g, g)  # The forward tensors are not read.
-    else:
-        forward = _corner(x, reach), index, _corner(value, index.shape), _corner(out, reach)
-        planes, inputs = 3, (*forward, g)
-    outputs = _blank_corner(x_grad, reach), _blank_corner(value_grad, index.shape)
-    nbytes = planes * g.nbytes + index.nbytes + outputs[1].nbytes
-    plan = plan_scatter(reach, entries, axis, 8 * planes, threads_for(nbytes), nbytes)
-    terms = plan.boxes.rows * entries * plan.boxes.columns if operation == MULTIPLY else 0
-    shares = Scratch(planes * plan.capacity + terms, WIDE[x.dtype])
-    reduction = Reduction(operation, reduce == "mean", include_self, 0, 0)
-    arguments = (plan.boxes, plan.first_slots, shares, plan.capacity, reduction)
-    if parallel_widened(kernels.put_grad, plan.count, nbytes, inputs, outputs, *arguments):
+    threads = threads_for(x.nbytes + index.nbytes)
+    reach, launch = _prepare_put_grad(
+        x.shape, index.shape, axis % x.ndim, x.dtype, threads, reduce, include_self
+    )
+    forward: tuple[Array | None, ...] = (None, None, None)
+    if reduce not in LINEAR and value is not None and out is not None:
+        forward = (_corner(x, reach), _corner(value, index.shape), _corner(out, reach))
+    x_corner, value_corner = _blank_corner(x_grad, reach), _blank_corner(value_grad, index.shape)
+    if launch((_corner(out_grad, reach), index, *forward), x_corner, value_corner):
         raise BadValuesError
-    _complete(x_grad, outputs[0], out_grad)
-    _complete(value_grad, outputs[1], 0)
+    _complete(x_grad, x_corner, out_grad)
+    _complete(value_grad, value_corner, 0)

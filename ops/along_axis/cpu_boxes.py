@@ -8,23 +8,22 @@ So no two threads ever write to one target, and the terms of a target are always
 A target's slot is its place in the dense array that holds the box.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from oprun.jit import LANES, Pointer, Vector, any_lane, cast, helper, lane_numbers, load, where
+from oprun.jit import LANES, Pointer, any_lane, cast, helper, lane_numbers, load, store, where
 from oprun.tensors import Array, Shape
 
-LONGEST_RUN = 512
-"""The most index entries that are walked without starting again in the table of first slots."""
+LONGEST_RUN = 256
+"""The most index entries that are turned into slots at a time."""
 BOX_BYTES = 512 * 1024
 SCRATCH_SHARE = 0.2
 """Of the bytes of a call, what all threads together may take for boxes larger than `BOX_BYTES`."""
 PART_ENTRIES = 16 * 1024
 RUNS_AHEAD = 4
-ENTRIES_AHEAD = 256
+ENTRIES_AHEAD = 2 * LONGEST_RUN
 
 
 class Boxes(NamedTuple):
@@ -77,7 +76,6 @@ def _columns(inner: int, most: int) -> int:
     return inner if inner <= most else min(max(most // LANES, 1) * LANES, inner)
 
 
-@functools.lru_cache(maxsize=64)
 def plan_gather(
     shape: Shape, entries: int, axis: int, itemsize: int, threads: int
 ) -> tuple[Plan, bool]:
@@ -92,10 +90,11 @@ def plan_gather(
     return _plan(outer, length, entries, inner, columns, length, part), packs
 
 
-@functools.lru_cache(maxsize=64)
 def plan_scatter(
-    shape: Shape, entries: int, axis: int, slot_bytes: int, threads: int, nbytes: int
+    shape: Shape, entries: int, axis: int, planes: int, threads: int, nbytes: int
 ) -> Plan:
+    """A slot holds so many `planes` of 8 bytes, and the whole call moves `nbytes`."""
+    slot_bytes = 8 * planes
     outer, length, inner = _split(shape, axis)
     fitting = BOX_BYTES // (length * slot_bytes)
     columns = _columns(inner, min(fitting, _divide_up(inner * outer, threads)))
@@ -152,19 +151,31 @@ def locate(boxes: Boxes, box: int) -> tuple[Runs, Runs, int]:
 
 
 @helper
-def positions(index: Pointer, at: int, count: int, length: int) -> tuple[Vector, bool]:
-    """`count` entries of the index, wrapped; and whether any of them is out of range."""
-    entry = cast(load(index, at, count), np.int64)
-    position = where(entry < 0, entry + length, entry)
-    return position, any_lane(cast(position, np.uint64) >= length)
+def find_slots(
+    index: Pointer,
+    count: int,
+    boxes: Boxes,
+    low: int,
+    stride: int,
+    first_slots: Pointer,
+    slots: Pointer,
+) -> bool:
+    """Writes the slots of `count` entries, and spare slots up to the end of the last vector.
+
+    Targets outside the window get spare slots too. Tells whether an entry is out of range.
+    """
+    spare = cast(lane_numbers(), np.int64) + spare_slot(boxes)
+    bad = spare < 0
+    for i in range(0, count, LANES):
+        entry = cast(load(index, i, count - i), np.int64)
+        position = where(entry < 0, entry + boxes.length, entry)
+        bad |= cast(position, np.uint64) >= boxes.length
+        offset = position - low
+        inside = (cast(offset, np.uint64) < boxes.window) & (lane_numbers() < count - i)
+        store(slots, i, where(inside, offset * stride + load(first_slots, i), spare))
+    return bool(any_lane(bad))
 
 
 @helper
-def slots_in_window(
-    boxes: Boxes, position: Vector, first_slots: Vector, low: int
-) -> tuple[Vector, Vector]:
-    """The slots at these positions, or spare ones; and which are the former."""
-    offset = position - low
-    inside = cast(offset, np.uint64) < boxes.window
-    spare = cast(lane_numbers(), np.int64) + boxes.rows * boxes.window * boxes.columns
-    return where(inside, offset * boxes.columns + first_slots, spare), inside
+def spare_slot(boxes: Boxes) -> int:
+    return boxes.rows * boxes.window * boxes.columns

@@ -1,4 +1,9 @@
-"""The gather and scatter kernels. Each returns True on meeting an index out of range."""
+"""The gather and scatter kernels. Each returns True on meeting an index out of range.
+
+A run of the index is first checked and turned into slots, a vector at a time. The slots are then
+visited one by one, which beats the gather instructions of most processors, and meanwhile what comes
+next is prefetched.
+"""
 
 from typing import NamedTuple
 
@@ -7,10 +12,8 @@ from oprun.jit import (
     Pointer,
     Work,
     cast,
-    gather,
     helper,
     kernel,
-    lane_numbers,
     load,
     maximum,
     minimum,
@@ -32,7 +35,7 @@ from oprun.jit.reductions import (
     wrap,
 )
 
-from .cpu_boxes import Boxes, Runs, locate, positions, slots_in_window
+from .cpu_boxes import LONGEST_RUN, Boxes, Runs, find_slots, locate, spare_slot
 
 ASSIGN, ADD_EXACTLY = MINIMUM + 1, MINIMUM + 2
 """The latter keeps what each addition loses: float64 has no wider type to accumulate in."""
@@ -47,33 +50,32 @@ class Reduction(NamedTuple):
 
 
 @helper
-def _copy_in(tensor: Pointer, runs: Runs, slots: Pointer, columns: int) -> None:
+def _copy(source: Pointer, target: Pointer, count: int, ahead: int) -> None:
+    """Converts `count` elements, and writes on to the end of the last vector."""
+    for i in range(0, count, LANES):
+        prefetch(source, i + ahead)
+        store(target, i, load(source, i, count - i))
+
+
+@helper
+def _copy_box(tensor: Pointer, runs: Runs, slots: Pointer, columns: int) -> None:
     at = runs.start
     while at < runs.end:
-        for i in range(0, runs.length, LANES):
-            prefetch(tensor, at + i + runs.ahead)
-            store(slots, i, load(tensor, at + i, runs.length - i))
+        _copy(tensor + at, slots, runs.length, runs.ahead)
         at += runs.pitch
         slots += columns
 
 
 @helper
-def _fill(slots: Pointer, count: int, value: int) -> None:
+def _fill(slots: Pointer, count: int, value: float) -> None:
     for i in range(0, count, LANES):
         store(slots, i, value, count - i)
 
 
 @helper
-def _prefetch_entries(index: Pointer, tensor: Pointer, at: int) -> None:
-    prefetch(index, at)
-    prefetch(index, at + LANES // 2)
-    prefetch(tensor, at)
-
-
-@helper
-def _next_box(targets: Runs, sources: Runs, at: int) -> int:
-    """The target to prefetch when at this source: as far into the next box as `at` is in this."""
-    return min(targets.start + at - sources.start, targets.end) + targets.length
+def _abreast(targets: Runs, sources: Runs, at: int) -> int:
+    """The target that is as far into the box as the source `at`; it paces prefetching."""
+    return min(targets.start + at - sources.start, targets.end)
 
 
 @kernel
@@ -82,29 +84,33 @@ def take(
     x: Pointer,
     index: Pointer,
     out: Pointer,
+    panel: Pointer,
     boxes: Boxes,
     first_slots: Pointer,
-    panel: Pointer,
     packs: bool,
 ) -> bool:
     """With `packs`, a box is first copied to `panel`: far-apart runs would evict each other."""
+    slots = stack(first_slots, LONGEST_RUN)
     for box in work:
         targets, sources, _ = locate(boxes, box)
         line, stride = x + targets.start, boxes.inner
         if packs:
             line, stride = panel, boxes.columns
-            _copy_in(x, targets, line, stride)
+            _copy_box(x, targets, line, stride)
         at = sources.start
         while at < sources.end:
             count = min(sources.length, sources.end - at)
-            for i in range(0, count, LANES):
-                _prefetch_entries(index, out, at + i + sources.ahead)
-                prefetch(x, _next_box(targets, sources, at + i))
-                position, bad = positions(index, at + i, count - i, boxes.length)
-                if bad:
-                    return True
-                slots = position * stride + load(first_slots, i, count - i)
-                store(out, at + i, gather(line, slots, LANES), count - i)
+            if find_slots(index + at, count, boxes, 0, stride, first_slots, slots):
+                return True
+            next_box, whole = _abreast(targets, sources, at) + targets.length, count & -LANES
+            for i in range(0, whole, LANES):
+                prefetch(index, at + i + sources.ahead, LANES)
+                prefetch(out, at + i + sources.ahead, LANES)
+                prefetch(x, next_box + i, LANES)
+                for lane in range(LANES):
+                    out[at + i + lane] = line[slots[i + lane]]
+            for i in range(whole, count):
+                out[at + i] = line[slots[i]]
             at += sources.pitch
     return False
 
@@ -113,49 +119,51 @@ def take(
 def _scatter(
     operation: int, totals: Pointer, lost: Pointer, slots: Pointer, terms: Pointer, count: int
 ) -> None:
+    """A plain sum is unrolled over a whole vector, whose last slots may be spare ones."""
     if operation == ADD:
-        for i in range(count):
+        for i in range(LANES):
             totals[slots[i]] += terms[i]
     elif operation == ASSIGN:
         for i in range(count):
             totals[slots[i]] = terms[i]
+    elif operation == ADD_EXACTLY:
+        for i in range(count):
+            slot = slots[i]
+            totals[slot], loss = two_sum(totals[slot], terms[i])
+            lost[slot] += loss
+    elif operation == MULTIPLY:
+        for i in range(count):
+            totals[slots[i]] *= terms[i]
     else:
         for i in range(count):
-            slot, term = slots[i], terms[i]
-            if operation == ADD_EXACTLY:
-                totals[slot], loss = two_sum(totals[slot], term)
-                lost[slot] += loss
-            elif operation == MULTIPLY:
-                totals[slot] *= term
-            elif operation == MAXIMUM:
-                totals[slot] = maximum(totals[slot], term)
-            else:
-                totals[slot] = minimum(totals[slot], term)
+            so_far, term = totals[slots[i]], terms[i]
+            is_maximum = operation == MAXIMUM
+            totals[slots[i]] = maximum(so_far, term) if is_maximum else minimum(so_far, term)
 
 
 @kernel
 def put(
     work: Work,
-    x: Pointer,
-    index: Pointer,
     value: Pointer,
+    index: Pointer,
+    x: Pointer,
     out: Pointer,
+    totals: Pointer,
     boxes: Boxes,
     first_slots: Pointer,
-    totals: Pointer,
-    capacity: int,
     reduction: Reduction,
-    identity: float,
+    neutral: float,
     reads_x: bool,
 ) -> bool:
     """`totals` goes on with the counts of a mean and the losses of a sum, if there are any."""
     operation, averages, include_self, lowest, highest = reduction
+    capacity = spare_slot(boxes) + LANES
     counts, lost = totals + capacity, totals + capacity * (1 + averages)
-    slots, terms = stack(first_slots, LANES), stack(totals, LANES)
+    slots, terms = stack(first_slots, LONGEST_RUN), stack(totals, LONGEST_RUN)
     for box in work:
         targets, sources, low = locate(boxes, box)
         if reads_x:
-            _copy_in(x, targets, totals, boxes.columns)
+            _copy_box(x, targets, totals, boxes.columns)
         else:
             _fill(totals, capacity, 0)
         _fill(counts, capacity * averages, 1)
@@ -166,21 +174,20 @@ def put(
             at = sources.start
             while at < sources.end:
                 count = min(sources.length, sources.end - at)
+                if find_slots(index + at, count, boxes, low, boxes.columns, first_slots, slots):
+                    return True
+                if sweep:
+                    _copy(value + at, terms, count, sources.ahead)
+                else:
+                    _fill(terms, count, neutral)
+                abreast, action = _abreast(targets, sources, at), operation if sweep else ASSIGN
                 for i in range(0, count, LANES):
-                    _prefetch_entries(index, value, at + i + sources.ahead)
-                    upcoming = _next_box(targets, sources, at + i)
-                    prefetch(x, upcoming)
-                    prefetch(out, upcoming - targets.length)
-                    lanes = min(count - i, LANES)
-                    position, bad = positions(index, at + i, lanes, boxes.length)
-                    if bad:
-                        return True
-                    store(slots, 0, slots_in_window(boxes, position, load(first_slots, i), low)[0])
-                    given = cast(load(value, at + i, lanes), totals)
-                    store(terms, 0, where(sweep == 1, given, identity))
-                    _scatter(operation if sweep else ASSIGN, totals, lost, slots, terms, lanes)
-                    for lane in range(lanes if averages else 0):
-                        counts[slots[lane]] = counts[slots[lane]] * sweep + sweep
+                    prefetch(index, at + i + sources.ahead, LANES)
+                    prefetch(x, abreast + i + targets.length * reads_x, LANES)
+                    prefetch(out, abreast + i, LANES)
+                    _scatter(action, totals, lost, slots + i, terms + i, min(count - i, LANES))
+                for i in range(count * averages):
+                    counts[slots[i]] = counts[slots[i]] + 1 if sweep else 0
                 at += sources.pitch
 
         at, slot = targets.start, 0
@@ -202,17 +209,16 @@ def put(
 @kernel
 def put_grad(
     work: Work,
-    x: Pointer,
+    out_grad: Pointer,
     index: Pointer,
+    x: Pointer,
     value: Pointer,
     out: Pointer,
-    out_grad: Pointer,
     x_grad: Pointer,
     value_grad: Pointer,
+    shares: Pointer,
     boxes: Boxes,
     first_slots: Pointer,
-    shares: Pointer,
-    capacity: int,
     reduction: Reduction,
 ) -> bool:
     """Tallies the terms of each target, works out `x_grad`, and then hands each term its share.
@@ -221,39 +227,35 @@ def put_grad(
     and for each term of a product the product of those after it. So no product is ever divided.
     """
     operation, averages, include_self, _, _ = reduction
-    selects, multiplies = operation in (MAXIMUM, MINIMUM), operation == MULTIPLY
+    selects, multiplies = MAXIMUM <= operation <= MINIMUM, operation == MULTIPLY
     # Without a tally, every target looks untouched, which for a plain sum comes to the same.
     tallies = operation != ADD or averages or not include_self
+    spare = spare_slot(boxes)
+    capacity = spare + LANES
     counts, results, later = shares + capacity, shares + 2 * capacity, shares + 3 * capacity
-    slots, terms = stack(first_slots, LANES), stack(shares, LANES)
+    slots, terms = stack(first_slots, LONGEST_RUN), stack(shares, LONGEST_RUN)
     for box in work:
         targets, sources, low = locate(boxes, box)
+        runs = (sources.end - sources.start + sources.pitch - 1) // sources.pitch
         _fill(counts, capacity * tallies, -1)
         _fill(results, capacity * multiplies, 1)
         if selects:
-            _copy_in(out, targets, results, boxes.columns)
+            _copy_box(out, targets, results, boxes.columns)
 
-        runs = (sources.end - sources.start + sources.pitch - 1) // sources.pitch
         for run in range(runs * tallies - 1, -1, -1):
             at = sources.start + run * sources.pitch
             count = min(sources.length, sources.end - at)
-            for i in range((count - 1) // LANES * LANES, -1, -LANES):
-                _prefetch_entries(index, index, at + i - sources.ahead)
-                lanes = min(count - i, LANES)
-                position, bad = positions(index, at + i, lanes, boxes.length)
-                if bad:
-                    return True
-                store(slots, 0, slots_in_window(boxes, position, load(first_slots, i), low)[0])
-                if selects or multiplies:
-                    prefetch(value, at + i - sources.ahead)
-                    store(terms, 0, load(value, at + i, lanes))
-                for lane in range(lanes - 1, -1, -1):
-                    slot = slots[lane]
-                    wins = terms[lane] == results[slot] if selects else True
-                    counts[slot] = maximum(counts[slot], 0) + wins
-                    if multiplies:
-                        later[run * boxes.run + i + lane] = results[slot]
-                        results[slot] *= terms[lane]
+            if find_slots(index + at, count, boxes, low, boxes.columns, first_slots, slots):
+                return True
+            _copy(value + at, terms, count * (selects or multiplies), -sources.ahead)
+            for i in range(count - 1, -1, -1):
+                prefetch(index, at + i - sources.ahead)
+                slot = slots[i]
+                wins = terms[i] == results[slot] if selects else True
+                counts[slot] = maximum(counts[slot], 0) + wins
+                if multiplies:
+                    later[run * boxes.run + i] = results[slot]
+                    results[slot] *= terms[i]
 
         at, slot = targets.start, 0
         while at < targets.end:
@@ -266,6 +268,7 @@ def put_grad(
                     tally = load(counts, slot + i)
                     counted = splat(include_self and operation != ASSIGN, shares)
                     if selects or multiplies:
+                        prefetch(x, at + i + targets.ahead)
                         own_term = cast(load(x, at + i, lanes), shares)
                         result = load(results, slot + i)
                         if selects:
@@ -284,30 +287,29 @@ def put_grad(
         for run in range(runs):
             at = sources.start + run * sources.pitch
             count = min(sources.length, sources.end - at)
+            if find_slots(index + at, count, boxes, low, boxes.columns, first_slots, slots):
+                return True
+            if operation == ADD:
+                next_box = _abreast(targets, sources, at) + targets.length
+                for i in range(0, count, LANES):
+                    prefetch(index, at + i + sources.ahead, LANES)
+                    prefetch(out_grad, next_box + i, LANES)
+                    prefetch(x_grad, next_box + i, LANES)
+                    for lane in range(LANES):
+                        terms[i + lane] = shares[slots[i + lane]]
+            else:
+                _copy(value + at, terms, count * (operation != ASSIGN), sources.ahead)
+                for i in range(count):
+                    prefetch(index, at + i + sources.ahead)
+                    slot, term = slots[i], terms[i]
+                    if multiplies:
+                        terms[i] = shares[slot] * (results[slot] * later[run * boxes.run + i])
+                        results[slot] *= term
+                    else:
+                        counts[slot] -= 1
+                        wins = term == results[slot] if selects else counts[slot] == 0
+                        terms[i] = where(wins, shares[slot], 0)
             for i in range(0, count, LANES):
-                _prefetch_entries(index, value_grad, at + i + sources.ahead)
-                prefetch(out_grad, _next_box(targets, sources, at + i))
-                lanes = min(count - i, LANES)
-                position, bad = positions(index, at + i, lanes, boxes.length)
-                if bad:
-                    return True
-                found, inside = slots_in_window(boxes, position, load(first_slots, i), low)
-                inside &= lane_numbers() < lanes
-                share = gather(shares, found, inside)
-                if selects:
-                    term = cast(load(value, at + i, lanes), shares)
-                    share = where(term == gather(results, found, inside), share, 0)
-                elif multiplies or operation == ASSIGN:
-                    store(slots, 0, found)
-                    store(terms, 0, share)
-                    for lane in range(lanes):
-                        slot = slots[lane]
-                        if multiplies:
-                            terms[lane] *= results[slot] * later[run * boxes.run + i + lane]
-                            results[slot] *= value[at + i + lane]
-                        else:
-                            counts[slot] -= 1
-                            terms[lane] = where(counts[slot] == 0, terms[lane], 0)
-                    share = load(terms, 0)
-                store(value_grad, at + i, share, inside)
+                prefetch(value_grad, at + i + sources.ahead)
+                store(value_grad, at + i, load(terms, i), load(slots, i) < spare)
     return False

@@ -5,7 +5,6 @@ each slice a group, which is walked along its runs with one vector of lanes. A s
 neighbouring slices side by side, with a lane for each column, and they are walked down `outer`.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -43,7 +42,6 @@ class Layout(NamedTuple):
     """Room for one figure of every lane."""
 
 
-@functools.lru_cache(maxsize=64)
 def plan(shape: Shape, axis: int) -> tuple[int, Layout]:
     """The number of groups, and their layout."""
     outer, slices, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])

@@ -1,14 +1,21 @@
 """transpose on the CPU: one kernel that moves bytes, by the tables of `cpu_plan`."""
 
+import functools
+import math
+
 import numpy as np
 
-from oprun.jit import Pointer, Work, fence, helper, kernel, parallel, prefetch
+from oprun.jit import Launch, Pointer, Work, fence, helper, kernel, prefetch
 from oprun.jit.tiles import move_tile
 from oprun.kernel import implements
 from oprun.tensors import Array, Shape
 
-from .cpu_plan import CACHE_LINE, STREAMED_BYTES, plan
+from .cpu_plan import CACHE_LINE, plan
 from .spec import inverse_permutation, permutation
+
+BYTE = np.dtype(np.uint8)
+STREAMED_BYTES = 4 * 1024 * 1024
+"""From this size on, target lines that lie far apart are written past the cache."""
 
 
 @helper
@@ -50,8 +57,7 @@ def _transpose(
             # The next block is fetched in address order, at the pace at which this one is moved.
             while line * tile_count < (tile + 1) * line_count:
                 prefetch(x, next_source + lines[2 * line])
-                if not streams:
-                    prefetch(out, next_target + lines[2 * line + 1])
+                prefetch(out, next_target + lines[2 * line + 1])
                 line += 1
             start, end = x + (source + tiles[2 * tile]), out + (target + tiles[2 * tile + 1])
             move_tile(start, source_pitch, end, target_pitch, item_size, rows, columns, streams)
@@ -59,19 +65,25 @@ def _transpose(
         fence()
 
 
-def _permute(x: Array, out: Array, order: Shape) -> None:
-    may_stream = out.nbytes >= STREAMED_BYTES and out.ctypes.data % CACHE_LINE == 0
-    blocks, grid, tiles, lines, tile = plan(x.shape, order, x.itemsize, may_stream)
-    source, target = x.ravel().view(np.uint8), out.ravel().view(np.uint8)
+@functools.lru_cache(maxsize=64)
+def _prepare(shape: Shape, axis: Shape, inverts: bool, itemsize: int, may_stream: bool) -> Launch:
+    order = (inverse_permutation if inverts else permutation)(axis, len(shape))
+    blocks, grid, tiles, lines, tile = plan(shape, order, itemsize, may_stream)
     tables = (grid, len(grid), tiles, len(tiles), lines, len(lines))
-    parallel(_transpose, blocks, 2 * x.nbytes, source, target, *tables, *tile)
+    return Launch(_transpose, blocks, 2 * math.prod(shape) * itemsize, *tables, *tile)
+
+
+def _permute(x: Array, out: Array, axis: Shape, inverts: bool) -> None:
+    may_stream = out.nbytes >= STREAMED_BYTES and out.ctypes.data % CACHE_LINE == 0
+    launch = _prepare(x.shape, axis, inverts, x.itemsize, may_stream)
+    launch(x.ravel().view(BYTE), out.ravel().view(BYTE))
 
 
 @implements("transpose")
 def transpose(x: Array, out: Array, axis: Shape) -> None:
-    _permute(x, out, permutation(axis, x.ndim))
+    _permute(x, out, axis, inverts=False)
 
 
 @implements("transpose_grad")
 def transpose_grad(out_grad: Array, x_grad: Array, axis: Shape) -> None:
-    _permute(out_grad, x_grad, inverse_permutation(axis, out_grad.ndim))
+    _permute(out_grad, x_grad, axis, inverts=True)

@@ -26,9 +26,8 @@ LONGEST_COPY = 4096
 RUN_BYTES = 512
 """A block is read, and written, in runs of at least this length."""
 BLOCK_BYTES = 16 * 1024
-STREAMED_BYTES = 4 * 1024 * 1024
-"""From this size on, target lines that lie far apart are written past the cache."""
 STREAMED_ROWS = 32
+"""Rows of the source that are read side by side, which the processor can still follow unaided."""
 
 
 class Tile(NamedTuple):
@@ -54,7 +53,6 @@ class Plan(NamedTuple):
     tile: Tile
 
 
-@functools.lru_cache(maxsize=64)
 def plan(shape: Shape, permutation: Shape, itemsize: int, may_stream: bool) -> Plan:
     axes = merged_axes(shape, permutation, itemsize)
     tile, tile_shape = _choose_tile(axes, may_stream)
@@ -67,14 +65,14 @@ def plan(shape: Shape, permutation: Shape, itemsize: int, may_stream: bool) -> P
     ]
     grid.sort(key=lambda row: row[3] if tile.streams else row[4])
     origins = list(map(_origins, block_shape, tile_shape))
-    sources = _offsets(origins, [axis.source_stride for axis in axes])
-    targets = _offsets(origins, [axis.target_stride for axis in axes])
-    source_lines = _lines(block_shape, [axis.source_stride for axis in axes])
-    target_lines = _lines(block_shape, [axis.target_stride for axis in axes])
-    lines = max(len(source_lines), len(target_lines)) if grid else 0
-    ahead = np.column_stack([np.resize(source_lines, lines), np.resize(target_lines, lines)])
-    tiles = np.column_stack([sources, targets])
-    return Plan(math.prod(counts), np.array(grid, np.int64), tiles, ahead, tile)
+    strides = [axis.source_stride for axis in axes], [axis.target_stride for axis in axes]
+    tiles = np.column_stack([_offsets(origins, side) for side in strides])
+    lines = np.empty((0, 2), np.int64)
+    # Prefetches would compete with streamed writes for the same few buffers.
+    if grid and not tile.streams:
+        sides = [_lines(block_shape, side) for side in strides]
+        lines = np.column_stack([np.resize(side, max(map(len, sides))) for side in sides])
+    return Plan(math.prod(counts), np.array(grid, np.int64), tiles, lines, tile)
 
 
 def _choose_tile(axes: Sequence[Axis], may_stream: bool) -> tuple[Tile, list[int]]:

@@ -16,9 +16,10 @@ THREE_THREADS = open_device("cpu", Settings(threads=3))
 
 @contextlib.contextmanager
 def lowered(module_name, **thresholds):
-    """Every call is threaded, and the plans of this module of ops/ use these thresholds."""
+    """Every call is threaded, and this module of ops/ has these thresholds."""
     module = importlib.import_module(f"oprun.ops.{module_name}")
-    plans = [value for value in vars(module).values() if hasattr(value, "cache_clear")]
+    family = importlib.import_module(f"{module.__package__}.cpu")
+    plans = [value for value in vars(family).values() if hasattr(value, "cache_clear")]
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(threads, "BYTES_PER_THREAD", 1))
         stack.enter_context(mock.patch.multiple(module, **thresholds))
