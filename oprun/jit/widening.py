@@ -15,7 +15,7 @@ from oprun.jit.threads import Scratch, parallel
 from oprun.jit.work import all_of
 from oprun.tensors import ALL_DTYPES, FLOATS, Array, DType
 
-SMALL_BYTES = 128 * 1024
+SMALL_BYTES = 256 * 1024
 
 WIDE: dict[DType, DType] = {
     dtype: np.dtype(np.float64 if dtype in FLOATS else np.int64) for dtype in ALL_DTYPES

@@ -84,7 +84,7 @@ def test_millions_of_writes_to_one_target(dtype, term):
 
 
 def test_a_product_may_leave_the_range_of_its_dtype_on_the_way():
-    value = np.tile(np.float32([1e30, 1e30, 1e-30, 1e-30]), (5000, 1))
+    value = np.tile(np.float32([1e30, 1e30, 1e-30, 1e-30]), (8000, 1))
     inputs = {"Input": value[:, :1] * 0 + 2, "Index": np.zeros(value.shape, int), "Value": value}
     assert_agrees_both_ways("put_along_axis", inputs, Axis=1, Reduce="mul")
 

@@ -35,7 +35,7 @@ def test_random_calls_agree_with_ref(seed, thresholds):
 @pytest.mark.parametrize("dtype", [np.dtype(np.float32), np.dtype(np.float64)], ids=str)
 @pytest.mark.parametrize(
     "shape",
-    [(5, 9, 777), (1, 3000, 21), (1, 20_000, 1), (50, 700, 3), (50_001, 3, 1), (1, 1, 150_001)],
+    [(5, 9, 801), (1, 3000, 21), (1, 40_000, 1), (50, 700, 3), (50_001, 3, 1), (1, 1, 150_001)],
     ids=str,
 )
 def test_large_calls_in_their_own_dtype(shape, dtype):
@@ -49,7 +49,7 @@ def test_large_calls_in_their_own_dtype(shape, dtype):
 @settings(max_examples=40)
 @given(st.integers(0, 2**32), st.sampled_from([1.0, 2.0]), st.sampled_from([0.0, 1.0, math.inf]))
 def test_special_values_where_float32_skips_the_peaks(seed, p, max_norm):
-    x = Draw(seed).values((6000, 3), np.dtype(np.float32))
+    x = Draw(seed).values((12_000, 3), np.dtype(np.float32))
     assert_agrees_both_ways("renorm", {"X": x}, p=p, axis=0, max_norm=max_norm)
 
 

@@ -39,7 +39,7 @@ def test_random_calls_agree_with_ref(seed, thresholds):
 @given(st.lists(st.integers(33, 70), min_size=2, max_size=3), st.data(), small_blocks)
 def test_full_tiles(dtype, shape, data, thresholds):
     axis = [len(shape) - 1, *data.draw(st.permutations(range(len(shape) - 1)))]
-    with lowered("transpose.cpu_plan", FEW_ITEMS=0, **thresholds):
+    with lowered("transpose.cpu_plan", FEW_ITEMS=1, **thresholds):
         assert_moves_bits(shape, axis, dtype)
 
 
@@ -84,7 +84,7 @@ def addresses(count, pitch, length):
 def test_any_plan_covers_the_tensors_and_stays_inside(shape, itemsize, data, thresholds):
     """Follows the tables in NumPy, as compiling every shape of tile would take minutes."""
     axis = tuple(data.draw(st.permutations(range(len(shape)))))
-    with lowered("transpose.cpu_plan", FEW_ITEMS=0, **thresholds):
+    with lowered("transpose.cpu_plan", FEW_ITEMS=1, **thresholds):
         plan = cpu_plan.plan(tuple(shape), axis, itemsize, data.draw(st.booleans()))
     tile = plan.tile
     steps = [
