@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from oprun.errors import InputError, unknown_name
-from oprun.tensors import MAX_RANK, OPEN, Shape, shape_text
+from oprun.tensors import MAX_RANK, OPEN, DType, Shape, shape_text
 
 from .covered import shaped_call
 from .facts import MOST_NUMBERS, Fact, Step, UnknownError
@@ -40,6 +40,7 @@ def follow(program: Program, input_shapes: Mapping[str, Shape]) -> Iterator[Step
     """Each op with what is known of its inputs, which holds until the next is asked for."""
     check_input_shapes(program, input_shapes)
     facts: dict[Variable, Fact] = {}
+    misdeclared: set[Variable] = set()
 
     def fact_of(variable: Variable) -> Fact:
         return facts.get(variable) or Fact(variable.shape, variable.dtype)
@@ -52,20 +53,35 @@ def follow(program: Program, input_shapes: Mapping[str, Shape]) -> Iterator[Step
         yield step
         if _only_passes_on(op):
             continue
+        is_misdeclared = not misdeclared.isdisjoint(op.reads) or _takes_open_for_a_size(op)
+        misdeclared.update(op.writes if is_misdeclared else ())
         # Paddle has already declared whatever follows from the declared shapes alone.
-        reads = op.reads
-        has_news = not reads or any(v in facts for v in reads) or step.name in _SHAPE_READERS
+        has_news = not op.reads or any(v in facts for v in op.reads) or step.name in _SHAPE_READERS
         try:
-            found = _outputs(step) if has_news else {}
+            found = _outputs(step) if has_news or is_misdeclared else {}
         except _NOT_AS_EXPECTED:
             found = {}
         for slot, variables in op.outputs.items():
             for variable in variables:
-                facts.pop(variable, None)
-                if slot in found and variable not in unsteady:
-                    fact = _refined(variable, found[slot])
-                    if fact != Fact(variable.shape, variable.dtype):
-                        facts[variable] = fact
+                declared = variable.shape
+                if is_misdeclared and declared is not None:
+                    declared = (OPEN,) * len(declared)
+                followed = Fact() if variable in unsteady else found.get(slot, Fact())
+                facts[variable] = _refined(declared, variable.dtype, followed)
+                if facts[variable] == Fact(variable.shape, variable.dtype):
+                    del facts[variable]
+
+
+def _takes_open_for_a_size(op: Op) -> bool:
+    """Some ops of early releases did arithmetic on the -1 of an open size, and saved the result."""
+    if not (op.inputs.get("X") and op.outputs.get("Out")):
+        return False
+    before, after = (v.shape or () for v in (op.inputs["X"][0], op.outputs["Out"][0]))
+    slides = op.type.endswith("_with_index") and not (
+        op.attr("adaptive") or op.attr("global_pooling")
+    )
+    pairs = zip(before[2:], after[2:], strict=False)
+    return any(old == OPEN and (new == 0 or (slides and new > 0)) for old, new in pairs)
 
 
 def _only_passes_on(op: Op) -> bool:
@@ -93,9 +109,9 @@ def _outputs(step: Step) -> Mapping[str, Fact]:
     return dict.fromkeys(slots, found if isinstance(found, Fact) else Fact(found))
 
 
-def _refined(variable: Variable, found: Fact) -> Fact:
+def _refined(declared: Shape | None, dtype: DType | None, found: Fact) -> Fact:
     """What was followed fills only the gaps in what Paddle itself declared."""
-    declared, shape = variable.shape, None
+    shape = None
     if isinstance(found.shape, tuple) and len(found.shape) <= MAX_RANK:
         shape = tuple(n if type(n) is int and 0 <= n < _LARGEST_SIZE else OPEN for n in found.shape)
     if declared is not None and (shape is None or len(shape) != len(declared)):
@@ -104,11 +120,11 @@ def _refined(variable: Variable, found: Fact) -> Fact:
         shape = tuple(new if old == OPEN else old for old, new in zip(declared, shape, strict=True))
     values = found.values if len(found.values or ()) <= MOST_NUMBERS else None
     if values is not None:
-        values = tuple(_as_number(value, variable) for value in values)
-    return Fact(shape, variable.dtype, values, found.parts)
+        values = tuple(_as_number(value, dtype) for value in values)
+    return Fact(shape, dtype, values, found.parts)
 
 
-def _as_number(value: object, variable: Variable) -> float | None:
+def _as_number(value: object, dtype: DType | None) -> float | None:
     if not isinstance(value, int | float) or not abs(value) < 1 << 63:
         return None
-    return int(value) if variable.dtype is not None and variable.dtype.kind == "i" else value
+    return int(value) if dtype is not None and dtype.kind == "i" else value

@@ -119,6 +119,23 @@ def test_an_op_with_no_shape_rule_leaves_sizes_open(tmp_path):
     assert only_result(builder, tmp_path, "--shape", "x=1,4,9,9")[1]["status"] == "conditional"
 
 
+@pytest.mark.parametrize(("size", "stride", "padding", "declared"), [(2, 2, 0, 0), (3, 1, 2, 1)])
+def test_sizes_that_paddle_1_made_of_minus_one_are_not_believed(
+    tmp_path, size, stride, padding, declared
+):
+    builder = Builder()
+    builder.variable("x", [-1, 4, -1, -1])
+    for name in ("pooled", "active"):
+        builder.variable(name, [-1, 4, declared, declared])
+    window = {"ksize": [size] * 2, "strides": [stride] * 2, "paddings": [padding] * 2}
+    builder.op("max_pool2d_with_index", {"X": "x"}, {"Out": "pooled"}, **window)
+    builder.op("relu", {"X": "pooled"}, {"Out": "active"})
+    builder.op("pool2d", {"X": "active"}, {}, **OVERHANGING)
+    assert only_result(builder, tmp_path)[1]["status"] == "conditional"
+    assert only_result(builder, tmp_path, "--shape", "x=1,4,16,16")[1]["status"] == "changed"
+    assert only_result(builder, tmp_path, "--shape", "x=1,4,15,15")[1]["status"] == "same"
+
+
 def test_attributes_held_in_variables(tmp_path):
     _, document = scan(SAVED / "mixed_ops.pdmodel")
     (fed,) = [result for result in document["results"] if result["status"] == "conditional"]
