@@ -12,7 +12,10 @@ from oprun.differences import Outline
 from oprun.errors import InputError
 from oprun.mapping import FRAMEWORK_ATTRS, Rule
 from oprun.results import Result
-from oprun.tensors import ALL_DTYPES, Meta
+from oprun.tensors import ALL_DTYPES, Meta, dtypes
+
+_NOT_FED = dtypes("uint16 uint32 uint64")
+"""Whatever it registers, Paddle reads a uint16 array as bfloat16, and refuses the other two."""
 
 
 def check_mappings(device: Device, op: str | None, accept: frozenset[str]) -> list[Result]:
@@ -48,11 +51,11 @@ def judge_mapping(
         *((problem, []) for problem in _dtype_problems(rule, told["dtypes"], release)),
     ]
     ours = [dtype.name for dtype in catalog.kernels()[rule.kernel].dtypes]
-    for whose, dtypes in (
+    for whose, names in (
         ("oprun", [name for name in ours if name not in told["dtypes"]]),
         ("Paddle", [name for name in told["dtypes"] if name not in ours]),
     ):
-        result.notes += [f"only {whose} takes {', '.join(dtypes)}"] if dtypes else []
+        result.notes += [f"only {whose} takes {', '.join(names)}"] if names else []
     if told["signature"] is None:
         result.notes.append("the signature was not compared: this release has no phi kernels")
     verdict = Verdict(result, accept, explain=True)
@@ -105,8 +108,7 @@ def _dtype_problems(rule: Rule, theirs: Sequence[str], release: str | None) -> I
     for dtype in ALL_DTYPES:
         if dtype.name in theirs and dtype not in kernel.dtypes:
             yield f"oprun does not take {dtype}"
-        # Paddle takes any uint16 array for bfloat16, whatever it has registered.
-        elif dtype in kernel.dtypes and dtype != "uint16" and release in differences.RELEASES:
+        elif dtype in kernel.dtypes and dtype not in _NOT_FED and release in differences.RELEASES:
             outline = Outline(rule, {kernel.inputs[0]: Meta((), dtype)}, {}, {}, {})
             if (differences.lacking(outline, release) is None) != (dtype.name in theirs):
                 yield f"oprun's table of releases is wrong about {dtype}"

@@ -81,8 +81,9 @@ class KernelFileDevice(KernelDevice):
                 self.request("rehearse", **arguments | {"inputs": _other_values(call)})
             sizes = [meta.nbytes for meta in call.outputs.values()]
             reply = self.request("run", **arguments, fill=fill, sizes=sizes)
-        self.remarks = (_REPEATED,) if reply["repeated_earlier_result"] else ()
         outputs = _by_slot(rule, call, reply["outputs"])
+        suspect = reply["repeated_earlier_result"] and any(map(_would_double, outputs.values()))
+        self.remarks = (_REPEATED,) if suspect else ()
         if reply["changed_inputs"]:
             slots = ", ".join(rule.legacy_names[name] for name in reply["changed_inputs"])
             error = MisbehaviourError(f"the kernel changed its input {slots}", "input-modified")
@@ -105,6 +106,10 @@ def _by_slot(rule: Rule, call: Call, returned: Sequence[Array | None]) -> dict[s
         )
     named = zip(names, returned, strict=False)
     return rule.to_legacy({name: x for name, x in named if x is not None and name in call.outputs})
+
+
+def _would_double(array: Array) -> bool:
+    return bool((np.isfinite(array) & (array != 0)).any())
 
 
 def _other_values(call: Call) -> dict[str, Array | None]:
