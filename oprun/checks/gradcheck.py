@@ -177,9 +177,8 @@ class GradCheck:
             else:
                 allowed[at] += truth.bend / 2
         shape = x.shape if x.size <= MOST_ELEMENTS else (DIRECTIONS,)
-        diff = compare(
-            slot, *(a.reshape(shape) for a in (claimed, found)), Tolerance(allowed.reshape(shape))
-        )
+        claimed, found, allowed = (each.reshape(shape) for each in (claimed, found, allowed))
+        diff = compare(slot, claimed, found, Tolerance(allowed))
         diff.tolerance = f"{RELATIVE_ERROR:g} of the slope"
         return diff, skipped
 

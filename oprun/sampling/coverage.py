@@ -38,12 +38,12 @@ class Coverage:
         def use(option: Option) -> tuple[int, float]:
             weight = options.count(option)
             pairs = sum([counts.get(option, 0) for counts in in_pairs])
-            return on_path.get(option, 0) // weight, pairs / weight + 2 * rng.random()
+            return on_path.get(option, 0) // weight, pairs / weight + rng.random()
 
         if on_path or any(in_pairs):
             option = min(dict.fromkeys(options), key=use)
         else:
-            option = options[rng.integers(len(options))]
+            option = options[int(rng.integers(len(options)))]
         for counts in (on_path, *in_pairs):
             counts[option] = counts.get(option, 0) + 1
         return option

@@ -51,8 +51,13 @@ class Draw:
         """For a choice that may select a path through a kernel. Make the weightiest ones first."""
         self._asked[name] += 1
         question = (name, self._asked[name])
-        option = self._coverage.deal(self.rng, self._picks, question, options)
+        option: Option = self._coverage.deal(self.rng, self._picks, question, options)
         self._picks.append((question, option))
+        return option
+
+    def in_turn(self, name: str, options: Sequence[Option]) -> Option:
+        """The option that `name` has had least, whatever else the call has picked."""
+        option: Option = self._coverage.deal(self.rng, [], name, options)
         return option
 
     def flag(self, name: str, one_in: int = 2) -> bool:
@@ -80,9 +85,7 @@ class Draw:
         return self.pick("rank", [rank for rank in ranks if rank >= least])
 
     def edge(self, name: str, most: int) -> int:
-        """The edge up to `most` that `name` has had least, whatever else the call has picked."""
-        edges = [edge for edge in EDGES if min(most // 2, 6) < edge <= most]
-        return self._coverage.deal(self.rng, [], name, edges)
+        return self.in_turn(name, [edge for edge in EDGES if min(most // 2, 6) < edge <= most])
 
     def axis(self, rank: int) -> int:
         axis = self.pick(f"axis of {rank}", range(rank))
@@ -104,7 +107,7 @@ class Draw:
         order = [int(axis) for axis in self.rng.permutation(rank)]
         sizes = [1] * rank
         if form == "edge":
-            first = self._coverage.deal(self.rng, [], ("edge axis", rank, self.budget), range(rank))
+            first = self.in_turn(f"edge axis of {rank} in {self.budget}", range(rank))
             order.sort(key=lambda axis: axis != first)
         for place, axis in enumerate(order):
             later = rank - place - 1
@@ -135,7 +138,7 @@ class Draw:
         """For a long sum: equal values, whose rounding errors add up and do not cancel."""
         if dtype not in FLOATS or self.smooth:
             return self.values(shape, dtype)
-        return np.full(shape, self.choice([0.1, -0.1, 0.7, 1.1])).astype(dtype)
+        return np.full(shape, self.choice([0.1, -0.1, 0.7, -0.7])).astype(dtype)
 
     def _flat_values(self, size: int, dtype: DType, among: Sequence[str]) -> Array:
         if dtype.kind == "c":

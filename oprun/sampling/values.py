@@ -83,8 +83,8 @@ def patchwork(rng: np.random.Generator, size: int, dtype: DType, among: Sequence
     patches = np.array_split(np.empty(size), len(names))
     for name, patch in zip(names, patches, strict=True):
         patch[:] = floats(rng, patch.size, dtype, name, rng.choice(SIGNS))
-        if rng.random() < 0.25:
-            sprinkle(rng, patch, SPECIALS[rng.choice(list(SPECIALS))])
+        if rng.random() < 0.4:
+            sprinkle(rng, patch, SPECIALS[rng.choice([*SPECIALS, "nan", "nan"])])
     return np.concatenate(patches)
 
 

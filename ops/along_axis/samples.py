@@ -127,6 +127,9 @@ def _factors(draw: Draw, shape: Shape, dtype: DType, terms: int) -> Array:
     values = np.exp(exponents) * draw.rng.choice([-1, 1], shape)
     specials = [0.0] if draw.smooth else draw.choice([[0.0], [0.0, 0.0, math.inf, math.nan]])
     # Rare enough to leave some products finite and other than zero.
-    replaced = draw.rng.random(shape) < draw.pick("zero factors", [0, 0.2, 0.5, 1]) / (terms + 1)
-    values = np.where(replaced, draw.rng.choice(specials, shape), values)
+    share = draw.pick("zero factors", [0, 0.2, 0.5, 0.5, 1]) / (terms + 1)
+    count = math.ceil(share * values.size)
+    values.flat[draw.rng.integers(max(values.size, 1), size=count)] = draw.rng.choice(
+        specials, count
+    )
     return np.asarray(values).astype(dtype)

@@ -50,7 +50,7 @@ class Geometry(NamedTuple):
 
 
 def window_mode(draw: Draw) -> str:
-    if draw.budget >= _FAR and draw.flag("far"):
+    if draw.budget >= _FAR and draw.in_turn("far", [True, False]):
         return "far"
     usual = ["sliding", "sliding", "sliding", "common", "common", "adaptive", "adaptive", "global"]
     return draw.pick("windows", usual + ["long", "image"] * (draw.budget >= _LONG))
@@ -72,7 +72,7 @@ def geometry(draw: Draw, rank: int, mode: str, algorithm: str | None = None) -> 
         attrs["kernel_size"][axis] = draw.integer(2100, 2200)
         return Geometry(shape, attrs)
     if mode == "long":
-        planes = [draw.integer(1, 2), draw.integer(1, min(draw.budget // _LONG, 3))]
+        planes = draw.rng.permutation([1, draw.integer(1, min(draw.budget // _LONG, 3))]).tolist()
         room = draw.budget // math.prod(planes)
         lengths = list(draw.shape(rank, max(room // 8, 1), never_empty=range(rank)))
         lengths[draw.integer(0, rank - 1)] *= room // math.prod(lengths)
@@ -114,8 +114,10 @@ def geometry(draw: Draw, rank: int, mode: str, algorithm: str | None = None) -> 
             shape[2 + axis] = max((count - 1) * stride + min(size, 7) - 2 * padding, 1)
     if algorithm is not None:
         attrs["padding_algorithm"] = algorithm
-        if draw.flag("uneven padding", 3):
-            pairs = [(before, draw.integer(0, 2)) for before in attrs["paddings"]]
+        if draw.flag("uneven padding"):
+            pairs = [
+                (before, draw.choice([0, 1, 1, 2, before + 1])) for before in attrs["paddings"]
+            ]
             attrs["paddings"] = [padding for pair in pairs for padding in pair]
     found = Geometry(shape, attrs)
     _make_affordable(draw, found, most_windows)
@@ -195,12 +197,12 @@ def pool(rank: int, draw: Draw, dtype: DType) -> Sample:
     mode = window_mode(draw)
     if mode == "long":
         pooling_type = draw.pick("long pooling_type", ["avg", "avg", "avg", "max"])
+    elif draw.budget >= _FAR:
+        pooling_type = draw.in_turn(f"largest calls, far: {mode == 'far'}", ["max", "avg"])
     else:
-        pooling_type = draw.pick(
-            "far pooling_type" if mode == "far" else "pooling_type", ["max", "avg"]
-        )
+        pooling_type = draw.pick("pooling_type", ["max", "avg"])
     channels_last = draw.flag("channels last")
-    exclusive = draw.flag("exclusive")
+    exclusive = draw.flag("exclusive", 3)  # counting padding has more ways to go wrong
     algorithm = draw.pick(
         "padding_algorithm", ["EXPLICIT", "EXPLICIT", "EXPLICIT", "SAME", "VALID"]
     )

@@ -59,4 +59,4 @@ def _ids(draw: Draw, rows: int, width: int) -> Array:
         steps[:1] = draw.integer(1, 2)
     elif gaps == "wide" and rows:
         steps[draw.integer(0, rows - 1)] += draw.integer(room - room // 8, room)
-    return steps.cumsum()
+    return np.asarray(steps.cumsum())
