@@ -244,23 +244,23 @@ def admitting(names: Iterable[str]) -> list[str]:
 
 
 @functools.cache
-def _dtypes(op: str, release: str) -> tuple[DType, ...]:
-    table: Mapping[str, Mapping[str, tuple[DType, ...]]] = next(declared("table", "DTYPES"))
-    return table.get(op, {}).get(release, ())
+def measured() -> Mapping[str, Mapping[str, tuple[DType, ...]]]:
+    """The ops that the table covers, each with its CPU dtypes on the releases that have it."""
+    return dict(next(declared("table", "DTYPES")))
 
 
 def lacking_op(call: Outline, release: str) -> str | None:
-    return None if _dtypes(call.rule.op, release) else f"Paddle {release} has no {call.rule.op} op"
+    op = call.rule.op
+    is_lacking = op in measured() and release not in measured()[op]
+    return f"Paddle {release} has no {op} op" if is_lacking else None
 
 
 def lacking(call: Outline, release: str) -> str | None:
-    """Why the release has no CPU kernel for the call, if it has none."""
-    if call.x.dtype in _dtypes(call.rule.op, release):
-        return None
-    return (
-        lacking_op(call, release)
-        or f"Paddle {release} has no {call.rule.op} kernel for {call.x.dtype}"
-    )
+    """Why the release has no CPU kernel for the call, if it is known to have none."""
+    dtypes = measured().get(call.rule.op, {}).get(release)
+    if dtypes is not None and call.x.dtype not in dtypes:
+        return f"Paddle {release} has no {call.rule.op} kernel for {call.x.dtype}"
+    return lacking_op(call, release)
 
 
 def may_stray(legacy: LegacyCall, release: str) -> bool:

@@ -31,7 +31,8 @@ oprun verify-all --device ref@3.3.1 --against ref@1.8.5 -k pool2d
 
 They refuse what the release refuses, report `crash` where it always crashes, and return what it
 returns for the calls that only oprun refuses. They skip, with the reason, an op or dtype that the
-release lacks, a call on which it uses stray memory, and the oneDNN calls of P24 and T37.
+release lacks, a call on which it uses stray memory, the oneDNN calls of P24 and T37, and an op that
+has been added to oprun but not to mappings/releases/table/dtypes.py.
 
 `pytest -m "slow and peers" tests/releases` holds each model against the real release until 2,000
 generated calls, forward and backward, have agreed. One disagreement fails it.

@@ -48,6 +48,8 @@ class Release(Device):
 def foretell(legacy: LegacyCall, release: str) -> dict[str, Array]:
     """The release's outputs, by every row that the call meets. Fails as `imitate` does."""
     rule = catalog.rule(legacy.op, legacy.inputs)
+    if rule.op not in differences.measured():
+        raise UnsupportedError(f"what Paddle {release} does for {rule.op} has not been measured")
     rule.map_inputs(legacy.inputs, catalog.kernels()[rule.kernel].optional)
     rule.require_known_attrs(legacy.attrs)
     call = Outline.from_call(legacy)

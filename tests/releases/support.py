@@ -11,7 +11,7 @@ from oprun.devices.base import Device
 from oprun.mapping import LegacyCall
 
 REF = open_device("ref")
-OPS = [op for op in next(differences.declared("table", "DTYPES")) if not op.endswith("_grad")]
+OPS = [op for op in differences.measured() if not op.endswith("_grad")]
 """The forward ops that the releases were measured on."""
 
 

@@ -91,3 +91,11 @@ def test_no_result(release, legacy, error, words):
 def test_an_unmeasured_release_is_refused():
     with pytest.raises(InputError, match=r"choose from ref@1\.8\.5"):
         open_device("ref@2.5.0")
+
+
+def test_an_op_that_was_not_measured_is_skipped_and_not_called_missing(monkeypatch):
+    monkeypatch.setattr(differences, "measured", dict)
+    legacy = pool([1, 2], "max", 2)
+    assert differences.lacking(Outline.from_call(legacy), "3.3.1") is None
+    with pytest.raises(UnsupportedError, match="has not been measured"):
+        open_device("ref@3.3.1").run(legacy)

@@ -86,7 +86,7 @@ def pool_grad(call: Outline, faults: Faults) -> Outputs:
     out, upstream = _planes(call, "out"), _planes(call, "out_grad").astype(summing)
     x_grad = np.empty(_planes(call, "x").shape, dtype)
     shares = 1 / table.divisors
-    if "P8" in faults or summing != exact(dtype) != np.longdouble:
+    if "P8" in faults or summing.itemsize <= 4:
         shares = shares.astype(np.float32)
     for some, cells in _gathered(call, table):
         g, takes = upstream[some], np.broadcast_to(table.real, cells.shape)

@@ -39,7 +39,9 @@ def renorm(call: Outline, faults: Faults) -> Outputs:
     norms = _power(powers, root) if call.is_grad else _power(powers, root).astype(dtype)
     scales = np.where(norms > max_norm, max_norm / norms, 1).astype(dtype)
     largest = np.abs(x).max(axis=1, keepdims=True, initial=0)
-    bears = {"T29": _out_of_range(powers, largest) | _out_of_range(norms.astype(dtype), largest)}
+    bears: dict[str, Array] = {
+        "T29": _out_of_range(powers, largest) | _out_of_range(norms.astype(dtype), largest)
+    }
     if call.is_grad:
         g = _slices(call, call.data["out_grad"])
         slopes = _power(powers, dtype.type(-1 - root)).astype(dtype)
@@ -51,7 +53,7 @@ def renorm(call: Outline, faults: Faults) -> Outputs:
         bears["T29"] |= (norms > max_norm) & _out_of_range(weights, powers, scales)
         bears["T27"] = np.asarray((x == 0).any(axis=1, keepdims=True))
         bears["T31"] = largest == 0
-        bears["T34"] = ~np.isfinite(g).all(axis=1, keepdims=True)
+        bears["T34"] = np.asarray(~np.isfinite(g).all(axis=1, keepdims=True))
     else:
         result = np.where(scales < 1, scales * x, x)
 
@@ -67,7 +69,7 @@ def _chosen_slices(call: Outline, bears: dict[str, Array], faults: Faults) -> Ar
     p, max_norm = call.attrs["p"], call.attrs["max_norm"]
     possible = {"T27": p < 1, "T31": max_norm == 0}
     chosen = np.zeros_like(bears["T29"])
-    ordinary = ~chosen & (p < math.inf)
+    ordinary = np.full(chosen.shape, p < math.inf)
     for row, slices in bears.items():
         if possible.get(row, True):
             chosen |= slices & (row in faults)

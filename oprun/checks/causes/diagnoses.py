@@ -108,7 +108,7 @@ def _restored(actual: Array, shape: Shape, order: Order) -> Array:
 
 
 def _misreadings(trial: Trial) -> Iterator[Trial]:
-    """The call itself, and as a kernel sees it that has the wrong idea of where the channels are."""
+    """The call itself, and as a kernel sees it that is wrong about where the channels are."""
     yield trial
     legacy = trial.legacy
     variants = []
