@@ -37,7 +37,7 @@ class Destination:
                 raise InputError(f"-o would overwrite the input {path}; pass --force to allow it")
         folder = self.folder.resolve()
         case = folder.parent if folder.name == "expected" else folder
-        if (case / cases.MANIFEST).exists():
+        if cases.manifest_path(case).exists():
             raise InputError(f"-o would write into the case {case}; pass --force to allow it")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from oprun import attributes, cases, catalog
+from oprun import cases, catalog
 from oprun.cases import Case
 from oprun.errors import InputError, unknown_name
 from oprun.files import npy
@@ -25,11 +25,7 @@ def assignments(flag: str, typed: Iterable[str]) -> dict[str, str]:
 
 
 def attrs(op: str, typed: Iterable[str]) -> dict[str, Any]:
-    types = {attr.name: attr.type for attr in catalog.rule(op).attrs}
-    return {
-        name: attributes.parse(text, types[name]) if name in types else text
-        for name, text in assignments("-a", typed).items()
-    }
+    return catalog.rule(op).parse_attrs(assignments("-a", typed))
 
 
 def input_files(typed: Iterable[str]) -> dict[str, Path]:
@@ -64,7 +60,7 @@ def case(
 
 def stored_case(op: str, folder: Path) -> Case:
     """A case of `op`, under any of its names, or of one of its gradients."""
-    loaded = cases.load(folder.parent if folder.name == cases.MANIFEST else folder)
+    loaded = cases.load(folder.parent if folder == cases.manifest_path(folder.parent) else folder)
     kernels = {catalog.rule(name).kernel for name in catalog.with_gradients(op)}
     if loaded.call.op not in catalog.rules() or catalog.rule(loaded.call.op).kernel not in kernels:
         raise InputError(f"{folder} is a case of {loaded.call.op}, not of {op}")

@@ -3,22 +3,25 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from oprun import limits
+from oprun import catalog, limits
 from oprun.errors import InputError, unknown_name
 from oprun.files import npy
-from oprun.files.atomic import staged
+from oprun.files.atomic import DRAFT_PREFIX, staged
 from oprun.mapping import LegacyCall
 from oprun.op_layout import OpLayout
 from oprun.tensors import BFLOAT16, Array
 
 FORMAT = 1
 MANIFEST = "case.toml"
+_MANIFEST_NAMES = (MANIFEST, f"{MANIFEST}.txt")  # as Notepad saves it
+_TOML_REMINDER = 'values are written as true, "max" or [3, 3]'
+_TOML_TYPES = {int: "a number", str: "text in quotes", list: "a list", dict: "a table"}
 _KEY_TYPES: dict[str, type] = {
     "format": int,
     "op": str,
@@ -53,8 +56,8 @@ def bundled_folder() -> Path:
 
 
 def find(root: Path) -> list[Path]:
-    """The case folders at or under `root`, sorted."""
-    if root.name == MANIFEST and root.is_file():
+    """The case folders at or under `root`, sorted. A case passed over would be a false pass."""
+    if root.name.lower() in _MANIFEST_NAMES and root.is_file():
         return [root.parent]
     if not root.is_dir():
         raise InputError(f"{root} is not a folder")
@@ -62,39 +65,69 @@ def find(root: Path) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot read {error.filename}: {error.strerror}")
 
-    return sorted(Path(at) for at, _, files in os.walk(root, onerror=refuse) if MANIFEST in files)
+    found, visited = [], set()
+    for at, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(at)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(DRAFT_PREFIX))
+        if any(name.lower() in _MANIFEST_NAMES for name in files):
+            found.append(Path(at))
+    return found
+
+
+def _entries(folder: Path) -> list[Path]:
+    """What a folder holds, less the shadow files that macOS leaves."""
+    try:
+        return sorted(path for path in folder.iterdir() if not path.name.startswith("._"))
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}") from None
+
+
+def manifest_path(folder: Path) -> Path:
+    """Where the case's manifest is, or else where it should be."""
+    if not (folder / MANIFEST).exists() and folder.is_dir():
+        for path in _entries(folder):
+            if path.name.lower() in _MANIFEST_NAMES:
+                return path
+    return folder / MANIFEST
 
 
 def name_of(folder: Path) -> str:
     return Path(os.path.abspath(folder)).name  # noqa: PTH100 (a link keeps its own name)
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
+def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            encoded = file.read(limits.MANIFEST_BYTES + 1)
-        too_long = len(encoded) > limits.MANIFEST_BYTES
-        manifest = {} if too_long else tomllib.loads(encoded.decode("utf-8-sig"))
+        size = path.stat().st_size
+        if size > limits.MANIFEST_BYTES or not path.is_file():
+            most = limits.MANIFEST_BYTES >> 20
+            raise InputError(f"{path} is not a file of under {most} MiB; tensors go in .npy files")
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    try:
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-    if too_long:
-        raise InputError(
-            f"{path} is larger than {limits.MANIFEST_BYTES >> 20} MiB; tensors belong in .npy files"
-        )
+        raise InputError(f"{path} is not valid TOML: {error}; {_TOML_REMINDER}") from None
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = manifest_path(folder)
+    manifest = _read_toml(path)
     if manifest.get("format", FORMAT) != FORMAT:
         raise InputError(
             f"{path} has format {manifest['format']!r}, but only {FORMAT} is known; upgrade oprun"
         )
     for key, value in manifest.items():
         if key not in _KEY_TYPES:
-            raise InputError(f"{path}: {unknown_name('key', key, _KEY_TYPES)}")
+            problem = unknown_name("key", key, _KEY_TYPES)
+            raise InputError(f"{path}: {problem} (attributes go under [attrs])")
         if not isinstance(value, _KEY_TYPES[key]):
-            raise InputError(f"{path}: {key} must be a {_KEY_TYPES[key].__name__}, not {value!r}")
+            raise InputError(f"{path}: {key} must be {_TOML_TYPES[_KEY_TYPES[key]]}, not {value!r}")
     if "op" not in manifest:
         raise InputError(f'{path} names no op; add a line such as op = "pool2d"')
     if "outputs" not in manifest and (stray := [key for key in _LAYOUT_KEYS if key in manifest]):
@@ -107,14 +140,23 @@ def load(folder: Path) -> Case:
     marked = manifest.get("bfloat16", [])
     layout = {key: manifest[key] for key in _LAYOUT_KEYS if key in manifest}
 
-    def tensors(inside: Path) -> dict[str, Array]:
-        files = sorted(inside.glob("*.npy"))
-        return {path.stem: npy.load(path, bfloat16=path.stem in marked) for path in files}
+    def tensors(paths: Iterable[Path]) -> dict[str, Array]:
+        by_slot: dict[str, Array] = {}
+        for path in (path for path in paths if path.suffix.lower() in (".npy", ".npz")):
+            if path.stem in by_slot:
+                raise InputError(f"{path.parent} has two files for {path.stem}; remove one")
+            by_slot[path.stem] = npy.load(path, bfloat16=path.stem in marked)
+        return by_slot
 
+    entries = _entries(folder)
+    expected = [at for at in entries if at.name.lower() == "expected"]
+    attrs = manifest.get("attrs", {})
+    if not layout and manifest["op"] in catalog.rules():
+        attrs = catalog.rule(manifest["op"]).parse_attrs(attrs)
     return Case(
         name=name_of(folder),
-        call=LegacyCall(manifest["op"], tensors(folder), manifest.get("attrs", {})),
-        expected=tensors(folder / "expected"),
+        call=LegacyCall(manifest["op"], tensors(entries), attrs),
+        expected=tensors(path for at in expected for path in _entries(at)),
         source=manifest.get("source", ""),
         error=manifest.get("error"),
         folder=folder,
@@ -124,7 +166,7 @@ def load(folder: Path) -> Case:
 
 def require_free(folder: Path, *, force: bool = False) -> None:
     """Refuse a folder that `save` would refuse."""
-    if (folder / MANIFEST).exists():
+    if manifest_path(folder).exists():
         if not force:
             raise InputError(f"{folder} already holds a case; pass --force to replace it")
     elif folder.is_dir() and any(folder.iterdir()):

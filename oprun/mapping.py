@@ -116,6 +116,14 @@ class Rule:
             known = [*(attr.name for attr in self.attrs), *self.ignored_attrs]
             raise unknown_name("attribute", name, known)
 
+    def parse_attrs(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """With those that were typed as text, such as "3,3", read as their declared types."""
+        types = {attr.name: attr.type for attr in self.attrs}
+        return {
+            name: attributes.parse(v, types[name]) if name in types and isinstance(v, str) else v
+            for name, v in given.items()
+        }
+
     def map_attrs(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The kernel's attributes, typed and with defaults filled in."""
         self.require_known_attrs(given)

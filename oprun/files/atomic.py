@@ -9,12 +9,14 @@ from pathlib import Path
 
 from oprun.errors import InputError
 
+DRAFT_PREFIX = ".oprun-"
+
 
 @contextlib.contextmanager
 def staged(destination: Path) -> Iterator[Path]:
     """A path to write a file or folder at. It becomes `destination` if the block succeeds."""
     target = Path(os.path.realpath(destination))
-    draft = target.parent / f".oprun-{secrets.token_hex(6)}"
+    draft = target.parent / f"{DRAFT_PREFIX}{secrets.token_hex(6)}"
     try:
         if destination.is_char_device() or destination.is_fifo():
             yield destination  # a stream has nothing to lose, and must not be replaced

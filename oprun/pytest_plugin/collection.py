@@ -36,7 +36,7 @@ class Cases:
             folders = {folder for root in roots for folder in cases_under(root)}
         except InputError as error:
             raise pytest.UsageError(f"--oprun: {plain(error)}") from None
-        self._manifests = {folder / cases.MANIFEST for folder in folders}
+        self._manifests = {cases.manifest_path(folder.resolve()) for folder in folders}
         self._on_the_way = {parent for path in self._manifests for parent in path.parents}
 
         if config.args_source is not pytest.Config.ArgsSource.ARGS:
