@@ -24,7 +24,7 @@ SPECIALS = {
     "inf": (math.inf,),
     "all": (math.nan, math.inf, -math.inf, 0.0, -0.0),
 }
-INTEGER_KINDS = ("small", "small", "medium", "any", "negative", "lowest", "highest")
+INTEGER_KINDS = ("small", "small", "medium", "any", "negative", "lowest", "highest", *["all"] * 3)
 
 # Each magnitude, as a power of the dtype's largest value. In float64, all are beyond float32.
 _POWERS = {"small": -0.5, "large": 0.25, "huge": 0.55}
@@ -95,6 +95,9 @@ def sprinkle(rng: np.random.Generator, values: Array, specials: tuple[float, ...
 
 
 def integers(rng: np.random.Generator, size: int, dtype: DType, kind: str) -> Array:
+    if kind == "all":
+        each = [integers(rng, size, dtype, other) for other in INTEGER_KINDS if other != kind]
+        return np.asarray(np.choose(rng.integers(len(each), size=size), each))
     info = np.iinfo(dtype)
     low, high = {
         "small": (-4, 4),

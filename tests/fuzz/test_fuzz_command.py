@@ -35,7 +35,7 @@ def test_a_failure_is_shown_saved_and_replayed(here):
     outcome = oprun(*arguments)
     assert outcome.exit_code == 1
     assert re.search(r"unexplained +maxout +mismatch in Out +\d+ +2 elements", outcome.stdout)
-    assert "X: 1x2x1x1 float32 [-1, -1]" in outcome.stdout
+    assert re.search(r"X: (1x2x1x1|1x1x1x2) float32 \[-1, -1\]", outcome.stdout), outcome.stdout
     assert "seed 3" in outcome.stdout
 
     [folder] = cases.find(here / "found")
