@@ -10,6 +10,7 @@ import math
 import numpy as np
 import pytest
 
+from oprun import catalog
 from oprun.cuda import Card
 from oprun.errors import KernelError
 
@@ -86,3 +87,27 @@ def test_renorm(huge):
     kernels("renorm").renorm(huge.card, x, out, p=2.0, axis=0, max_norm=5.0)
     huge.card.run()
     assert huge.last(out, 3) == [0, 3, 4]
+
+
+def test_one_pooled_plane_and_its_gradient(huge):
+    side = 65540
+    attrs = catalog.rule("pool2d").map_attrs(
+        {"ksize": [2, 2], "strides": [2, 2], "pooling_type": "max"}
+    )
+    x = huge.ending_with((1, 1, side, side), np.array([5, 3, 7, 2], np.float16))
+    out = huge.zeros((1, 1, side // 2, side // 2), np.float16)
+    x_grad = huge.zeros(x.shape, np.float16)
+    kernels("pool").pool(huge.card, x, out, **attrs)
+    kernels("pool").pool_grad(huge.card, x, out, out, x_grad, **attrs)
+    huge.card.run()
+    assert huge.last(out, 3) == [0, 5, 7]
+    assert huge.last(x_grad, 5) == [0, 5, 0, 7, 0]
+
+
+def test_take_along_axis(huge):
+    x = huge.ending_with((2**31 + 1, 2), np.array([5, 7], np.uint8))
+    index = huge.card.upload(np.array([[2**31, 0], [1, -1]]))
+    out = huge.zeros(index.shape, np.uint8)
+    kernels("along_axis").take_along_axis(huge.card, x, index, out, axis=0)
+    huge.card.run()
+    assert huge.last(out, 4) == [5, 0, 0, 7]
