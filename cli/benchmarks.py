@@ -6,18 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from oprun import attributes, catalog
+from oprun import catalog
 from oprun.checks import workloads
 from oprun.checks.bench import Contest
 from oprun.checks.workloads import Planned
 from oprun.devices.base import Device, OwnDevice
 from oprun.devices.outside import installed_peers
+from oprun.environment import available_cores
 from oprun.errors import DeviceError, InputError, unknown_name
-from oprun.jit.settings import available_cores
-from oprun.kernel import AttrType
 from oprun.results import Run
 from oprun.sampling import Workload
-from oprun.tensors import ALL_DTYPES, MAX_RANK, DType, shape_text
+from oprun.tensors import ALL_DTYPES, DType, shape_text
 
 from . import parsing
 from .session import Session
@@ -82,18 +81,14 @@ class Choice:
 
     def _own(self) -> Workload:
         assert self.shape is not None
-        sizes = attributes.parse(
-            self.shape.lower().replace("x", ",").replace("\u00d7", ","), AttrType.INTS
-        )
-        if isinstance(sizes, str) or not 0 < len(sizes) <= MAX_RANK or min(sizes) < 1:
-            raise InputError(f"--shape {self.shape}: give up to {MAX_RANK} sizes, as in 8,64,56,56")
-        sizes[0] *= self.scale
+        first, *rest = parsing.shape(self.shape)
+        sizes = (first * self.scale, *rest)
         rule = catalog.rule(self.op)
         try:
             attrs = rule.map_attrs(parsing.attrs(self.op, self.typed_attrs))
         except InputError as error:
             raise rule.explain(error) from None
-        return Workload(shape_text(sizes), tuple(sizes), attrs)
+        return Workload(shape_text(sizes), sizes, attrs)
 
 
 def contest(

@@ -90,6 +90,14 @@ def devices(default: str) -> Callable[[Function], Function]:
 
 
 op_argument = click.argument("op", shell_complete=complete_op)
+model = click.argument("model", type=PATH)
+shapes = click.option(
+    "--shape",
+    "typed_shapes",
+    metavar="NAME=SIZES",
+    multiple=True,
+    help="Settle an input's open sizes, such as image=1,3,224,224.",
+)
 against = device_option("--against", help="Compare with this device's outputs.")
 force = click.option("--force", is_flag=True, help="Replace what is already at the output path.")
 attrs = click.option(

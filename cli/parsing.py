@@ -1,14 +1,17 @@
 """What the user typed, as the engine's objects. Imports the engine: load it only when running."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from oprun import cases, catalog
+from oprun import attributes, cases, catalog
 from oprun.cases import Case
 from oprun.errors import InputError, unknown_name
 from oprun.files import npy
+from oprun.kernel import AttrType
 from oprun.mapping import LegacyCall
+from oprun.tensors import Shape
 
 
 def assignments(flag: str, typed: Iterable[str]) -> dict[str, str]:
@@ -30,6 +33,18 @@ def attrs(op: str, typed: Iterable[str]) -> dict[str, Any]:
 
 def input_files(typed: Iterable[str]) -> dict[str, Path]:
     return {slot: Path(file).expanduser() for slot, file in assignments("-i", typed).items()}
+
+
+def shape(text: str, label: str = "") -> Shape:
+    """What follows --shape: sizes with commas or an x between them."""
+    sizes = attributes.parse(re.sub("[xX\u00d7]", ",", text), AttrType.INTS)
+    if isinstance(sizes, str) or not sizes or not all(0 < size < 2**31 for size in sizes):
+        raise InputError(f"--shape {label}{text}: give sizes above 0, such as 1,3,224,224")
+    return tuple(sizes)
+
+
+def named_shapes(typed: Iterable[str]) -> dict[str, Shape]:
+    return {name: shape(text, f"{name}=") for name, text in assignments("--shape", typed).items()}
 
 
 def words(typed: Iterable[str]) -> list[str]:

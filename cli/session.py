@@ -66,15 +66,27 @@ def describe(
         show(terminal.make_console(), document)
 
 
+def take_reports(given: dict[str, Any]) -> dict[str, Path]:
+    """Remove the report options from a command's arguments, and give those in use by format."""
+    paths = {kind: given.pop(f"{kind}_path") for kind in REPORT_FORMATS}
+    reports = {kind: path for kind, path in paths.items() if path is not None}
+    if len(set(reports.values())) < len(reports):
+        raise InputError("two reports would go to one place; give each its own file")
+    for path in reports.values():
+        refuse_input_name(path)
+    return reports
+
+
 class Session:
     """One run of a checking command. The command adds to `run` and calls `show`."""
 
     def __init__(
-        self, command: str, reports: dict[str, Path], threads: int | None, timeout: float
+        self, reports: dict[str, Path], threads: int | None = None, timeout: float = 30.0
     ) -> None:
         from oprun import environment
         from oprun.results import Run
 
+        command = click.get_current_context().command.name or ""
         self.run = Run(command, environment=environment.describe())
         self.threads, self.timeout = threads, timeout
         self.progress = Progress()
@@ -177,14 +189,7 @@ def with_session(*, devices: bool = True) -> Callable[[Callable[..., None]], Cal
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def run(threads: int | None = None, timeout: float = 30.0, **given: Any) -> None:
-            paths = {kind: given.pop(f"{kind}_path") for kind in REPORT_FORMATS}
-            reports = {kind: path for kind, path in paths.items() if path is not None}
-            if len(set(reports.values())) < len(reports):
-                raise InputError("two reports would go to one place; give each its own file")
-            for path in reports.values():
-                refuse_input_name(path)
-            name = click.get_current_context().command.name or ""
-            session = Session(name, reports, threads, timeout)
+            session = Session(take_reports(given), threads, timeout)
             sys.exit(session.perform(lambda: command(session, **given)))
 
         with_reports = options.reports(run)

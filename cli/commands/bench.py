@@ -7,7 +7,7 @@ import click
 from oprun.errors import InputError
 
 from .. import options
-from ..session import Session, deliver, with_session
+from ..session import Session, deliver, refuse_input_name, with_session
 
 
 @click.command("bench")
@@ -77,6 +77,8 @@ def command(
 
     if against and baseline:
         raise InputError("--against and --baseline each give a verdict; choose one")
+    if save:
+        refuse_input_name(save)
     saved = Baseline(baseline) if baseline else None
     choice = benchmarks.Choice(op, grad, pattern, scale, case_folder, shape, typed_attrs, dtypes)
     planned = choice.workloads()

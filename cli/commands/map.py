@@ -8,7 +8,7 @@ import click
 from oprun.errors import InputError
 
 from .. import options
-from ..session import Session, describe
+from ..session import Session, describe, take_reports
 
 
 @click.command("map")
@@ -18,7 +18,7 @@ from ..session import Session, describe
     "--check", "paddle", help="Hold the mappings against a real release: paddle@PYTHON."
 )
 @options.accept
-@options.json
+@options.reports
 def command(
     op: str | None,
     case_folder: Path | None,
@@ -27,7 +27,7 @@ def command(
     bfloat16: tuple[str, ...],
     paddle: str | None,
     accept: tuple[str, ...],
-    json_path: Path | None,
+    **report_paths: Path | None,
 ) -> None:
     """Show the kernel call that a legacy call becomes.
 
@@ -40,12 +40,13 @@ def command(
       oprun map pool2d -a pooling_type=max -a ksize=3,3
       oprun map --check paddle@env/bin/python
     """
+    reports = take_reports(report_paths)
     if paddle is not None:
         if case_folder or typed_inputs or typed_attrs or bfloat16:
             raise InputError("--check compares mappings, not a call; leave out --case, -i and -a")
-        session = Session("map", {"json": json_path} if json_path else {}, None, 30.0)
+        session = Session(reports)
         sys.exit(session.perform(lambda: _check(session, op, paddle, accept)))
-    if op is None or accept:
+    if op is None or accept or set(reports) - {"json"}:
         raise InputError("name an op to map, or a release to check with --check paddle@PYTHON")
 
     from oprun.checks.inventory import mapped_call
@@ -54,7 +55,7 @@ def command(
     from .. import parsing
 
     case = parsing.case(op, case_folder, typed_inputs, typed_attrs, bfloat16)
-    describe(mapped_call(case.call), json_path, show_mapping)
+    describe(mapped_call(case.call), reports.get("json"), show_mapping)
 
 
 def _check(session: Session, op: str | None, paddle: str, accept: tuple[str, ...]) -> None:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from .. import model_options, options
+from .. import options
 from ..session import Session, with_session
 
 
 @click.command("replay")
-@model_options.model
+@options.model
 @options.device_option("--against", required=True, help="The old release, as paddle@PYTHON.")
 @options.device_option("--device", "-d", required=True, help="The new release, as paddle@PYTHON.")
 @click.option(
@@ -22,7 +22,7 @@ from ..session import Session, with_session
     multiple=True,
     help="One of the model's inputs, from a .npy file.  [default: seeded]",
 )
-@model_options.shapes
+@options.shapes
 @click.option(
     "--weights",
     type=options.PATH,
@@ -66,12 +66,12 @@ def command(
     from oprun.programs.loading import load
     from oprun.reports.replay import show
 
-    from ..parsing import input_files
+    from ..parsing import input_files, named_shapes
 
     program = load(model)
     require_replayable(program)
     given = {name: npy.load(file) for name, file in input_files(typed_inputs).items()}
-    tensors, notes = start.gather(program, given, model_options.parse_shapes(typed_shapes), weights)
+    tensors, notes = start.gather(program, given, named_shapes(typed_shapes), weights)
     criteria = session.criteria(rtol=rtol, atol=atol)
     old, new = session.open(against), session.open(device)
     run = session.run

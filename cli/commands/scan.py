@@ -9,7 +9,7 @@ import click
 
 from oprun.errors import InputError
 
-from .. import model_options, options
+from .. import options
 from ..session import Session, with_session
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @click.command("scan")
-@model_options.model
+@options.model
 @click.option(
     "--from",
     "old",
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     help="The release that the model runs on now.  [default: the one that saved it]",
 )
 @click.option("--to", "new", metavar="RELEASE", required=True, help="The release to move it to.")
-@model_options.shapes
+@options.shapes
 @click.option("--strict", is_flag=True, help="Fail on conditional ops too.")
 @click.option(
     "--output",
@@ -60,9 +60,11 @@ def command(
     from oprun.programs.loading import load
     from oprun.reports.scan import show
 
+    from ..parsing import named_shapes
+
     program = load(model)
     from_release, to_release, assumptions = scan.releases(program, old, new)
-    scanned = scan.Scan(program, from_release, to_release, model_options.parse_shapes(typed_shapes))
+    scanned = scan.Scan(program, from_release, to_release, named_shapes(typed_shapes))
     run = session.run
     run.failing = (*scan.FAILING, "conditional") if strict else scan.FAILING
     run.results, run.totals = scanned.results, scanned.totals()

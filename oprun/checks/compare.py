@@ -1,6 +1,5 @@
 """One tensor against another: counts, the worst elements, and where they lie."""
 
-import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from oprun.checks.elements import Override, Verdicts, is_inexact, judge
 from oprun.checks.heat_map import Order, Places, heat_map, places
+from oprun.environment import available_cores
 from oprun.results import Element, Extreme, OutputDiff
 from oprun.tensors import Array, DType, as_tensor, shape_text
 from oprun.tolerance import SELECTED, Tolerance
@@ -166,7 +166,7 @@ def _compare_values(diff: OutputDiff, pair: _Pair) -> None:
 
 def _tally_in_threads(pair: _Pair) -> list[_Tally]:
     count = len(pair.starts)
-    threads = min(count // CHUNKS_PER_THREAD, os.cpu_count() or 1, MOST_THREADS)
+    threads = min(count // CHUNKS_PER_THREAD, available_cores(), MOST_THREADS)
     if threads < 2:
         return [_Tally(pair, pair.starts)]
     # Having once freed a large block, malloc stops handing the chunks' pages back to the system.

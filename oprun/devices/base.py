@@ -9,6 +9,7 @@ from typing import ClassVar, Self, TypeAlias
 import numpy as np
 
 from oprun import catalog
+from oprun.environment import available_cores
 from oprun.errors import InputError, UnsupportedError
 from oprun.kernel import BadValuesError, Call, Implementation, Kernel
 from oprun.mapping import LegacyCall, Rule
@@ -27,6 +28,10 @@ class Settings:
     on_compile: Callable[[str | None], None] | None = None
     """Told what is being compiled, and then None when that is done."""
 
+    @property
+    def thread_count(self) -> int:
+        return self.threads or available_cores()
+
 
 class Device(ABC):
     name: str
@@ -43,6 +48,9 @@ class Device(ABC):
 
     judges_bad_calls = False
     """Whether this device's refusing an invalid call says anything about the device."""
+
+    remarks: tuple[str, ...] = ()
+    """What the device noticed in its last run that may explain a mismatch."""
 
     @abstractmethod
     def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:

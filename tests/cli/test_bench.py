@@ -153,7 +153,7 @@ def test_a_case_as_the_workload():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("transpose", "--shape", "8,x"), "--shape"),
+        (("transpose", "--shape", "8,y"), "--shape"),
         (("transpose", "--shape", "8,8"), "axis"),
         (("transpose", "-a", "axis=1,0"), "needs --shape"),
         (("transpose", "--dtype", "flaot32"), "did you mean 'float32'"),

@@ -1,7 +1,6 @@
 """What the devices that run in a child process have in common."""
 
 import itertools
-import os
 import weakref
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -11,12 +10,6 @@ from typing import Any
 from oprun.devices.base import Device, Settings, Stopwatch
 from oprun.devices.child import Child
 from oprun.mapping import LegacyCall
-
-
-def thread_count(settings: Settings) -> int:
-    if settings.threads is not None:
-        return settings.threads
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class OutsideDevice(Device):

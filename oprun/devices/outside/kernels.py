@@ -9,7 +9,7 @@ import numpy as np
 from oprun import catalog
 from oprun.devices.base import Settings
 from oprun.devices.child import Child
-from oprun.devices.outside.base import OutsideDevice, thread_count
+from oprun.devices.outside.base import OutsideDevice
 from oprun.errors import DeviceError, KernelError, MisbehaviourError, UnsupportedError
 from oprun.kernel import Call
 from oprun.mapping import LegacyCall, Rule
@@ -44,7 +44,7 @@ class PeerDevice(KernelDevice):
         self, name: str, module: str, python: str, settings: Settings, *, on_card: bool
     ) -> None:
         self.on_card = on_card
-        setup = {"on_card": on_card, "threads": thread_count(settings)}
+        setup = {"on_card": on_card, "threads": settings.thread_count}
         child = Child(f".{module}_ops:Peer", setup, python=python)
         super().__init__(name, name.partition("@")[0], python, child, settings)
 
@@ -55,8 +55,6 @@ class PeerDevice(KernelDevice):
 
 class KernelFileDevice(KernelDevice):
     """The functions of a Python file, each named after the kernel that it implements."""
-
-    remarks: tuple[str, ...] = ()
 
     def __init__(self, name: str, path: Path, python: str, settings: Settings) -> None:
         path = path.expanduser()

@@ -10,7 +10,7 @@ import numpy as np
 from oprun import attributes, catalog
 from oprun.devices.base import Settings
 from oprun.devices.child import Child
-from oprun.devices.outside.base import OutsideDevice, thread_count
+from oprun.devices.outside.base import OutsideDevice
 from oprun.differences import may_stray
 from oprun.errors import InputError
 from oprun.kernel import Call
@@ -31,7 +31,7 @@ class PaddleDevice(OutsideDevice):
 
     def __init__(self, name: str, python: str, settings: Settings, *, on_card: bool) -> None:
         self.on_card = on_card
-        self._setup = {"on_card": on_card, "threads": thread_count(settings)}
+        self._setup = {"on_card": on_card, "threads": settings.thread_count}
         self.python = python
         child = self.start_child(".paddle_programs:PaddleWithPrograms")
         super().__init__(name, name.partition("@")[0], python, child, settings)
