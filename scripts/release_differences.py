@@ -17,7 +17,8 @@ INTRODUCTION = """\
 
 <!-- Generated from mappings/releases/table/ by `python -m scripts.release_differences`. -->
 
-Where the CPU kernels of Paddle 1.8.5, 2.6.2 and 3.3.1 depart from [oprun's ops](ops.md). Each row
+Where the CPU kernels of Paddle 1.8.5, 2.6.2 and 3.3.1 depart from oprun's [pooling](pooling.md)
+and [tensor](tensor-ops.md) ops. Each row
 has an id, which reports give as a `cause` and `--accept` takes. What is said of Paddle's GPU
 kernels comes from their source and was not measured.
 

@@ -174,7 +174,7 @@ class CaseCheck:
                 matched = {slot: self.actual[slot] for slot in expected.outputs}
             else:
                 varies = "varies between runs: the first matched, and the second did not"
-                result.notes += getattr(device, "remarks", ())
+                result.notes += device.remarks
                 verdict.fail(
                     "mismatch",
                     varies if matched else result.reason,
