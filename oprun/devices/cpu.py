@@ -24,8 +24,7 @@ class Cpu(OwnDevice):
     module = "cpu"
 
     def __init__(self, settings: Settings) -> None:
-        threads = settings.threads or jit.available_cores()
-        self._settings = jit.JitSettings(threads, settings.on_compile)
+        self._settings = jit.JitSettings(settings.thread_count, settings.on_compile)
         self._routines: dict[Hashable, Routine] = {}
 
     def describe(self) -> str:

@@ -5,9 +5,9 @@ processes. Here each kernel is one file, named by a digest of all that went into
 """
 
 import contextlib
-import functools
 import hashlib
 import inspect
+import marshal
 import pickle
 import sys
 from collections.abc import Callable, Iterator
@@ -27,10 +27,17 @@ from oprun.files.cache import cache_folder
 from oprun.jit import machine
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
+_LIBRARIES = ("numba.", "numpy.", "llvmlite.")
+_VERSIONS = (sys.version, numba.__version__, llvmlite.__version__)
+# Operators and types shape a kernel without being named in it. Read now, as they are imported.
+_TOOLKIT = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()
 
 
 def path_for(function: Callable[..., Any], signature: tuple[Any, ...]) -> Path:
-    ingredients = (_toolchain(), function.__module__, _sources(function), signature)
+    code = list(_reachable(function, set()))
+    ingredients = (_VERSIONS, _TOOLKIT, machine.identity(), function.__module__, code, signature)
     digest = hashlib.sha256(repr(ingredients).encode()).hexdigest()
     return cache_folder() / "cpu" / f"{function.__name__.strip('_')}-{digest[:32]}"
 
@@ -57,38 +64,21 @@ def write(path: Path, compiled: Any) -> None:
         draft.write_bytes(hashlib.sha256(payload).digest() + payload)
 
 
-@functools.cache
-def _toolchain() -> object:
-    toolkit = [_file_digest(str(path)) for path in sorted(Path(__file__).parent.glob("*.py"))]
-    return (sys.version, numba.__version__, llvmlite.__version__, machine.identity(), toolkit)
+def _reachable(value: Any, seen: set[object]) -> Iterator[object]:
+    """The code of a function and of all that it calls, and the constants that they name.
 
-
-@functools.cache
-def _file_digest(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-
-
-@functools.cache
-def _sources(function: Callable[..., Any]) -> list[str]:
-    return sorted(set(_reachable(function, set())))
-
-
-def _reachable(value: Any, seen: set[object]) -> Iterator[str]:
-    """The files of a function and of all that it calls, and the constants that they name."""
+    It comes from memory: a file may have changed since this process imported it.
+    """
     value = inspect.unwrap(value)
-    if not inspect.isfunction(value) or value in seen or _is_toolchain(value):
+    if not inspect.isfunction(value) or value in seen or value.__module__.startswith(_LIBRARIES):
         return
     seen.add(value)
-    yield _file_digest(value.__code__.co_filename)
+    yield marshal.dumps(value.__code__, 2)  # Later versions depend on reference counts.
     for name in _names(value.__code__):
         used = value.__globals__.get(name)
         if isinstance(used, int | float | tuple):
-            yield f"{name}={used!r}"
+            yield name, used
         yield from _reachable(used, seen)
-
-
-def _is_toolchain(function: Callable[..., Any]) -> bool:
-    return function.__module__.startswith(("oprun.jit.", "numba.", "numpy.", "llvmlite."))
 
 
 def _names(code: Any) -> Iterator[str]:

@@ -38,7 +38,7 @@ from .cpu_reductions import (
 )
 
 CELLS_PER_PIECE = 32768
-PREFETCH_AHEAD = 256
+PREFETCH_AHEAD = 64
 
 
 class Pieces(NamedTuple):

@@ -30,7 +30,15 @@ Pooling: TypeAlias = Callable[[Array, Array, Array | None], object]
 
 def pool(g: Geometry, reduction: Const, x: Array, out: Array, mask: Array | None = None) -> None:
     """`FIND` reads `out`. `SPREAD` takes the gradient of the output, and gives the input's."""
-    _plan(g, reduction)(x, out, mask)
+    if x.itemsize > 2 or x.size + out.size > SMALL_CALL:
+        _plan(g, reduction)(x, out, mask)
+        return
+    # The arithmetic is float32's anyway, so a small call borrows its kernel.
+    with np.errstate(all="ignore"):
+        wide = out.astype(np.float32)
+        _plan(g, reduction)(x.astype(np.float32), wide, mask)
+        if reduction != FIND:
+            out[...] = wide
 
 
 @functools.lru_cache(maxsize=64)

@@ -27,7 +27,7 @@ from .cpu_reductions import MAX
 CHUNK = 32 * LANES
 """A longer run is reduced in chunks, and then their results are: a tree, whatever its length."""
 
-PREFETCH_AHEAD = 1024
+PREFETCH_AHEAD = 512
 LONGEST_UNROLLED = 4 * LANES
 FOLDING_ROOM = 2 * LANES * LANES
 EVEN, ODD = (tuple(range(first, 2 * LANES, 2)) for first in (0, 1))

@@ -78,6 +78,7 @@ def _scatter(
                     else:
                         sums[at], excess[at] = add_compensated(sums[at], excess[at], terms[lane])
         for at in range(0, size, LANES):
+            prefetch(x_grad, plane * cells + low + at + PREFETCH_AHEAD)
             store(x_grad, plane * cells + low + at, load(sums, at), size - at)
             store(sums, at, 0)
             if excess is not None:

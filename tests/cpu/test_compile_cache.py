@@ -18,7 +18,7 @@ def bump(value):
 
 # A `range` with a step can raise, and code that can raise has more to link when it is loaded.
 PROGRAM = """
-import sys
+import os, sys
 import numpy as np
 from oprun.jit import kernel, settings
 from shared import bump
@@ -28,6 +28,8 @@ def fill(out, step):
     for at in range(0, 1, step):
         out[at] = bump(at)
 
+if "meanwhile.py" in os.listdir(sys.path[0]):
+    os.replace(f"{sys.path[0]}/meanwhile.py", f"{sys.path[0]}/shared.py")
 settings.current.set(settings.JitSettings(1, lambda name: name and print("compiled", end=" ")))
 for dtype in sys.argv[1:]:
     out = np.zeros(1, dtype)
@@ -40,10 +42,7 @@ class Project:
     def __init__(self, folder):
         self.folder, self.cache = folder, folder / "cache"
         (folder / "program.py").write_text(PROGRAM)
-        self.set_increment(1)
-
-    def set_increment(self, increment):
-        (self.folder / "shared.py").write_text(HELPER.format(increment))
+        (folder / "shared.py").write_text(HELPER.format(1))
 
     def start(self, *dtypes):
         env = os.environ | {"OPRUN_CACHE_DIR": str(self.cache), "PYTHONPATH": str(ROOT)}
@@ -71,12 +70,16 @@ def test_two_processes_fill_one_cache(project):
     assert project.run("float32", "float64", "int16") == "1 1 1"
 
 
-def test_an_edited_helper_or_a_damaged_file_is_compiled_again(project):
+def test_a_damaged_file_is_compiled_again(project):
     assert project.run("float32") == "compiled 1"
     (file,) = (project.cache / "cpu").iterdir()
     file.write_bytes(file.read_bytes()[:-100])
     assert project.run("float32") == "compiled 1"
-    project.set_increment(2)
+
+
+def test_a_helper_edited_between_import_and_first_use_is_compiled_again(project):
+    (project.folder / "meanwhile.py").write_text(HELPER.format(2))
+    assert project.run("float32") == "compiled 1"
     assert project.run("float32") == "compiled 2"
 
 
