@@ -35,6 +35,8 @@ THREADS = TAKE_DIRECTLY.constant("THREADS")
 PER_BLOCK = THREADS * TAKE_DIRECTLY.constant("IN_FLIGHT")
 
 TILE_BYTES = Threshold(TAKE_IN_TILES.constant("TILE_BYTES"), lowered=96)
+TABLE_BYTES = {"totals": 8, "extras": 8, "counts": 4}
+"""For each target, in a tile's tally."""
 SPARSE = 4
 """With more than so many targets to a source, staging them all costs more than it saves."""
 REREADS = Threshold(6, lowered=0)
@@ -61,6 +63,8 @@ class Step(enum.IntEnum):
 
 
 class Put(NamedTuple):
+    """As in put.cu. The outputs are `by_target`, shaped like x, and `by_source`, like Value."""
+
     reduce: Reduce
     include_self: bool
     indices: dict[str, Buffer | None]
@@ -72,9 +76,13 @@ class Put(NamedTuple):
     by_source: Buffer | None = None
 
     @property
+    def is_gradient(self) -> bool:
+        return self.out_grad is not None
+
+    @property
     def tables(self) -> list[str]:
         """Those of the Tally in tally.cuh that the call needs."""
-        gradient, reduce = self.out_grad is not None, self.reduce
+        gradient, reduce = self.is_gradient, self.reduce
         sums = reduce in (Reduce.add, Reduce.mean) and not gradient
         selects = reduce in (Reduce.amax, Reduce.amin)
         self_suffices = self.include_self and not gradient and (reduce is Reduce.add or selects)
@@ -92,7 +100,12 @@ def take_along_axis(card: Card, x: Buffer, index: Buffer, out: Buffer, axis: int
     shapes = (x.shape, index.shape, index.shape, axis % x.ndim)
     tensors = (x.view(word), regions.indices(index), out.view(word))
     tiles = regions.tiles(card, *shapes, room=card.limit(TILE_BYTES) // word.itemsize)
-    if tiles and tiles.stretches == 1 and x.size <= SPARSE * index.size and _fill_card(card, tiles):
+    if (
+        tiles
+        and tiles.stretches == 1
+        and x.size <= SPARSE * index.size
+        and _keep_card_busy(card, tiles)
+    ):
         card.launch(TAKE_IN_TILES(W=word), tiles.blocks, THREADS, *tensors, tiles, strides=False)
     else:
         kernel = TAKE_DIRECTLY(W=word, Ix=card.index_type(x.size, index.size))
@@ -148,39 +161,48 @@ def put_along_axis_grad(
     if reduce == "add" and include_self and value_grad.shape == index.shape:
         card.copy(x_grad, out_grad)
         return take_along_axis(card, out_grad, index, value_grad, axis)
-    terms = (None, None) if reduce in ("assign", "add", "mean") else (x, value)
-    gradients = (x_grad, out, out_grad, value_grad)
-    put = Put(Reduce[reduce], include_self, regions.indices(index), *terms, *gradients)
+    indices = regions.indices(index)
+    put = Put(Reduce[reduce], include_self, indices, x, value, x_grad, out, out_grad, value_grad)
+    if reduce in ("assign", "add", "mean"):
+        put = put._replace(x=None, value=None)  # the terms play no part, so need not be read
     _run(card, put, index.shape, value_grad.shape, axis)
 
 
-def _fill_card(card: Card, tiles: regions.Tiles) -> bool:
+def _keep_card_busy(card: Card, tiles: regions.Tiles) -> bool:
     return tiles.blocks >= card.multiprocessors or tiles.sources <= LONE_TILE_SOURCES
 
 
 def _run(card: Card, put: Put, index: Shape, value: Shape, axis: int) -> None:
-    x, gradient = put.by_target, put.out_grad is not None
+    x = put.by_target
     shapes = (x.shape, index, value, axis % x.ndim)
-    widths = {table: 4 if table == "counts" else 8 for table in put.tables}
-    tiles = regions.tiles(card, *shapes, room=card.limit(TILE_BYTES) // sum(widths.values()))
+    room = card.limit(TILE_BYTES) // sum(TABLE_BYTES[table] for table in put.tables)
+    tiles = regions.tiles(card, *shapes, room)
     most_reads = card.limit(REREADS) * max(x.size, math.prod(index))
-    if tiles and _fill_card(card, tiles) and tiles.sources * tiles.blocks <= most_reads:
-        tables = {"totals": 0, "extras": 0, "counts": -1, "words": 0}
-        for table, width in widths.items():
-            tables[table] = tables["words"]
-            tables["words"] += ceil_div(tiles.targets * width, 8)
-        name = put.reduce.name.upper()
-        reduce = name if name in OWN_KERNELS and not gradient else "ANY"
-        kernel = PUT_IN_TILES(T=x.dtype, GRADIENT=gradient, R=reduce)
-        return card.launch(kernel, tiles.blocks, THREADS, put, tiles, tables, strides=False)
+    if tiles and _keep_card_busy(card, tiles) and tiles.sources * tiles.blocks <= most_reads:
+        _run_in_tiles(card, put, tiles)
+    else:
+        _run_directly(card, put, regions.whole(card, *shapes))
 
-    tally: dict[str, Buffer | None] = dict.fromkeys(("totals", "extras", "counts"))
+
+def _run_in_tiles(card: Card, put: Put, tiles: regions.Tiles) -> None:
+    tables = {"totals": 0, "extras": 0, "counts": -1, "words": 0}
     for table in put.tables:
-        tally[table] = zeros = card.empty(x.shape, WORDS[8])
-        card.fill(zeros, 0)
-    kernel, whole = PUT_DIRECTLY(T=x.dtype, GRADIENT=gradient), regions.whole(card, *shapes)
-    steps = {Step.TALLY: whole["sources"], Step.WRITE_TARGETS: x.size}
-    if gradient:
-        steps[Step.WRITE_SOURCES] = whole["sources"]
+        tables[table] = tables["words"]
+        tables["words"] += ceil_div(tiles.targets * TABLE_BYTES[table], 8)
+    name = put.reduce.name.upper()
+    reduce = name if name in OWN_KERNELS and not put.is_gradient else "ANY"
+    kernel = PUT_IN_TILES(T=put.by_target.dtype, GRADIENT=put.is_gradient, R=reduce)
+    card.launch(kernel, tiles.blocks, THREADS, put, tiles, tables, strides=False)
+
+
+def _run_directly(card: Card, put: Put, whole: regions.Whole) -> None:
+    tables = {table: card.empty((whole.targets,), WORDS[8]) for table in put.tables}
+    for buffer in tables.values():
+        card.fill(buffer, 0)
+    tally = {table: tables.get(table) for table in TABLE_BYTES}
+    steps = {Step.TALLY: whole.sources, Step.WRITE_TARGETS: whole.targets}
+    if put.is_gradient:
+        steps[Step.WRITE_SOURCES] = whole.sources
+    kernel = PUT_DIRECTLY(T=put.by_target.dtype, GRADIENT=put.is_gradient)
     for step, count in steps.items():
         card.launch(kernel, ceil_div(count, PER_BLOCK), THREADS, put, whole, tally, step)

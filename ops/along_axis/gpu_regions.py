@@ -1,7 +1,7 @@
 """The regions of regions.cuh for a call's shapes."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ TILE_TARGETS = Threshold(6144, lowered=4)
 TILE_COLUMNS = Threshold(8, lowered=2)
 """The fewest neighbouring lines that a tile should hold, so that it reads whole sectors."""
 SLAB_TARGETS = Threshold(2**21, lowered=12)
+"""So many targets, or their tally, stay in the second-level cache."""
 SLAB_COLUMNS = Threshold(32, lowered=2)
 """A narrower slab would read memory in pieces that are too small."""
 
@@ -26,6 +27,15 @@ class Loop(NamedTuple):
     def continued(self, size: int) -> "Loop":
         """The loop whose every step is the whole of this one."""
         return Loop(size, *(stride * self.size for stride in self[1:]))
+
+
+class Whole(NamedTuple):
+    targets: int
+    sources: int
+    length: int
+    axis_stride: int
+    depth: int
+    loops: list[Loop]
 
 
 class Tiles(NamedTuple):
@@ -57,16 +67,10 @@ def indices(index: Buffer) -> dict[str, Buffer | None]:
     return {"of_int32": None, "of_int64": None, f"of_{index.dtype.name}": index}
 
 
-def whole(card: Card, x: Shape, index: Shape, value: Shape, axis: int) -> dict[str, Any]:
+def whole(card: Card, x: Shape, index: Shape, value: Shape, axis: int) -> Whole:
     loops = _in_slabs(card, _loops(x, index, value, axis), x[axis])
-    return {
-        "targets": math.prod(x),
-        "sources": math.prod(index),
-        "length": x[axis],
-        "axis_stride": math.prod(x[axis + 1 :]),
-        "depth": len(loops),
-        "loops": loops,
-    }
+    axis_stride = math.prod(x[axis + 1 :])
+    return Whole(math.prod(x), math.prod(index), x[axis], axis_stride, len(loops), loops)
 
 
 def _loops(x: Shape, index: Shape, value: Shape, axis: int) -> list[Loop]:

@@ -20,6 +20,7 @@ GROUPS_PER_ROW = 256
 """Groups that lie end to end are cut into rows of at most so many, as a pool would have them."""
 COALESCED_RUN = 8
 FEW_GROUPS = 4
+"""With shorter runs and more groups, the one-pass gradient would write far-flung single cells."""
 
 
 def _windows(x: Buffer, groups: int, axis: int) -> Windows:

@@ -11,7 +11,8 @@ from .gpu_windows import INT32, PLAIN_TERMS, Windows, lanes_ship
 
 
 def _gather_ships(MEAN: bool, P: DType, T: DType, N: int, PACKED: bool, Ix: DType) -> bool:
-    return lanes_ship(T, N, PACKED, Ix) and (P == INT32 or (Ix == P and not MEAN))
+    winners_fit = P in ((INT32,) if MEAN else (INT32, Ix))
+    return winners_fit and lanes_ship(T, N, PACKED, Ix)
 
 
 SOURCE = Path(__file__).with_name("backward.cu")

@@ -58,9 +58,11 @@ THREADS = POOL_LANES.constant("THREADS")
 IN_FLIGHT = POOL_LANES.constant("IN_FLIGHT")
 TILE_PLANES = POOL_TILES.constant("TILE_PLANES")
 TILE_THREADS = POOL_TILES.constant("TILE_PACKS")
-STATE_WORDS = 2
-MEMBER_PACKS = 8
 
+STATE_WORDS = 2
+"""The 8-byte words that hold any kind's state."""
+MEMBER_PACKS = 8
+"""The packs of a run that repay a thread for finding its window."""
 WIDE_WINDOW = Threshold(16, lowered=1)
 """A window that adds more cells than this to its neighbour's is read as runs of packs."""
 TILE_PACKS = Threshold(TILE_THREADS, lowered=3)
@@ -71,6 +73,7 @@ THREADS_PER_MULTIPROCESSOR = 8192
 
 
 def pool(card: Card, kind: Kind, x: Buffer, windows: Windows, results: Results) -> None:
+    """Reduce every window of `x` into those of `results` that `kind` uses."""
     launcher = _Launcher(card, kind, x, windows, results)
     if windows.inner > 1 or windows.index_type(card) != INT32:
         return launcher.by_lanes()
@@ -182,6 +185,7 @@ def _tile_width(width: Axis, pack: int, most_packs: int) -> tuple[int, int]:
         # The first window may start anywhere in a pack.
         return columns, min(ceil_div(width.extent(columns) + pack - 1, pack), row_packs)
 
+    # Start from the fewest tiles across that fit; a few more may waste fewer threads.
     across = ceil_div(row_packs, most_packs)
     while shape(across)[1] > most_packs and across < width.out_length:
         across += ceil_div(across, most_packs)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oprun.cuda import PACK_BYTES, Buffer, Card, Threshold, ceil_div
+from oprun.cuda import PACK_BYTES, Buffer, Card, Threshold, ceil_div, pack_length
 from oprun.cuda.card import MAX_INT32_SIZE
 from oprun.tensors import DType
 
@@ -117,14 +117,19 @@ class Windows(NamedTuple):
         return Lanes(count, False, self.planes, ceil_div(self.planes, count))
 
     def lanes(self, card: Card, dtype: DType) -> Lanes:
-        """16 bytes for each thread; but one element in the rare call that needs 64-bit offsets."""
-        count = PACK_BYTES // dtype.itemsize if self.index_type(card) == INT32 else 1
-        return self.across_planes(count)._replace(packed=count > 1 and self.inner % count == 0)
+        """A pack if the channels allow it; one element in the rare call with 64-bit offsets."""
+        if self.index_type(card) != INT32:
+            return self.across_planes(1)
+        if (pack := pack_length(dtype, self.inner)) > 1:
+            return Lanes(pack, True, self.planes, 0)
+        return self.across_planes(PACK_BYTES // dtype.itemsize)
 
 
 def lanes_ship(T: DType, N: int, PACKED: bool, Ix: DType) -> bool:
     """Whether `Windows.lanes` can give this instantiation."""
-    return N * T.itemsize == PACK_BYTES if Ix == INT32 else N == 1 and not PACKED
+    if Ix != INT32:
+        return N == 1 and not PACKED
+    return N * T.itemsize == PACK_BYTES
 
 
 def slices(

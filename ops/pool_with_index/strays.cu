@@ -15,8 +15,10 @@ __global__ void __launch_bounds__(THREADS)
   const Box<Ix> box = windows.cells(windows.output_at(o));
   bool found = false;
 #pragma unroll
-  for (int n = 0; n < LANES; ++n)
-    found |= (o + n * lanes.stride < lanes.size) & (named[n] >= 0) & !windows.holds(box, named[n]);
+  for (int n = 0; n < LANES; ++n) {
+    const bool names_a_cell = (o + n * lanes.stride < lanes.size) & (named[n] >= 0);
+    found |= names_a_cell & !windows.holds(box, greater(named[n], 0));
+  }
   if (found) atomicExch(strays, 1);
 }
 

@@ -91,8 +91,8 @@ def test_a_gradient_from_thousands_of_windows_does_not_drift(gpu, pooling_type):
     ],
 )
 def test_a_call_past_32_bits_is_cut_into_calls_within_them(backend, op, attrs):
-    gpu = Gpu("gpu", backend, {MAX_INT32_SIZE: 800})
-    forward = LegacyCall(op, {"X": with_ties((7, 6, 5, 5), np.float16)}, attrs)
+    gpu = Gpu("gpu", backend, {MAX_INT32_SIZE: 1700})
+    forward = LegacyCall(op, {"X": with_ties((13, 6, 5, 5), np.float16)}, attrs)
     launched = [str(instance) for instance, *_ in gpu.rehearse(forward).launches]
     assert len(launched) > 1
     assert not any("i64" in name for name in launched)

@@ -10,13 +10,17 @@ from oprun.tensors import INDICES
 
 REDUCTIONS = ("assign", "add", "mean", "mul", "amax", "amin")
 # The shapes of Input, Index and Value, and the axis.
-LAYOUTS = [
+TILED = [
     ((3, 5), (3, 9), (3, 9), 1),
     ((2, 3, 5), (2, 6, 5), (2, 6, 5), -2),
     ((29,), (40,), (40,), 0),
-    ((3, 4, 3), (2, 7, 2), (3, 8, 2), 1),
     ((4, 2, 3), (7, 2, 3), (7, 2, 3), 0),
 ]
+CORNER = ((3, 4, 3), (2, 7, 2), (3, 8, 2), 1)
+
+
+def in_turn(reductions, layouts, first):
+    return [(name, layouts[turn % len(layouts)]) for turn, name in enumerate(reductions, first)]
 
 
 def calls():
@@ -26,9 +30,9 @@ def calls():
         def small(shape, dtype=dtype):
             return draw.rng.integers(-3, 4, shape).astype(dtype)
 
-        # One layout cannot be tiled, so what has tile kernels of its own gets two turns.
-        for turn, reduce in enumerate((None, "add", "assign", None, *REDUCTIONS), number):
-            shape, index_shape, value_shape, axis = LAYOUTS[turn % len(LAYOUTS)]
+        plans = [(None, CORNER), *in_turn((None, "add", "assign"), TILED, number)]
+        plans += in_turn(REDUCTIONS, [*TILED, CORNER], number)
+        for turn, (reduce, (shape, index_shape, value_shape, axis)) in enumerate(plans, number):
             index = draw.rng.integers(-shape[axis], shape[axis], index_shape, INDICES[turn % 2])
             inputs, attrs = {"Input": small(shape), "Index": index}, {"Axis": axis}
             if reduce is not None:
