@@ -43,9 +43,10 @@ class Routine:
 
 def key_of(legacy: LegacyCall) -> Hashable:
     """All of a call but its data, or None if an input needs converting or is no array."""
+    described: Any = (legacy.op, legacy.attrs)
     try:
         # Unlike equality, these bytes tell True from 1 and 0.0 from -0.0.
-        key: list[object] = [marshal.dumps((legacy.op, legacy.attrs), 2)]
+        key: list[object] = [marshal.dumps(described, 2)]
     except ValueError:
         return None
     for slot, array in legacy.inputs.items():

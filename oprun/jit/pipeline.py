@@ -60,8 +60,7 @@ class _Lowering(NativeLowering):  # type: ignore[misc]
     def run_pass(self, state: Any) -> Any:
         state.library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
         state.library.enable_object_caching()
-        # Numba would optimise each function alone, then each helper with what it calls, and then
-        # the whole kernel. The last does it all.
+        # Numba would optimise the function alone and then with its helpers. The latter does it all.
         state.library._optimize_functions = lambda _: None
         return super().run_pass(state)
 

@@ -60,6 +60,8 @@ def array_data(builder: Any, array: Any, pointer_type: Any) -> Any:
     return builder.load(builder.bitcast(field, pointer_type.as_pointer()))
 
 
-@unbox(PointerType)
 def _unbox_pointer(pointer: PointerType, array: Any, c: Any) -> Any:
     return NativeValue(array_data(c.builder, array, c.context.get_value_type(pointer)))
+
+
+unbox(PointerType)(_unbox_pointer)

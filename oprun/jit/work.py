@@ -46,14 +46,12 @@ class _WorkModel(models.StructModel):  # type: ignore[misc]
         super().__init__(manager, work, [("shared", cell), ("item", cell), ("stop", cell)])
 
 
-@unbox(WorkType)
 def _unbox_work(kind: WorkType, array: Any, c: Any) -> Any:
     work = c.context.make_helper(c.builder, kind)
     work.shared = array_data(c.builder, array, I64.as_pointer())
     return NativeValue(work._getvalue())
 
 
-@lower_builtin("getiter", WorkType)
 def _start(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     work = context.make_helper(builder, signature.args[0], arguments[0])
     given, address = (builder.load(builder.gep(work.shared, [I64(at)])) for at in (_GIVEN, _BELL))
@@ -63,8 +61,6 @@ def _start(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return work._getvalue()
 
 
-@lower_builtin("iternext", WorkType)
-@iternext_impl(RefType.UNTRACKED)
 def _next(context: Any, b: Any, signature: Any, arguments: Any, result: Any) -> None:
     work = context.make_helper(b, signature.args[0], arguments[0])
     with b.if_then(b.icmp_signed(">=", b.load(work.item), b.load(work.stop)), likely=False):
@@ -77,3 +73,8 @@ def _next(context: Any, b: Any, signature: Any, arguments: Any, result: Any) -> 
     result.set_valid(b.icmp_signed("<", item, b.load(work.stop)))
     result.yield_(item)
     b.store(b.add(item, I64(1)), work.item)
+
+
+unbox(WorkType)(_unbox_work)
+lower_builtin("getiter", WorkType)(_start)
+lower_builtin("iternext", WorkType)(iternext_impl(RefType.UNTRACKED)(_next))

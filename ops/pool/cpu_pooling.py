@@ -58,6 +58,7 @@ def _plan(g: Geometry, reduction: Const) -> Pooling:
     separable = cpu_separable.plan(g, reduction, specialised=specialised)
     if separable is None:
         return direct
+    # `separable` returns True if it had to give up.
     return lambda *tensors: separable(*tensors) and direct(*tensors)
 
 

@@ -27,8 +27,8 @@ from .cpu_reductions import add_compensated
 BAND = 32768
 """Cells whose sums stay in the cache."""
 
-MOST_PASSES = 16
-"""Over a mask that may point anywhere. Beyond that, the bands grow instead."""
+BANDS_PER_THREAD = 32
+"""Each band reads all of a mask that may point anywhere, so past this the bands grow instead."""
 
 PREFETCH_AHEAD = 512
 SUMS = np.dtype(np.float64)
@@ -94,7 +94,7 @@ def scatter(
     nbytes = mask.nbytes + out_grad.nbytes + x_grad.nbytes
     bands, reach = -(-cells // BAND), None
     if within is None:
-        bands = min(bands, -(-MOST_PASSES * threads_for(nbytes) * 2 // planes))
+        bands = min(bands, -(-BANDS_PER_THREAD * threads_for(nbytes) // planes))
     band = -(-cells // (bands * LANES)) * LANES
     if within is not None and bands > 1:
         reach = _reach(within, band)

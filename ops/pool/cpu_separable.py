@@ -80,6 +80,11 @@ def _pool_tiles(
     lines: int,
     taps: int,
 ) -> bool:
+    """`layers`, `lines` and `taps` are the most that a window has in depth, height and width.
+
+    With a `stride`, buffer rows are padded with a neutral value, so edges need no special care.
+    Without one, `firsts` and `counts` say where each window lies in the buffer.
+    """
     values, weights = stack(x, ROOM), stack(x, ROOM)
     places, firsts, counts = stack(np.int32, ROOM), stack(np.int32, ROOM), stack(np.int32, ROOM)
     neutral = splat(-np.inf if reduction == MAX else 0.0 if mask is None else np.nan, x)
@@ -119,6 +124,7 @@ def _pool_tiles(
             elif reduction == SPREAD:
                 _weigh(weights, forward_width, left, right - left, t.channels)
 
+        # Down: the input rows of each output row become one row of the buffer.
         plane = quotient(first_row, t.plane_rows)
         row, slot = first_row - plane * t.plane_rows, margin
         for _ in range(rows):
@@ -157,7 +163,7 @@ def _pool_tiles(
             if row == t.plane_rows:
                 plane, row = plane + 1, 0
 
-        # Gathered windows are numbered through the whole tile, so narrow rows waste no lanes.
+        # Across. Gathered windows are numbered through the tile, so narrow rows waste no lanes.
         runs, run_size = (rows, out_size) if stride else (1, rows * out_size)
         for run in range(runs):
             target = (first_row + run) * out_row_size + first_window * t.channels
@@ -191,7 +197,7 @@ def _pool_tiles(
                     result = value_of(terms)
                 if reduction == FIND:
                     wanted = load(out, target + at, used)
-                    if any_lane(used & (wanted < result)):
+                    if any_lane(used & (wanted < result)):  # Only a search can find that.
                         return True
                     place = where(wanted == result, place, -1)
                 else:
