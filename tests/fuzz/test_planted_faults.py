@@ -9,6 +9,7 @@ import pytest
 
 from oprun.cases import Case
 from oprun.checks.calls import forward_op
+from oprun.checks.fuzz.campaign import Campaign
 from oprun.checks.fuzz.plan import BEYOND_INT32, Plan
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices import open_device
@@ -115,7 +116,9 @@ def test_fault_34_offsets_in_32_bits_are_caught_with_large():
     *_, calls = plan.rounds()
     made = next(calls)
     assert made.budget == BEYOND_INT32
-    result = CaseCheck(Case("large", made.call)).on(Planted(transpose=transpose))
+    campaign = Campaign(plan, Planted(transpose=transpose), Criteria())
+    campaign.explore([[made]])
+    [(_, result)] = campaign.results
     assert wrong_outputs(result) == ["Out"]
 
 

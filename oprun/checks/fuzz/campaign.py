@@ -29,6 +29,8 @@ SHRINK_SECONDS = (8.0, 60.0)
 """For one symptom. In between, it is the time of 20 failing calls."""
 EXAMPLES_TRIED = 4
 """For an unexplained symptom, since several faults may spoil one output."""
+MOST_EXPLAINED = 2**28
+"""Input elements. The search for a larger failure's cause would take many minutes."""
 VALUES_SHOWN = 24
 
 
@@ -97,8 +99,7 @@ class Campaign:
             return Result(made.call.op, name, self.device.name, "skipped", reason=reason)
         start = time.monotonic()
         # Calls of each size take turns with the fills, in place of running once with each.
-        criteria = replace(self.criteria, fill_turn=made.number // len(SMALL_BUDGETS))
-        result = CaseCheck(Case(name, made.call), criteria).on(self.device)
+        result = self._check(made.call, name, made.number // len(SMALL_BUDGETS))
         seconds = time.monotonic() - start
         failure = Failure(made.number, made.recipe, made.call, result)
         for symptom in symptoms(result):
@@ -117,8 +118,10 @@ class Campaign:
                 return f"{op} calls like this one kept ending in a {status}"
         return None
 
-    def _check(self, legacy: LegacyCall) -> Result:
-        return CaseCheck(Case("shrunk", legacy), self.criteria).on(self.device)
+    def _check(self, legacy: LegacyCall, name: str = "shrunk", turn: int | None = None) -> Result:
+        explain = self.criteria.explain and elements(legacy) <= MOST_EXPLAINED
+        criteria = replace(self.criteria, explain=explain, fill_turn=turn)
+        return CaseCheck(Case(name, legacy), criteria).on(self.device)
 
     def _name(self, number: int) -> str:
         return f"seed{self.plan.seed}-{number}"
