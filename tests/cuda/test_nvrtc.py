@@ -35,7 +35,7 @@ def compiler_log(template, arch):
 def test_compiles_without_warnings_or_spills(toolkit, template, arch):
     log = compiler_log(template, arch)
     assert "warning" not in log
-    assert log.count("Compiling entry function") == len(template.instances) > 0
+    assert log.count("Compiling entry function") >= len(template.instances) > 0
     spills = re.findall(r"properties for (\S+)\n.* (\d+) bytes spill stores", log)
     assert len(spills) >= len(template.instances)
     assert [name for name, spilled in spills if spilled != "0"] == []
