@@ -1,8 +1,11 @@
 """The worker threads. They start when first needed, and are shared by every calling thread."""
 
+import contextlib
+import ctypes
 import functools
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -15,6 +18,7 @@ from oprun.jit.work import bell
 Arguments: TypeAlias = tuple[object, ...]
 
 _UNHEEDED = np.zeros(1, np.int64)
+_current_core = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else None
 
 
 def run(function: Callable[..., Any], own: Arguments, others: list[Arguments]) -> bool:
@@ -69,18 +73,31 @@ class _Crew:
 
     def disband(self) -> None:
         self._offers: queue.SimpleQueue[_Offer] = queue.SimpleQueue()
-        self._size = 0
+        self._workers: list[threading.Thread] = []
+        self._avoided: tuple[int, int] | None = None
 
     def post(self, offers: list[_Offer]) -> None:
-        while self._size < len(offers):
+        while len(self._workers) < len(offers):
             worker = threading.Thread(target=self._serve, args=[_set_and_wait()], daemon=True)
             try:
                 worker.start()
             except RuntimeError:  # The system allows no more, and those there are will do.
                 break
-            self._size += 1
-        for offer in offers[: self._size]:
+            self._workers.append(worker)
+        if _current_core is not None:
+            self._avoid(_current_core())
+        for offer in offers[: len(self._workers)]:
             self._offers.put(offer)
+
+    def _avoid(self, core: int) -> None:
+        """Linux tends to wake a thread on its waker's core, where the two would only take turns."""
+        if self._avoided != (core, len(self._workers)):
+            self._avoided = (core, len(self._workers))
+            with contextlib.suppress(OSError):  # There may be no other core to go to.
+                others = os.sched_getaffinity(0) - {core}
+                for worker in self._workers:
+                    assert worker.native_id is not None
+                    os.sched_setaffinity(worker.native_id, others)
 
     def _serve(self, set_and_wait: Callable[..., Any]) -> None:
         while True:

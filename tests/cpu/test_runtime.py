@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ import pytest
 
 import oprun
 from oprun.devices import Settings, open_device
-from oprun.jit import Scratch, copying, kernel, outputs, parallel, settings
+from oprun.jit import Scratch, copying, crew, kernel, outputs, parallel, settings
 from oprun.mapping import LegacyCall
 from oprun.tensors import Meta
 
@@ -53,6 +54,18 @@ def test_every_item_is_visited_once(count, nbytes):
 @pytest.mark.usefixtures("any_threads")
 def test_bad_data_is_reported_whichever_thread_meets_it():
     assert all(visit(200_000, bad_item=item)[0] for item in range(0, 200_000, 9973))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets threads be placed")
+def test_workers_keep_off_the_callers_core_and_leave_the_caller_alone():
+    allowed = os.sched_getaffinity(0)
+    token = settings.current.set(settings.JitSettings(2))
+    visit(100)
+    settings.current.reset(token)
+    assert os.sched_getaffinity(0) == allowed
+    theirs = os.sched_getaffinity(crew._crew._workers[0].native_id)
+    assert theirs <= allowed
+    assert len(theirs) == max(len(allowed) - 1, 1)
 
 
 def maxout_agrees(seed):
