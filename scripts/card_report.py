@@ -81,7 +81,9 @@ def _summary(timed: list[dict[str, Any]], label: str) -> list[str]:
 
 def figures(report: Report | None) -> str:
     if report is None:
-        return "There are no figures until the card check has run."
+        return (
+            "There are no figures: the card check has not run, so the kernels' speed is unmeasured."
+        )
     steps = [
         [step["name"], "passed" if step["passed"] else "**failed**", step["detail"]]
         for step in report["steps"]
