@@ -177,8 +177,8 @@ class GradCheck:
             else:
                 allowed[at] += truth.bend / 2
         shape = x.shape if x.size <= MOST_ELEMENTS else (DIRECTIONS,)
-        claimed, found, allowed = (each.reshape(shape) for each in (claimed, found, allowed))
-        diff = compare(slot, claimed, found, Tolerance(allowed))
+        tolerance = Tolerance(allowed.reshape(shape))
+        diff = compare(slot, claimed.reshape(shape), found.reshape(shape), tolerance)
         diff.tolerance = f"{RELATIVE_ERROR:g} of the slope"
         return diff, skipped
 

@@ -82,14 +82,14 @@ class Draw:
 
     def rank(self, least: int = 1) -> int:
         ranks = [*range(MAX_RANK + 1), 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4]
-        return self.pick("rank", [rank for rank in ranks if rank >= least])
+        return int(self.pick("rank", [rank for rank in ranks if rank >= least]))
 
     def edge(self, name: str, most: int) -> int:
         return self.in_turn(name, [edge for edge in EDGES if min(most // 2, 6) < edge <= most])
 
     def axis(self, rank: int) -> int:
         axis = self.pick(f"axis of {rank}", range(rank))
-        return axis - rank if self.flag("negative axis", 3) else axis
+        return int(axis - rank if self.flag("negative axis", 3) else axis)
 
     def shape(self, rank: int, budget: int | None = None, never_empty: Sequence[int] = ()) -> Shape:
         room = budget or self.budget
