@@ -14,7 +14,7 @@ from oprun.tensors import FLOATS, MAX_RANK, Array, DType, Shape
 
 T = TypeVar("T")
 
-EDGES = tuple(sorted({2**power + step for power in range(1, 25) for step in (-1, 0, 1)}))
+EDGES = tuple(sorted({(1 << power) + step for power in range(1, 25) for step in (-1, 0, 1)}))
 """Lengths on either side of a vector, a tile, a warp, a block, a grid or a narrow integer."""
 _SCALES = (2000, 20_000, 2**20)
 """Calls whose budgets lie between the same two of these share out the combinations of picks."""
@@ -82,14 +82,14 @@ class Draw:
 
     def rank(self, least: int = 1) -> int:
         ranks = [*range(MAX_RANK + 1), 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4]
-        return int(self.pick("rank", [rank for rank in ranks if rank >= least]))
+        return self.pick("rank", [rank for rank in ranks if rank >= least])
 
     def edge(self, name: str, most: int) -> int:
         return self.in_turn(name, [edge for edge in EDGES if min(most // 2, 6) < edge <= most])
 
     def axis(self, rank: int) -> int:
         axis = self.pick(f"axis of {rank}", range(rank))
-        return int(axis - rank if self.flag("negative axis", 3) else axis)
+        return axis - rank if self.flag("negative axis", 3) else axis
 
     def shape(self, rank: int, budget: int | None = None, never_empty: Sequence[int] = ()) -> Shape:
         room = budget or self.budget
