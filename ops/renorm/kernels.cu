@@ -103,7 +103,7 @@ template <class T, int V> struct Track {
   // Calls `visit(values, grads, offset)` on each pack.
   template <bool WITH_GRAD, class Visit>
   INLINE void for_each(const T* x, const T* out_grad, Visit visit) const {
-    constexpr int N = (V == 1 ? 2 * BATCH : BATCH) / (WITH_GRAD ? 2 : 1);
+    constexpr int N = (V == 1 ? BATCH + 2 : BATCH) / (WITH_GRAD ? 2 : 1);
     const i64 other_slices = (walk.slices.value - 1) * walk.inner.value;
     for (i64 at = start, inner = start_inner; at < walk.size;) {
       Pack<T, V> values[N], grads[N];
