@@ -8,7 +8,7 @@ from oprun.tensors import Array
 from ..windows import resolve_windows
 from . import cpu_pooling
 from .cpu_geometry import geometry_of
-from .cpu_reductions import AVERAGE, MAX, SPREAD
+from .cpu_reductions import AVERAGE, MAX
 
 
 @implements("pool2d", "pool3d", "pool2d_double_grad")
@@ -25,4 +25,4 @@ def pool_grad(
     if pooling_type == "max":
         cpu_pooling.max_grad(g, x, out, out_grad, x_grad)
     else:
-        cpu_pooling.pool(g, SPREAD, out_grad, x_grad)
+        cpu_pooling.average_grad(g, out_grad, x_grad)

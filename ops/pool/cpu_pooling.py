@@ -9,9 +9,9 @@ import numpy as np
 
 from oprun.jit import LANES, Const
 from oprun.jit.outputs import allocate
-from oprun.tensors import Array, Meta
+from oprun.tensors import Array, DType, Meta
 
-from . import cpu_direct, cpu_runs, cpu_separable
+from . import cpu_backward, cpu_direct, cpu_runs, cpu_separable
 from .cpu_geometry import Geometry
 from .cpu_reductions import AVERAGE, FIND, MAX, SPREAD
 from .cpu_scatter import scatter
@@ -62,7 +62,31 @@ def _plan(g: Geometry, reduction: Const) -> Pooling:
     return lambda *tensors: separable(*tensors) and direct(*tensors)
 
 
+def average_grad(g: Geometry, out_grad: Array, x_grad: Array) -> None:
+    if one_pass := _plan_one_pass(g, x_grad.dtype, is_max=False):
+        one_pass(x_grad, out_grad, out_grad, x_grad)  # The first two are not read.
+    else:
+        pool(g, SPREAD, out_grad, x_grad)
+
+
 def max_grad(g: Geometry, x: Array, out: Array, out_grad: Array, x_grad: Array) -> None:
+    if one_pass := _plan_one_pass(g, x.dtype, is_max=True):
+        one_pass(x, out, out_grad, x_grad)
+    else:
+        _find_and_scatter(g, x, out, out_grad, x_grad)
+
+
+@functools.lru_cache(maxsize=64)
+def _plan_one_pass(g: Geometry, dtype: DType, *, is_max: bool) -> Callable[..., object] | None:
+    if g.elements < LARGE_CALL:
+        return None
+    length = cpu_runs.run_length(g) or 0
+    if length >= LANES:
+        return cpu_runs.route_runs if is_max and length <= cpu_runs.LONGEST_ROUTED else None
+    return cpu_backward.plan(g, dtype, is_max=is_max)
+
+
+def _find_and_scatter(g: Geometry, x: Array, out: Array, out_grad: Array, x_grad: Array) -> None:
     """Finds each window's maximum and scatters the gradient there, some planes at a time."""
     places = np.dtype(np.int32 if g.plane_cells < 2**31 - 1 else np.int64)
     batches = math.ceil(out.size * places.itemsize / MOST_MASK_BYTES)

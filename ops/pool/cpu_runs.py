@@ -10,6 +10,7 @@ from oprun.jit import (
     cast,
     kernel,
     lane_numbers,
+    largest,
     load,
     maximum,
     parallel,
@@ -18,6 +19,7 @@ from oprun.jit import (
     splat,
     stack,
     store,
+    where,
 )
 from oprun.tensors import Array, accumulator
 
@@ -27,6 +29,7 @@ from .cpu_reductions import MAX
 CHUNK = 32 * LANES
 """A longer run is reduced in chunks, and then their results are: a tree, whatever its length."""
 
+LONGEST_ROUTED = 2**30
 PREFETCH_AHEAD = 512
 LONGEST_UNROLLED = 4 * LANES
 FOLDING_ROOM = 2 * LANES * LANES
@@ -113,3 +116,28 @@ def _fill_runs(work: Work, shares: Pointer, out: Pointer, size: int, length: int
 def spread_runs(out_grad: Array, x_grad: Array, length: int) -> None:
     items = -(-x_grad.size // (CHUNK * LANES))
     parallel(_fill_runs, items, x_grad.nbytes, out_grad, x_grad, x_grad.size, length)
+
+
+@kernel
+def _route_runs(
+    work: Work, x: Pointer, out: Pointer, out_grad: Pointer, x_grad: Pointer, length: int
+) -> None:
+    for run in work:
+        cells, sums, wanted = x + run * length, x_grad + run * length, out[run]
+        # Counted from the run's end, the first match is the largest, and none is 0.
+        matches = splat(0, np.int32)
+        for at in range(0, length, LANES):
+            prefetch(cells, at + PREFETCH_AHEAD)
+            prefetch(sums, at + PREFETCH_AHEAD)
+            from_end = (length - at) - lane_numbers()
+            used = from_end > 0
+            matches = maximum(matches, where(load(cells, at, used) == wanted, from_end, 0))
+            store(sums, at, 0, used)
+        first = largest(matches)
+        if first > 0:
+            sums[length - first] = out_grad[run]
+
+
+def route_runs(x: Array, out: Array, out_grad: Array, x_grad: Array) -> None:
+    """The gradient of a maximum. A run stays with one thread, and is numbered in int32."""
+    parallel(_route_runs, out.size, 2 * x.nbytes, x, out, out_grad, x_grad, x.size // out.size)

@@ -118,6 +118,60 @@ def test_large_channels_last(kind, dtype, seed, channels):
         assert_agrees_both_ways("pool2d", x, kind | NHWC | attrs, draw)
 
 
+@pytest.mark.parametrize(
+    ("kind", "dtype", "channels"),
+    [
+        (MAX, "float32", None),
+        (MAX, "bfloat16", None),
+        (AVG, "float64", None),
+        (MAX, "float32", (5, 8)),
+        (MAX, "float64", (33, 140)),
+        (AVG, "float32", (9, 16)),
+    ],
+)
+@given(seed=SEEDS, rank=st.sampled_from([2, 3]), stale=st.booleans())
+def test_gradients_in_one_pass(kind, dtype, channels, seed, rank, stale):
+    """Channels last, or else many small planes."""
+    draw = Draw(seed)
+    sizes, strides, paddings = ([draw.integer(low, 3) for _ in range(rank)] for low in (1, 1, 0))
+    lengths = [size * draw.integer(1, 3) for size in sizes]
+    window = draw.choice(
+        [
+            {"strides": sizes},
+            {"strides": strides, "paddings": paddings, "ceil_mode": True},
+            {"strides": strides, "paddings": paddings, "exclusive": False},
+            {"ksize": [draw.integer(1, length) for length in lengths], "adaptive": True},
+        ]
+    )
+    attrs = kind | {"ksize": sizes} | window
+    if channels:
+        shape = (4, *lengths, draw.integer(*channels))
+        attrs |= {"data_format": "NHWC" if rank == 2 else "NDHWC"}
+    else:
+        shape = (1, draw.integer(16, 50), *lengths)
+    x = draw.values(shape, np.dtype(dtype))
+    legacy = backward(LegacyCall(f"pool{rank}d", {"X": x}, attrs), draw.values)
+    if stale:
+        out = draw.rng.choice(x.ravel(), legacy.inputs["Out"].shape)
+        legacy = legacy._replace(inputs=legacy.inputs | {"Out": out})
+    with treated_as("large"):
+        assert_agrees_with_ref(CPU, legacy)
+
+
+@pytest.mark.parametrize(
+    ("given_out", "cell"), [(2, 17), (1, 3), (0, 0), (7, None), (np.nan, None)]
+)
+def test_global_max_gradient_goes_to_the_first_match(given_out, cell):
+    x, expected = np.zeros((2, 1, 1, 7, 7), np.float32)
+    x.flat[[3, 19, 17, 33, 48]] = 1, 1, 2, 2, np.nan
+    if cell is not None:
+        expected.flat[cell] = np.inf
+    out, upstream = (np.full((1, 1, 1, 1), value, np.float32) for value in (given_out, np.inf))
+    with treated_as("large"):
+        result = oprun.run("pool2d_grad", {"X": x, "Out": out, "Out@GRAD": upstream}, MAX | GLOBAL)
+    np.testing.assert_array_equal(result["X@GRAD"], expected)
+
+
 @pytest.mark.parametrize("kind", [MAX, AVG], ids=["max", "avg"])
 @pytest.mark.parametrize("plane", [(7, 7), (1, 65), (16, 32), (19, 27), (600, 500)])
 def test_large_global(kind, plane):

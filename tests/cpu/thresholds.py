@@ -19,7 +19,8 @@ def lowered(module_name, **thresholds):
     """Every call is threaded, and this module of ops/ has these thresholds."""
     module = importlib.import_module(f"oprun.ops.{module_name}")
     family = importlib.import_module(f"{module.__package__}.cpu")
-    plans = [value for value in vars(family).values() if hasattr(value, "cache_clear")]
+    members = [*vars(family).values(), *vars(module).values()]
+    plans = [value for value in members if hasattr(value, "cache_clear")]
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(threads, "BYTES_PER_THREAD", 1))
         stack.enter_context(mock.patch.multiple(module, **thresholds))
