@@ -3,6 +3,7 @@
 CuPy checks no argument: a Python float given to a `float` parameter is read as garbage.
 """
 
+import functools
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ C_NAMES: dict[DType, str] = {
 }
 """As common.cuh spells them. NumPy has no other dtype of 16 bytes to move whole packs as."""
 
+_limits = functools.cache(np.iinfo)
+
 
 class LaunchError(TypeError):
     """A launch does not fit its kernel. This is a bug in an op, never in its input."""
@@ -47,7 +50,7 @@ class Scalar:
         if isinstance(value, np.generic):
             fits = value.dtype == self.dtype
         elif self.dtype.kind in "iu":
-            limits = np.iinfo(self.dtype)
+            limits = _limits(self.dtype)
             fits = isinstance(value, int) and limits.min <= value <= limits.max
         else:
             fits = isinstance(value, bool if self.dtype.kind == "b" else int | float)
@@ -85,7 +88,7 @@ class Repeated:
     def __str__(self) -> str:
         return f"{self.item}[{self.length}]"
 
-    @property
+    @functools.cached_property
     def dtype(self) -> DType:
         return np.dtype((self.item.dtype, self.length))
 
@@ -106,7 +109,7 @@ class Struct:
     def __str__(self) -> str:
         return self.name
 
-    @property
+    @functools.cached_property
     def dtype(self) -> DType:
         return np.dtype([(name, field.dtype) for name, field in self.fields.items()], align=True)
 

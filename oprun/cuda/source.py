@@ -57,11 +57,14 @@ class Source:
         """The kernel's parameters, given what its template parameters stand for."""
         return self._declared(_split(self.kernels[kernel]["parameters"]), bound)
 
+    @functools.cached_property
+    def _constants(self) -> dict[str, str]:
+        return dict(re.findall(r"^constexpr int (\w+) = (\d+);", self._code, re.MULTILINE))
+
     def constant(self, name: str) -> int:
-        found = re.search(rf"^constexpr int {name} = (\d+);", self._code, re.MULTILINE)
-        if found is None:
+        if name not in self._constants:
             raise LaunchError(f"{self.path.name} has no `constexpr int {name} = NUMBER;`")
-        return int(found[1])
+        return int(self._constants[name])
 
     def _declared(self, declarations: list[str], bound: Mapping[str, str]) -> dict[str, CType]:
         declared: dict[str, CType] = {}

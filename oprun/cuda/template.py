@@ -92,8 +92,9 @@ class Instance:
             )
         packed = []
         for (name, ctype), argument in zip(self.parameters.items(), arguments, strict=True):
+            packed.append(np.zeros(1, ctype.dtype))  # a struct's padding too
             try:
-                packed.append(np.array([ctype.convert(argument)], ctype.dtype))
+                packed[-1][0] = ctype.convert(argument)
             except LaunchError as error:
                 raise LaunchError(f"{name} of {self}: {error}") from None
         return tuple(packed)

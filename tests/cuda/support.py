@@ -90,10 +90,10 @@ def every_path(backend, legacy):
     for chosen in pending:
         thresholds = Lowered(chosen.__contains__)
         launches = Gpu("gpu", backend, thresholds).rehearse(legacy).launches
-        plan = [
-            (str(i), *grid, [a.tolist() for a in arguments]) for i, *grid, arguments in launches
-        ]
-        plans.setdefault(repr(plan), chosen)
+        plan = tuple(
+            (*launch, *(a.tobytes() for a in arguments)) for *launch, arguments in launches
+        )
+        plans.setdefault(plan, chosen)
         for threshold in thresholds.consulted:
             if threshold is not MAX_BLOCKS and chosen | {threshold} not in seen:
                 seen.add(chosen | {threshold})
