@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from oprun.errors import InputError
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -71,9 +73,20 @@ def _complete_device(ctx: click.Context, param: click.Parameter, start: str) -> 
     return [name for name in names if name.startswith(start)]
 
 
+def _refuse_empty(ctx: click.Context, param: click.Parameter, value: Any) -> Any:
+    """An unset shell variable must not switch a comparison off."""
+    if value == "":
+        raise InputError(f"{param.opts[0]} is empty; name a device")
+    return value
+
+
 def device_option(*declarations: str, **settings: Any) -> Callable[[Function], Function]:
     return click.option(
-        *declarations, metavar="DEVICE", shell_complete=_complete_device, **settings
+        *declarations,
+        metavar="DEVICE",
+        shell_complete=_complete_device,
+        callback=_refuse_empty,
+        **settings,
     )
 
 

@@ -74,7 +74,15 @@ def take_reports(given: dict[str, Any]) -> dict[str, Path]:
         raise InputError("two reports would go to one place; give each its own file")
     for path in reports.values():
         refuse_input_name(path)
+        if path.is_file() and any(map(path.samefile, _files_named(given))):
+            raise InputError(f"{path} is an input of this command, so no report is written to it")
     return reports
+
+
+def _files_named(given: dict[str, Any]) -> list[Path]:
+    paths = [value for value in given.values() if isinstance(value, Path)]
+    paths += [Path(typed.partition("=")[2]) for typed in given.get("typed_inputs", ())]
+    return [path for path in paths if path.is_file()]
 
 
 class Session:

@@ -28,7 +28,7 @@ def run(
     The inputs are never changed, and a later call never changes an earlier result. Raises
     `InputError` for bad input and `DeviceError` for a device that is not available.
     """
-    legacy, opened = _legacy_call(op, inputs, attrs), _shared_device(device)
+    legacy, opened = _legacy_call(op, inputs, attrs), _shared_device(str(device))
     if opened.paddle_release is not None or not isinstance(opened, OwnDevice):
         catalog.translate(legacy)  # Paddle would be handed an invalid call as it is
     return opened.run(legacy)

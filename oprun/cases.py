@@ -1,10 +1,13 @@
 """Cases: folders that hold one call of one legacy op. docs/formats.md describes them."""
 
+import difflib
 import os
 import re
+import shutil
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -12,13 +15,15 @@ from typing import Any
 from oprun import catalog, limits
 from oprun.errors import InputError, unknown_name
 from oprun.files import npy
-from oprun.files.atomic import DRAFT_PREFIX, staged
+from oprun.files.atomic import staged
+from oprun.files.folders import entries, is_tensor, walk
 from oprun.mapping import LegacyCall
 from oprun.op_layout import OpLayout
 from oprun.tensors import BFLOAT16, Array
 
 FORMAT = 1
 MANIFEST = "case.toml"
+EXPECTED = "expected"
 _MANIFEST_NAMES = (MANIFEST, f"{MANIFEST}.txt")  # as Notepad saves it
 _TOML_REMINDER = 'values are written as true, "max" or [3, 3]'
 _TOML_TYPES = {int: "a number", str: "text in quotes", list: "a list", dict: "a table"}
@@ -56,39 +61,18 @@ def bundled_folder() -> Path:
 
 
 def find(root: Path) -> list[Path]:
-    """The case folders at or under `root`, sorted. A case passed over would be a false pass."""
+    """The case folders at or under `root`, sorted."""
     if root.name.lower() in _MANIFEST_NAMES and root.is_file():
         return [root.parent]
     if not root.is_dir():
         raise InputError(f"{root} is not a folder")
-
-    def refuse(error: OSError) -> None:
-        raise InputError(f"cannot read {error.filename}: {error.strerror}")
-
-    found, visited = [], set()
-    for at, folders, files in os.walk(root, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(at)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(DRAFT_PREFIX))
-        if any(name.lower() in _MANIFEST_NAMES for name in files):
-            found.append(Path(at))
-    return found
-
-
-def _entries(folder: Path) -> list[Path]:
-    """What a folder holds, less the shadow files that macOS leaves."""
-    try:
-        return sorted(path for path in folder.iterdir() if not path.name.startswith("._"))
-    except OSError as error:
-        raise InputError(f"cannot read {folder}: {error.strerror}") from None
+    return [at for at, files in walk(root) if any(f.lower() in _MANIFEST_NAMES for f in files)]
 
 
 def manifest_path(folder: Path) -> Path:
     """Where the case's manifest is, or else where it should be."""
     if not (folder / MANIFEST).exists() and folder.is_dir():
-        for path in _entries(folder):
+        for path in entries(folder):
             if path.name.lower() in _MANIFEST_NAMES:
                 return path
     return folder / MANIFEST
@@ -142,26 +126,38 @@ def load(folder: Path) -> Case:
 
     def tensors(paths: Iterable[Path]) -> dict[str, Array]:
         by_slot: dict[str, Array] = {}
-        for path in (path for path in paths if path.suffix.lower() in (".npy", ".npz")):
+        for path in filter(is_tensor, paths):
             if path.stem in by_slot:
                 raise InputError(f"{path.parent} has two files for {path.stem}; remove one")
             by_slot[path.stem] = npy.load(path, bfloat16=path.stem in marked)
         return by_slot
 
-    entries = _entries(folder)
-    expected = [at for at in entries if at.name.lower() == "expected"]
     attrs = manifest.get("attrs", {})
     if not layout and manifest["op"] in catalog.rules():
         attrs = catalog.rule(manifest["op"]).parse_attrs(attrs)
     return Case(
         name=name_of(folder),
-        call=LegacyCall(manifest["op"], tensors(entries), attrs),
-        expected=tensors(path for at in expected for path in _entries(at)),
+        call=LegacyCall(manifest["op"], tensors(entries(folder)), attrs),
+        expected=tensors(_expected_files(folder)),
         source=manifest.get("source", ""),
         error=manifest.get("error"),
         folder=folder,
         layout=OpLayout(**layout) if layout else None,
     )
+
+
+def _expected_files(folder: Path) -> list[Path]:
+    """Misplaced ones are refused, or the case would quietly be compared with `ref`."""
+    subfolders = [path for path in entries(folder) if path.is_dir()]
+    files = [path for at in subfolders if at.name.lower() == EXPECTED for path in entries(at)]
+    if files and not any(map(is_tensor, files)):
+        raise InputError(f"{files[0]} is not named as an expected output must be: SLOT.npy")
+    for at in () if files else subfolders:
+        if difflib.get_close_matches(at.name.lower(), [EXPECTED]) and any(
+            map(is_tensor, entries(at))
+        ):
+            raise InputError(f"{at} is not read; if it holds the outputs, name it {EXPECTED}")
+    return files
 
 
 def require_free(folder: Path, *, force: bool = False) -> None:
@@ -173,6 +169,13 @@ def require_free(folder: Path, *, force: bool = False) -> None:
         raise InputError(f"{folder} holds files that are not a case; choose another folder")
     elif folder.is_file():
         raise InputError(f"{folder} is a file; choose another folder")
+
+
+def _own_files(case: Path, at: str, names: list[str]) -> list[str]:
+    """Those that a new case replaces. Whatever else the user keeps there stays."""
+    if Path(at) != case and not (Path(at).parent == case and Path(at).name.lower() == EXPECTED):
+        return []
+    return [name for name in names if name.lower() in _MANIFEST_NAMES or is_tensor(Path(name))]
 
 
 def save(case: Case, folder: Path, *, force: bool = False) -> None:
@@ -194,10 +197,12 @@ def save(case: Case, folder: Path, *, force: bool = False) -> None:
         **{key: value or None for key, value in (vars(case.layout) if case.layout else {}).items()},
     }
     with staged(folder) as draft:
-        (draft / "expected" if case.expected else draft).mkdir(parents=True)
+        if folder.is_dir():
+            shutil.copytree(folder, draft, symlinks=True, ignore=partial(_own_files, folder))
+        (draft / EXPECTED if case.expected else draft).mkdir(parents=True, exist_ok=True)
         text = tomli_w.dumps({key: value for key, value in manifest.items() if value is not None})
         (draft / MANIFEST).write_text(text, encoding="utf-8", errors="replace")
         for slot, array in case.call.inputs.items():
             npy.write(draft / f"{slot}.npy", array)
         for slot, array in case.expected.items():
-            npy.write(draft / "expected" / f"{slot}.npy", array)
+            npy.write(draft / EXPECTED / f"{slot}.npy", array)

@@ -102,6 +102,8 @@ class Result:
     """By legacy name, with defaults filled in."""
     outputs: list[OutputDiff] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    must_refuse: bool = False
+    """Whether the call is invalid, so that passing compares no value."""
     rerun: str | None = None
     timing: Timing | None = None
     effect: str | None = None
@@ -134,7 +136,9 @@ class Run:
 
     @property
     def checked_nothing(self) -> bool:
-        return all(result.status == "skipped" for result in self.results)
+        """Refusing the invalid calls does not make up for skipping all the valid ones."""
+        valid = [result for result in self.results if not result.must_refuse]
+        return not self.failures and all(r.status == "skipped" for r in valid or self.results)
 
     @property
     def summary(self) -> dict[str, int]:

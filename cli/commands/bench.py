@@ -105,5 +105,7 @@ def command(
 
     run.totals["geometric_means"] = geometric_means(run.results)
     benchmarks.require_an_answer(run, contest, wants_verdict=bool(against or saved))
-    if save and any(result.timing for result in run.results):
+    if save and run.exit_status:
+        run.notes.append(f"{save} was not written, since this run did not pass.")
+    elif save:
         deliver(save, json.render(run))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from oprun.checks.compare import Override, compare
 from oprun.errors import InputError
 from oprun.files import npy
+from oprun.files.folders import is_tensor, walk
 from oprun.results import Result
 from oprun.tolerance import SELECTED
 
@@ -24,10 +25,11 @@ def file_pairs(actual: Path, expected: Path) -> list[Pair]:
         if not path.is_dir():
             raise InputError(f"{path} is not a folder; give two files or two folders")
     names = {
-        path.relative_to(root)
+        at.relative_to(root) / name
         for root in (actual, expected)
-        for path in root.rglob("*")
-        if path.suffix.lower() in (".npy", ".npz") and not path.name.startswith("._")
+        for at, files in walk(root)
+        for name in files
+        if is_tensor(Path(name))
     }
     if not names:
         raise InputError(f"neither {actual} nor {expected} holds a .npy file")

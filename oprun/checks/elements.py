@@ -1,6 +1,7 @@
 """The verdict on each element of a flat run of values. docs/tolerances.md has the rules."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import NamedTuple
 
 import ml_dtypes
@@ -22,8 +23,8 @@ class Override:
     def of(rtol: float | None, atol: float | None) -> "Override | None":
         """None if neither is given; otherwise the one left out is 0."""
         for name, value in (("rtol", rtol), ("atol", atol)):
-            if value is not None and not 0 <= value < np.inf:
-                raise InputError(f"{name} must be a finite number, 0 or more, not {value}")
+            if value is not None and not (isinstance(value, Real) and 0 <= value < np.inf):
+                raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}")
         return None if rtol is None and atol is None else Override(rtol or 0.0, atol or 0.0)
 
 

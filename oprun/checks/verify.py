@@ -128,6 +128,9 @@ class CaseCheck:
             verdict.result.status, verdict.is_final = "skipped", True
 
     def _check_refusal(self, device: Device, verdict: Verdict) -> None:
+        verdict.result.must_refuse, against = True, self.criteria.against
+        if against is not None and against.identity == device.identity:
+            raise UnsupportedError(f"{device.name} would be compared with itself")
         if not device.judges_bad_calls:
             raise UnsupportedError("an invalid call would test only oprun's own validation")
         try:

@@ -18,6 +18,8 @@ from oprun.errors import DeviceError, InputError
 from oprun.reports.wording import failure_text, plain
 from oprun.results import Result
 
+_MUST_REFUSE = ("oprun_must_refuse", True)
+
 
 class Cases:
     """The hooks of one pytest run, and its devices, which each worker opens once."""
@@ -27,7 +29,8 @@ class Cases:
         self.device_names = list(dict.fromkeys(config.option.oprun_device or ["cpu"]))
         self._devices: dict[str, Device] = {}
         self._closing = contextlib.ExitStack()
-        self._outcomes: set[str] = set()
+        self._outcomes: dict[bool, set[str]] = {False: set(), True: set()}
+        """By whether the call must be refused."""
         start = config.invocation_params.dir
         roots = [(start / root).resolve() for root in config.option.oprun]
         try:
@@ -47,7 +50,8 @@ class Cases:
 
     def check(self, folder: Path, device_name: str) -> Result:
         against = self._options.oprun_against
-        criteria = Criteria(self._open(against) if against else None, self._override, self._accept)
+        other = None if against is None else self._open(against)
+        criteria = Criteria(other, self._override, self._accept)
         return load_check(folder, criteria).on(self._open(device_name))
 
     def _open(self, name: str) -> Device:
@@ -68,18 +72,22 @@ class Cases:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" and "oprun_case" in report.keywords:
-            self._outcomes.add(report.outcome)
+            self._outcomes[_MUST_REFUSE in map(tuple, report.user_properties)].add(report.outcome)
+
+    @property
+    def _checked_nothing(self) -> bool:
+        return (self._outcomes[False] or self._outcomes[True]) == {"skipped"}
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._closing.close()
         is_worker = hasattr(session.config, "workerinput")
-        if self._outcomes == {"skipped"} and not is_worker and not session.exitstatus:
+        if self._checked_nothing and not is_worker and not session.exitstatus:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._outcomes == {"skipped"}:
+        if self._checked_nothing:
             terminalreporter.write_line(
-                "oprun: every case was skipped, which is not a pass", red=True
+                "oprun: every valid case was skipped, which is not a pass", red=True
             )
 
 
@@ -109,6 +117,7 @@ class CaseTest(pytest.Item):
             result = self._plugin.check(self.path.parent, self._device)
         except (InputError, DeviceError) as error:
             raise pytest.fail.Exception(plain(error), pytrace=False) from None
+        self.user_properties += [_MUST_REFUSE] * result.must_refuse
         if result.status == "skipped":
             pytest.skip(plain(result.reason))
         if result.status != "pass":

@@ -25,9 +25,7 @@ def render(run: Run) -> str:
     body = _tag(
         "main",
         _tag("h1", f"oprun {run.command}"),
-        _tag(
-            "p", wording.verdict(run), id="verdict", kind=wording.overall(run)
-        ),
+        _tag("p", wording.verdict(run), id="verdict", kind=wording.overall(run)),
         _list(wording.remarks(run)),
         _filters(run),
         _bars(run),

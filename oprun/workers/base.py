@@ -60,6 +60,9 @@ class Worker(ABC):
     def prepare(self, **call: Any) -> Callable[[], Any]:
         """A function that makes the call, with all that can be done beforehand done."""
 
+    def prepare_timed(self, **call: Any) -> Callable[[], Any]:
+        return self.prepare(**call)
+
     def introduce(self) -> dict[str, Any]:
         name, version = self.library()
         return {
@@ -70,7 +73,7 @@ class Worker(ABC):
 
     def start_timing(self, ticket: int, **call: Any) -> None:
         with np.errstate(all="ignore"):
-            _timed[ticket] = self.prepare(**call)
+            _timed[ticket] = self.prepare_timed(**call)
         self.time(ticket, 1)
 
     def stop_timing(self, tickets: list[int]) -> None:

@@ -43,6 +43,15 @@ class KernelFile(Worker):
             raise NotImplementedError(f"{self._path.name} has no function {call['kernel']}")
         return functools.partial(function, **call["inputs"], **call["attrs"])
 
+    def prepare_timed(self, **call: Any) -> Callable[[], Any]:
+        """A view of an input is right, but has put off the work; so copying it is timed too."""
+        work = self.prepare(**call)
+        given = [x for x in call["inputs"].values() if x is not None]
+        results = [x for x in _as_list(work()) if isinstance(x, np.ndarray)]
+        if not any(np.may_share_memory(result, x) for result in results for x in given):
+            return work
+        return lambda: [np.array(x, order="C") for x in _as_list(work())]
+
     def rehearse(self, kernel: str, inputs: Inputs, attrs: dict[str, Any]) -> None:
         """Make the next `run` the second call on the same buffers. These values differ from its."""
         self._rehearsal = None

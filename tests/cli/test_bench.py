@@ -11,6 +11,7 @@ from oprun.checks import bench, speed_verdict, workloads
 from oprun.devices.cpu import Cpu
 from oprun.devices.ref import Reference
 from oprun.sampling import Workload
+from oprun.workers.kernel_file import KernelFile
 from tests.support import assert_refused, copy_case, oprun, oprun_json
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -53,6 +54,17 @@ def test_figures_follow_from_the_samples(clocks):
     assert means[("ref", True)] == pytest.approx(0.25, rel=0.1)
 
 
+def test_a_view_of_the_input_is_not_timed_as_a_finished_result():
+    Path("view.py").write_text("def transpose(x, axis):\n    return x.transpose(axis)\n")
+    x = np.eye(2, 3)
+    work = KernelFile("view.py").prepare_timed(
+        kernel="transpose", inputs={"x": x}, attrs={"axis": [1, 0]}
+    )
+    (out,) = work()
+    assert np.array_equal(out, x.T)
+    assert out.flags.c_contiguous
+
+
 def test_a_wrong_kernel_has_no_timing():
     Path("wrong.py").write_text("def transpose(x, axis):\n    return x.reshape(16, 8).copy()\n")
     status, document = oprun_json(*SMALL, "-d", "wrong.py")
@@ -83,6 +95,13 @@ def test_verdicts_against_a_device_and_a_baseline(clocks, factor, flags, verdict
         status, document = oprun_json(*SMALL, *yardstick, *flags)
         assert (document["results"][0]["status"], status) == (verdict, verdict == "slower")
         assert document["notes"] == []
+
+
+def test_a_slower_run_does_not_become_the_baseline(clocks):
+    oprun(*SMALL, "--save", "then.json")
+    clocks["cpu"] *= 2
+    for _ in range(2):
+        assert oprun(*SMALL, "--baseline", "then.json", "--save", "then.json").exit_code == 1
 
 
 def test_a_busier_machine_is_not_a_slower_kernel(clocks):

@@ -98,3 +98,11 @@ def test_a_linked_case_is_found_once_even_in_a_loop(manifest):
 def test_a_misnamed_expected_file_is_not_passed_over(manifest):
     (manifest.parent / "expected/Out.npy").rename(manifest.parent / "expected/out.npy")
     assert_refused(verify(), "did you mean 'Out'")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("expected", "expect"), ("expected/Out.npy", "expected/Out")]
+)
+def test_misplaced_expected_files_do_not_fall_back_to_ref(manifest, old, new):
+    (manifest.parent / old).rename(manifest.parent / new)
+    assert_refused(verify(), new)

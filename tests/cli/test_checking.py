@@ -67,6 +67,31 @@ def test_nothing_checked_is_never_a_pass():
     assert (status, document["summary"]) == (1, {"skipped": 2})
 
 
+@pytest.mark.parametrize("against", ["ref", "empty.py"])
+def test_refusals_do_not_make_up_for_skipping_every_valid_call(against):
+    Path("empty.py").write_text("")
+    assert oprun("maxout", "-d", "ref", "--against", against).exit_code == 1
+    assert oprun("verify-all", "-d", "ref", "-k", "maxout/refuses").exit_code == 0
+
+
+def test_accepting_rounding_does_not_excuse_a_long_float64_mean_that_is_wrong():
+    np.save("x.npy", np.random.default_rng(0).random((1, 1, 512, 512)))
+    call = (*POOL[:3], "-apooling_type=avg", "-aksize=1,1", "-aglobal_pooling=1")
+    for factor, status in ((1, 0), (1.001, 1)):
+        mean = f"(x.mean((2, 3), keepdims=True) * {factor}).astype('f4').astype('f8')"
+        Path(f"k{status}.py").write_text(f"def pool2d(x, **attrs):\n    return {mean}\n")
+        assert oprun(*call, "-d", f"k{status}.py", "--accept", "rounding").exit_code == status
+
+
+def test_diff_follows_linked_folders():
+    for side, value in (("a", 1), ("b", 2)):
+        copy_case("maxout/default_axis", side)
+        Path(f"{side}-layer").mkdir()
+        np.save(f"{side}-layer/Out.npy", value)
+        Path(side, "layer").symlink_to(f"../{side}-layer")
+    assert oprun_json("diff", "a", "b")[1]["summary"] == {"pass": 2, "mismatch": 1}
+
+
 def test_a_call_that_must_be_refused_fails_if_it_runs():
     manifest = copy_case("transpose/matrix_float32", "case") / "case.toml"
     manifest.write_text('error = "pretend"\n' + manifest.read_text())
@@ -129,6 +154,7 @@ def test_ref_just_runs_and_says_so():
         ((*POOL, "-i", "Y=x.npy"), "unknown input 'Y'"),
         ((*POOL, "--bfloat16", "Y"), "'Y'"),
         ((*POOL, "--accept", "tiebreak"), "did you mean 'tie-break'"),
+        ((*POOL, "--against", ""), "--against is empty"),
         ((*POOL, "-d", "cuda"), "unknown device"),
         ((*POOL, "--json", "-", "--html", "-"), "one place"),
         (("pool2d", "-a", "ksize=3,3"), "-i"),

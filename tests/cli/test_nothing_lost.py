@@ -54,6 +54,22 @@ def test_a_report_never_replaces_an_input(name):
     assert Path(name).read_text() == "precious"
 
 
+def test_a_report_never_replaces_an_input_of_any_name():
+    Path("tensor").write_text("precious")
+    assert_refused(oprun("maxout", "-i", "X=tensor", "--json", "./tensor"), "is an input")
+    assert_refused(oprun("diff", "tensor", "tensor", "--html", "tensor"), "is an input")
+    assert Path("tensor").read_text() == "precious"
+
+
+def test_replacing_a_case_keeps_what_else_is_in_its_folder():
+    copy_case("segment_pool/mean_gaps", "case")
+    Path("case/expected/NOTES.md").write_text("mine")
+    other = cases.load(cases.bundled_folder() / "maxout/default_axis")
+    cases.save(other, Path("case"), force=True)
+    names = {"case.toml", "X.npy", "expected/Out.npy", "expected/NOTES.md"}
+    assert set(snapshot()) == {Path("case", name) for name in names}
+
+
 def test_a_full_disk_leaves_the_old_outputs():
     np.save("x.npy", np.ones((1, 1, 2, 2), "float16"))
     assert oprun(*INDEXED).exit_code == 0

@@ -51,7 +51,15 @@ def test_cases_run_beside_named_tests_and_take_a_tolerance():
 @pytest.mark.parametrize("workers", ["0", "2"])
 def test_all_skipped_is_not_a_pass(workers):
     done = run_pytest(*KERNEL_FILE, "-k", "maxout", "-n", workers)
-    assert (done.returncode, "every case was skipped" in done.stdout) == (1, True)
+    assert (done.returncode, "was skipped, which" in done.stdout) == (1, True)
+
+
+def test_refusals_do_not_make_up_for_skipping_every_valid_case():
+    copy_case("maxout/refuses_one_group", "cases/invalid")
+    done = run_pytest(
+        "--oprun=cases", "--oprun-device=ref", "--oprun-against=kernels.py", "-kmaxout"
+    )
+    assert (done.returncode, "1 passed, 1 skipped" in done.stdout) == (1, True)
 
 
 def test_no_cases_or_no_device_is_not_a_pass():

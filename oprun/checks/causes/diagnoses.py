@@ -65,10 +65,23 @@ def is_rounding(trial: Trial, outputs: Mapping[str, Array]) -> bool:
         wanted, (error, moved) = trial.reference[slot], trial.tolerances[slot]
         if not same_kind(actual, wanted):
             return False
-        slack = _FLOAT32_PER_FLOAT64 if _went_through_float32(actual) else ROUNDING_SLACK
-        if wrong_elements(actual, wanted, Tolerance(error * slack, moved)).any():
+        allowed = error * ROUNDING_SLACK
+        if _went_through_float32(actual):
+            # float64's bound admits a running sum, which in float32 would excuse any error.
+            in_float32 = _in_float32(trial).tolerances[slot].error
+            allowed = np.maximum(allowed, np.minimum(error * _FLOAT32_PER_FLOAT64, in_float32))
+        if wrong_elements(actual, wanted, Tolerance(allowed, moved)).any():
             return False
     return True
+
+
+def _in_float32(trial: Trial) -> Trial:
+    with np.errstate(over="ignore"):
+        inputs = {
+            slot: x.astype(np.float32) if x.dtype.name == "float64" else x
+            for slot, x in trial.legacy.inputs.items()
+        }
+    return Trial(trial.legacy._replace(inputs=inputs))
 
 
 def _went_through_float32(values: Array) -> bool:
