@@ -9,7 +9,7 @@ from numba import types
 from oprun.jit.compiler import helper
 from oprun.jit.primitives import Emitter, Value, primitive
 from oprun.jit.values import Vector
-from oprun.jit.vectors import element_type, where
+from oprun.jit.vectors import _fold, element_type, minimum, where
 from oprun.tensors import FLOATS, DType
 
 ADD, MULTIPLY, MAXIMUM, MINIMUM = range(4)
@@ -39,6 +39,12 @@ def two_sum(first: Any, second: Any) -> tuple[Any, Any]:
 def corrected(total: Vector, lost: Vector) -> Vector:
     """A sum with the losses of `two_sum` put back. They are NaN where the sum is not finite."""
     return where((lost < 0) | (lost > 0), total + lost, total)
+
+
+@primitive
+def smallest(e: Emitter, value: Value) -> Value:
+    """The smallest lane; NaN if any is."""
+    return _fold(e, value, minimum)
 
 
 def _is_float(value: Value) -> bool:

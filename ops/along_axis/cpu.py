@@ -70,7 +70,7 @@ def _prepare_take(
     plan, packs = plan_gather(reach, index[axis], axis, dtype.itemsize, threads)
     panel = Scratch(plan.capacity * packs, seen_as(dtype, nbytes))
     arguments = (panel, plan.boxes, plan.first_slots, packs)
-    return reach, WideningLaunch(kernels.take, plan.count, nbytes, *arguments)
+    return reach, WideningLaunch(kernels.take, plan.tasks, nbytes, *arguments)
 
 
 @implements("take_along_axis", checks_values=True)
@@ -101,9 +101,10 @@ def _prepare_put(
     planes = 1 + reduction.averages + (operation == ADD_EXACTLY)
     nbytes = _bytes_moved(reach, index, dtype, 2)
     plan = plan_scatter(reach, index[axis], axis, planes, threads, nbytes)
-    totals = Scratch(planes * plan.capacity, WIDE[dtype])
+    accumulator = seen_as(dtype, nbytes) if operation == ASSIGN else WIDE[dtype]
+    totals = Scratch(planes * plan.capacity, accumulator)
     arguments = (totals, plan.boxes, plan.first_slots, reduction, neutral, reads_x)
-    return reach, WideningLaunch(kernels.put, plan.count, nbytes, *arguments)
+    return reach, WideningLaunch(kernels.put, plan.tasks, nbytes, *arguments)
 
 
 def _put(
@@ -157,7 +158,7 @@ def _prepare_put_grad(
     terms = plan.boxes.rows * index[axis] * plan.boxes.columns if operation == MULTIPLY else 0
     shares = Scratch(planes * plan.capacity + terms, WIDE[dtype])
     arguments = (shares, plan.boxes, plan.first_slots, reduction)
-    return reach, WideningLaunch(kernels.put_grad, plan.count, nbytes, *arguments)
+    return reach, WideningLaunch(kernels.put_grad, plan.tasks, nbytes, *arguments)
 
 
 @implements("put_along_axis_grad", checks_values=True)

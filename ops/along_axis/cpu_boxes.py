@@ -54,7 +54,7 @@ class Runs(NamedTuple):
 
 
 class Plan(NamedTuple):
-    count: int
+    tasks: int
     boxes: Boxes
     first_slots: Array
     """For each position in a run of the index, the slot that an entry of 0 would name."""

@@ -40,6 +40,9 @@ from .cpu_boxes import LONGEST_RUN, Boxes, Runs, find_slots, locate, spare_slot
 ASSIGN, ADD_EXACTLY = MINIMUM + 1, MINIMUM + 2
 """The latter keeps what each addition loses: float64 has no wider type to accumulate in."""
 
+CACHED_SLOTS = 256 * 1024
+"""In a larger box, the slots of a run are prefetched so that their misses overlap."""
+
 
 class Reduction(NamedTuple):
     operation: int
@@ -119,15 +122,15 @@ def take(
 def _scatter(
     operation: int, totals: Pointer, lost: Pointer, slots: Pointer, terms: Pointer, count: int
 ) -> None:
-    """A plain sum is unrolled over a whole vector, whose last slots may be spare ones."""
+    """The common operations are unrolled over a whole vector, whose last slots may be spare."""
     if operation == ADD:
         for i in range(LANES):
             totals[slots[i]] += terms[i]
     elif operation == ASSIGN:
-        for i in range(count):
+        for i in range(LANES):
             totals[slots[i]] = terms[i]
     elif operation == ADD_EXACTLY:
-        for i in range(count):
+        for i in range(LANES):
             slot = slots[i]
             totals[slot], loss = two_sum(totals[slot], terms[i])
             lost[slot] += loss
@@ -180,6 +183,8 @@ def put(
                     _copy(value + at, terms, count, sources.ahead)
                 else:
                     _fill(terms, count, neutral)
+                for i in range(count * (spare_slot(boxes) > CACHED_SLOTS)):
+                    prefetch(totals, slots[i])
                 abreast, action = _abreast(targets, sources, at), operation if sweep else ASSIGN
                 for i in range(0, count, LANES):
                     prefetch(index, at + i + sources.ahead, LANES)

@@ -5,15 +5,22 @@ import math
 
 import numpy as np
 
-from oprun.jit.widening import WideningLaunch
+from oprun.jit import parallel
+from oprun.jit.widening import SMALL_BYTES, WideningLaunch
 from oprun.kernel import implements
 from oprun.tensors import Array, Shape
 
 from . import cpu_kernels as kernels
 from .cpu_kernels import ADD_POWERS, DONE, FIND_PEAKS, PEAK, PLANES, POWERS, Job
 from .cpu_layout import plan
+from .cpu_rows import BLOCK_ELEMENTS, LONGEST_ROW, MOST_ROWS, renorm_rows
 
 NOTHING_SHARED = np.empty(0)
+
+
+def _limit(p: float, max_norm: float) -> float:
+    """The gradient jumps at `max_norm`, so a sum's own rounding must not carry a norm across it."""
+    return max_norm if p == math.inf else max_norm * (1 + (1 + 1 / p) * math.ulp(1.0))
 
 
 @functools.lru_cache(maxsize=64)
@@ -23,7 +30,7 @@ def _prepare(
     """The shape of what pieces share, and the launches by the phase with which they end."""
     groups, layout = plan(shape, axis % len(shape))
     tasks, nbytes = groups * layout.pieces, (2 + backward) * math.prod(shape) * itemsize
-    job = Job(p, max_norm, backward)
+    job = Job(p, max_norm, _limit(p, max_norm), backward)
     launch = functools.partial(WideningLaunch, kernels.renorm, tasks, nbytes, layout, job)
     # In float64, the squares of float32 values need no scaling.
     first = ADD_POWERS if itemsize == 4 and p in (1, 2) else FIND_PEAKS
@@ -45,9 +52,20 @@ def _renorm(x: Array, g: Array | None, out: Array, p: float, axis: int, max_norm
                 shared[:, :, POWERS:] = shared[:, :, POWERS:].sum(axis=1, keepdims=True)
 
 
+def _renorm_short_rows(x: Array, out: Array, p: float, axis: int, max_norm: float) -> bool:
+    """Tells whether that kernel was able to."""
+    rows, width = x.shape[axis], math.prod(x.shape[axis % x.ndim + 1 :])
+    if rows * width < x.size or width > LONGEST_ROW[x.itemsize] or p not in (1, 2) or max_norm == 0:
+        return False
+    together = min(-(-BLOCK_ELEMENTS // width), MOST_ROWS)
+    arguments = (x, out, rows, width, together, p == 2, max_norm, _limit(p, max_norm))
+    return not parallel(renorm_rows, -(-rows // together), 2 * x.nbytes, *arguments)
+
+
 @implements("renorm")
 def renorm(x: Array, out: Array, p: float, axis: int, max_norm: float) -> None:
-    _renorm(x, None, out, p, axis, max_norm)
+    if 2 * x.nbytes < SMALL_BYTES or not _renorm_short_rows(x, out, p, axis, max_norm):
+        _renorm(x, None, out, p, axis, max_norm)
 
 
 @implements("renorm_grad")

@@ -35,7 +35,6 @@ PEAK, POWERS, POWERS_LOST, DOT, DOT_LOST, PLANES = range(6)
 # What takes their place once they are complete.
 UNIT, NORM, FACTOR, PULL = PEAK, POWERS, POWERS_LOST, DOT
 
-EPSILON = float(np.finfo(np.float64).eps)
 ELEMENTS_AHEAD = 2 * STRIP * LANES
 LARGEST_EXPONENT = 1023
 STACK_FIGURES = PLANES * MOST_LANES
@@ -44,6 +43,8 @@ STACK_FIGURES = PLANES * MOST_LANES
 class Job(NamedTuple):
     p: float
     max_norm: float
+    limit: float
+    """The largest computed norm that counts as no more than `max_norm`."""
     backward: bool
 
 
@@ -139,7 +140,7 @@ def _scale(
 @helper
 def _coefficients(unit: float, powers: float, dot: float, job: Job) -> tuple[float, float, float]:
     """A slice's norm (0 if it is only copied), its factor, and what multiplies the slope."""
-    p, max_norm, backward = job
+    p, max_norm, limit, backward = job
     if p == 2 or p == 1:
         norm, divisor = (math.sqrt(powers) if p == 2 else powers) / unit, powers
     elif not 0 < unit < math.inf:
@@ -151,9 +152,7 @@ def _coefficients(unit: float, powers: float, dot: float, job: Job) -> tuple[flo
         norm = unit * divisor
     if backward and not powers < math.inf:
         return 1.0, math.nan, 0.0
-    # The gradient jumps at the limit, so the sum's own rounding must not carry a norm across it.
-    margin = 0.0 if p == math.inf else (1 + 1 / p) * EPSILON
-    if norm > max_norm * (1 + margin):
+    if norm > limit:
         return norm, max_norm / norm, dot / divisor
     return 0.0, 1.0, 0.0
 
@@ -226,6 +225,7 @@ def renorm(
             figures = shared + task * PLANES * plane
         count = min(group, slices - first_slice)
         width = repeats * count * span
+        # Zeros, but for a unit of 1 where the peaks are skipped.
         for i in range(0, PLANES * plane * starts, LANES):
             store(figures, i, i < plane and first_phase == ADD_POWERS)
 
@@ -236,13 +236,11 @@ def renorm(
             for _ in range(begin, end):
                 origin = (run * slices + first_slice) * inner
                 start, limit = origin + part * STRIP * pitch, origin + run_length
-                ahead = max(STRIP * pitch, ELEMENTS_AHEAD)
+                stop, ahead = min(start + STRIP * pitch, limit), max(STRIP * pitch, ELEMENTS_AHEAD)
                 if runs > 1 and start + ahead >= limit:
-                    ahead += slices * inner - run_length
+                    ahead += slices * inner - run_length  # into the next run
                 for i in range(0, width, LANES):
-                    strip = Strip(
-                        start + i, min(start + STRIP * pitch, limit), pitch, width - i, ahead
-                    )
+                    strip = Strip(start + i, stop, pitch, width - i, ahead)
                     if phase == FIND_PEAKS:
                         _find_peaks(x, strip, figures + i)
                     elif phase == ADD_POWERS:

@@ -5,7 +5,7 @@ it starts; pieces that lie wholly inside a long one are reduced beforehand, on a
 are combined a strip at a time in registers, and strips are added without loss.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from oprun.jit import (
     cast,
     helper,
     kernel,
+    largest,
     load,
     maximum,
     minimum,
@@ -32,6 +33,7 @@ from oprun.jit.reductions import (
     MAXIMUM,
     corrected,
     divide,
+    smallest,
     two_sum,
     wrap,
 )
@@ -73,6 +75,13 @@ def _combine(operation: int, first: Vector, second: Vector) -> Vector:
     if operation == ADD:
         return first + second
     return maximum(first, second) if operation == MAXIMUM else minimum(first, second)
+
+
+@helper
+def _combine_lanes(operation: int, terms: Vector) -> Any:
+    if operation == ADD:
+        return total(terms)
+    return largest(terms) if operation == MAXIMUM else smallest(terms)
 
 
 @helper
@@ -193,6 +202,9 @@ def segment_pool(
                 lanes, column = columns - i, left + i
                 if is_long:
                     result = load(totals, i)
+                elif width == 1:
+                    terms = cast(load(x, start, row - start, neutral), totals)
+                    result = splat(_combine_lanes(operation, terms), totals)
                 else:
                     corner, size = x + (start * width + column), (row - start) * width - column
                     result = _strip(operation, neutral, corner, size, width, lanes, ahead)

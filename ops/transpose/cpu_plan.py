@@ -102,9 +102,8 @@ def _choose_tile(axes: Sequence[Axis], may_stream: bool) -> tuple[Tile, list[int
     elif across.size < 2 * rows and source_pitch == across.size * item:
         columns, source_pitch = across.size, Const(source_pitch)
     shape[-2], shape[across_at] = rows, columns
-    return Tile(
-        Const(item), Const(rows), Const(columns), source_pitch, target_pitch, Const(streams)
-    ), shape
+    pitches = (source_pitch, target_pitch)
+    return Tile(Const(item), Const(rows), Const(columns), *pitches, Const(streams)), shape
 
 
 def _choose_block(axes: Sequence[Axis], tile_shape: Sequence[int], streams: int) -> list[int]:

@@ -47,10 +47,23 @@ def test_large_calls_in_their_own_dtype(shape, dtype):
 
 
 @settings(max_examples=40)
-@given(st.integers(0, 2**32), st.sampled_from([1.0, 2.0]), st.sampled_from([0.0, 1.0, math.inf]))
-def test_special_values_where_float32_skips_the_peaks(seed, p, max_norm):
-    x = Draw(seed).values((12_000, 3), np.dtype(np.float32))
-    assert_agrees_both_ways("renorm", {"X": x}, p=p, axis=0, max_norm=max_norm)
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([np.dtype(np.float32), np.dtype(np.float64)]),
+    st.sampled_from([(1, 2003, 17), (1, 67, 512), (2, 1001, 17)]),
+    st.sampled_from([1.0, 2.0]),
+    st.sampled_from([0.0, 1.0, math.inf]),
+)
+def test_special_values_where_the_peaks_are_skipped(seed, dtype, shape, p, max_norm):
+    x = Draw(seed).values(shape, dtype)
+    assert_agrees_both_ways("renorm", {"X": x}, p=p, axis=1, max_norm=max_norm)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.parametrize("max_norm", [0.0, 1.0])
+def test_short_rows_whose_squares_leave_float64(scale, max_norm):
+    x = np.tile([3.0 * scale, -4.0 * scale], (10_000, 1))
+    assert_agrees_both_ways("renorm", {"X": x}, p=2.0, axis=0, max_norm=max_norm)
 
 
 @pytest.mark.parametrize("scale", [5e-324, 1e-310, 1e-200, 1e200, 1e307])

@@ -61,10 +61,12 @@ def test_full_tiles(dtype, shape, data, thresholds):
         ((7, 5, 3001), [1, 0, 2], "float32"),
         ((300, 1, 301), [1, 0, 2], "float32"),
         ((1031, 1029), [1, 0], "float32"),
-        ((1024, 2048), [1, 0], "float32"),
+        ((1024, 1031), [1, 0], "float32"),
+        ((2112, 2001), [1, 0], "uint8"),
+        ((72, 100, 77), [2, 1, 0], "float64"),
     ],
 )
-def test_narrow_axes_and_whole_rows(shape, axis, dtype):
+def test_narrow_axes_whole_rows_and_streamed_lines(shape, axis, dtype):
     assert_moves_bits(shape, axis, dtype)
 
 

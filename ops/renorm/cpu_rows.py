@@ -1,0 +1,70 @@
+"""renorm of many short rows by their 1- or 2-norm, as of an embedding table.
+
+The general kernel would spend longer on setting up each row than on its elements.
+"""
+
+import math
+
+import numpy as np
+
+from oprun.jit import (
+    LANES,
+    Pointer,
+    Work,
+    cast,
+    kernel,
+    load,
+    prefetch,
+    splat,
+    stack,
+    store,
+    total,
+    where,
+)
+
+LONGEST_ROW = {4: 32 * 1024, 8: 512}
+"""By item size: a float32 row must stay in cache, and a running sum of float64 must be short."""
+MOST_ROWS = 32
+"""Rows whose norms are worked out together, so that their square roots and divisions overlap."""
+BLOCK_ELEMENTS = 1024
+
+
+@kernel
+def renorm_rows(
+    work: Work,
+    x: Pointer,
+    out: Pointer,
+    rows: int,
+    width: int,
+    together: int,
+    squares: bool,
+    max_norm: float,
+    limit: float,
+) -> bool:
+    """Nothing is scaled before it is summed, so this gives up, returning True, if a sum overflows.
+
+    One that underflows is far below any `max_norm` but 0.
+    """
+    factors = stack(np.float64, MOST_ROWS)
+    ahead = together * width
+    for block in work:
+        start, count = block * ahead, min(together, rows - block * together)
+        for row in range(count):
+            at, powers = start + row * width, splat(0, factors)
+            for i in range(0, width, LANES):
+                prefetch(out, at + i, LANES)
+                values = cast(load(x, at + i, width - i), factors)
+                powers += values * values if squares else abs(values)
+            factors[row] = total(powers)
+        for row in range(count):
+            norm = math.sqrt(factors[row]) if squares else factors[row]
+            if norm == math.inf:
+                return True
+            factors[row] = where(norm > limit, max_norm / norm, 1.0)
+        for row in range(count):
+            at = start + row * width
+            for i in range(0, width, LANES):
+                prefetch(x, at + i + ahead, LANES)
+                values = cast(load(x, at + i, width - i), factors)
+                store(out, at + i, values * factors[row], width - i)
+    return False
