@@ -25,24 +25,25 @@ from oprun.jit import (
     store,
     where,
 )
-from oprun.tensors import Array, DType, accumulator
+from oprun.tensors import DType, accumulator
 
-from .cpu_geometry import Geometry, quotient, span, tiling
+from .cpu_geometry import NO_AXIS, Geometry, quotient, span, tiling
 
 DEEPEST_OVERLAP = 27
 """So many terms can be added one after another within the error that a tree is allowed."""
 
-LARGEST_TURNED = 4096
+LARGEST_TURNED = 3072
 """Cells and windows of a plane. Beyond this, a set of turned planes leaves the cache."""
 
-FEWEST_CHANNELS = 4
+FEWEST_CHANNELS = LANES // 2
+"""With fewer, reading a cell back has to wait for the partial write of its neighbour."""
+
+BAND = 256
 WIDEST_VECTOR = 4 * LANES
 FEWEST_ITEMS = 4
 PREFETCH_AHEAD = 128
 
 TILE = LANES * LANES
-ROUNDS = LANES.bit_length() - 1
-TURNING_ROOM = (ROUNDS + 1) * TILE
 LOW, HIGH = (
     tuple(half + lane // 2 + lane % 2 * LANES for lane in range(LANES)) for half in (0, LANES // 2)
 )
@@ -50,10 +51,8 @@ LOW, HIGH = (
 
 @helper
 def _hand_back(
-    x: Pointer,
-    out: Pointer,
-    out_grad: Pointer,
-    x_grad: Pointer,
+    tensors: tuple[Pointer, Pointer, Pointer, Pointer],
+    soon: tuple[Pointer, Pointer],
     g: Geometry,
     pitch: int,
     used: Vector,
@@ -61,7 +60,11 @@ def _hand_back(
     is_max: int,
     is_tiled: int,
 ) -> None:
-    """One vector of channels through one plane, whose cells are `pitch` apart."""
+    """One vector of channels through one plane, whose cells are `pitch` apart.
+
+    Meanwhile it fetches the same cells of what will `soon` be read, and written.
+    """
+    (x, out, out_grad, x_grad), (soon_read, soon_written) = tensors, soon
     at, cleared = 0, 0
     zeros = load(out_grad, 0, used & ~used)
     for layer in range(g.depth.windows):
@@ -72,7 +75,7 @@ def _hand_back(
                 # Cells are cleared just before their first use, so they are still in the cache.
                 needed = ((back - 1) * g.height.length + bottom) * g.width.length
                 for cell in range(cleared, needed):
-                    prefetch(x_grad, cell * pitch + PREFETCH_AHEAD, lanes)
+                    prefetch(soon_written, cell * pitch, lanes)
                     store(x_grad, cell * pitch, zeros, used)
                 cleared = max(cleared, needed)
             for column in range(g.width.windows):
@@ -87,11 +90,11 @@ def _hand_back(
                         cell = ((d * g.height.length + h) * g.width.length + left) * pitch
                         for _ in range(left, right):
                             if is_max:
-                                prefetch(x, cell + PREFETCH_AHEAD, lanes)
+                                prefetch(soon_read, cell, lanes)
                                 first = unmatched & (load(x, cell, used) == wanted)
                                 part, unmatched = where(first, share, 0), unmatched & ~first
                             if is_tiled:
-                                prefetch(x_grad, cell + PREFETCH_AHEAD, lanes)
+                                prefetch(soon_written, cell, lanes)
                                 store(x_grad, cell, part, used)
                             else:
                                 store(x_grad, cell, load(x_grad, cell, used) + part, used)
@@ -122,48 +125,60 @@ def _hand_back_channels(
         channel = (item - plane * vectors) * lanes
         cell, window = plane * cells + channel, plane * windows + channel
         used = lane_numbers(lanes) < min(g.channels - channel, lanes)
-        upstream, sums = out_grad + window, x_grad + cell
-        _hand_back(
-            x + cell, out + window, upstream, sums, g, g.channels, used, lanes, is_max, is_tiled
-        )
+        tensors = (x + cell, out + window, out_grad + window, x_grad + cell)
+        soon = (x + cell + PREFETCH_AHEAD, x_grad + cell + PREFETCH_AHEAD)
+        _hand_back(tensors, soon, g, g.channels, used, lanes, is_max, is_tiled)
 
 
 @helper
-def _transpose(room: Pointer) -> Pointer:
-    """The tile at the start of `room`, after as many perfect shuffles as transpose it."""
-    for step in range(ROUNDS):
-        for at in range(0, TILE // 2, LANES):
-            upper, lower = load(room, step * TILE + at), load(room, step * TILE + TILE // 2 + at)
-            store(room, (step + 1) * TILE + 2 * at, shuffle(upper, lower, LOW))
-            store(room, (step + 1) * TILE + 2 * at + LANES, shuffle(upper, lower, HIGH))
-    return room + ROUNDS * TILE
+def _interleave(a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[Vector, ...]:
+    """The first lane of each, then the second of each, and so on."""
+    ac, bd = shuffle(a, c, LOW), shuffle(b, d, LOW)
+    first, second = shuffle(ac, bd, LOW), shuffle(ac, bd, HIGH)
+    ac, bd = shuffle(a, c, HIGH), shuffle(b, d, HIGH)
+    return first, second, shuffle(ac, bd, LOW), shuffle(ac, bd, HIGH)
+
+
+@helper
+def _transpose(
+    source: Pointer, pitch: int, target: Pointer, target_pitch: int, rows: int, columns: int
+) -> None:
+    """A tile of up to 16 rows and columns. Interleaving its quarters twice transposes it."""
+    halfway = stack(source, TILE)
+    used, last = lane_numbers() < columns, rows - 1
+    for row in range(4):
+        lines = _interleave(
+            load(source, min(row, last) * pitch, used),
+            load(source, min(row + 4, last) * pitch, used),
+            load(source, min(row + 8, last) * pitch, used),
+            load(source, min(row + 12, last) * pitch, used),
+        )
+        for line in range(4):
+            store(halfway, (4 * row + line) * LANES, lines[line])
+    used = lane_numbers() < rows
+    for row in range(4):
+        lines = _interleave(
+            load(halfway, row * LANES),
+            load(halfway, (row + 4) * LANES),
+            load(halfway, (row + 8) * LANES),
+            load(halfway, (row + 12) * LANES),
+        )
+        for line in range(4):
+            if 4 * row + line < columns:
+                store(target, (4 * row + line) * target_pitch, lines[line], used)
 
 
 @helper
 def _turn(source: Pointer, turned: Pointer, planes: int, size: int) -> None:
-    """Gives each plane a lane. Spare lanes repeat the last plane."""
-    room = stack(turned, TURNING_ROOM)
+    """Gives each plane a lane."""
     for at in range(0, size, LANES):
-        used = lane_numbers() < size - at
-        for lane in range(LANES):
-            prefetch(source, LANES * (size + at + lane))
-            store(room, lane * LANES, load(source, min(lane, planes - 1) * size + at, used))
-        tile = _transpose(room)
-        for line in range(0, TILE, LANES):
-            store(turned, at * LANES + line, load(tile, line))
+        _transpose(source + at, size, turned + at * LANES, LANES, planes, size - at)
 
 
 @helper
 def _turn_back(turned: Pointer, target: Pointer, planes: int, size: int) -> None:
-    room = stack(turned, TURNING_ROOM)
     for at in range(0, size, LANES):
-        for line in range(0, TILE, LANES):
-            store(room, line, load(turned, at * LANES + line))
-        tile, used = _transpose(room), lane_numbers() < size - at
-        for lane in range(LANES):
-            prefetch(target, LANES * (size + at + lane))
-            if lane < planes:
-                store(target, lane * size + at, load(tile, lane * LANES), used)
+        _transpose(turned + at * LANES, LANES, target + at, size, size - at, planes)
 
 
 @kernel
@@ -181,10 +196,10 @@ def _hand_back_planes(
     room: Pointer,
 ) -> None:
     own_x = room
-    own_out = own_x + (cells + LANES) * LANES
-    upstream = own_out + (windows + LANES) * LANES
-    sums = upstream + (windows + LANES) * LANES
-    every = lane_numbers() >= 0
+    own_out = own_x + cells * LANES
+    upstream = own_out + windows * LANES
+    sums = upstream + windows * LANES
+    every = lane_numbers() >= 0  # Spare lanes hold anything, and are never turned back.
     for item in work:
         first = item * LANES
         planes = min(g.planes - first, LANES)
@@ -192,26 +207,39 @@ def _hand_back_planes(
         if is_max:
             _turn(x + first * cells, own_x, planes, cells)
             _turn(out + first * windows, own_out, planes, windows)
-        _hand_back(own_x, own_out, upstream, sums, g, LANES, every, LANES, is_max, is_tiled)
+        for at in range((first + LANES) * windows, (first + 2 * LANES) * windows, LANES):
+            prefetch(out_grad, at)
+            if is_max:
+                prefetch(out, at)
+        tensors = (own_x, own_out, upstream, sums)
+        soon = (x + (first + LANES) * cells, x_grad + first * cells)
+        _hand_back(tensors, soon, g, LANES, every, LANES, is_max, is_tiled)
         _turn_back(sums, x_grad + first * cells, planes, cells)
 
 
 def plan(g: Geometry, dtype: DType, *, is_max: bool) -> Callable[..., bool] | None:
-    """Takes the input, the output and their gradients, the output's first. None if unsuited."""
+    """The result takes `x`, `out`, `out_grad` and `x_grad`. None if the windows do not suit."""
     if math.prod(axis.inverse().longest for axis in g.axes) > DEEPEST_OVERLAP:
         return None
+    g = _in_bands(g)
     cells, windows, nbytes = g.plane_cells, g.plane_windows, g.elements * dtype.itemsize
-    is_tiled = all(axis == tiling(axis.windows, axis.step) for axis in g.axes)
+    is_tiled = all(axis.is_tiling for axis in g.axes)
     arguments = (g, cells, windows, Const(is_max), Const(is_tiled))
-    if g.channels == 1 and g.planes >= LANES and cells + windows <= LARGEST_TURNED:
-        room = Scratch(2 * (cells + windows + 2 * LANES) * LANES, accumulator(dtype))
+    if g.channels == 1:
+        # Averages that lie close together are spread faster row by row.
+        is_dense = not is_max and g.width.scale == 1 and g.width.step <= 2
+        if is_dense or g.planes < LANES or cells + windows > LARGEST_TURNED:
+            return None
+        room = Scratch(2 * (cells + windows) * LANES, accumulator(dtype))
         sets = -(-g.planes // LANES)
         return lambda *tensors: parallel(
             _hand_back_planes, sets, nbytes, *tensors, *arguments, room
         )
     # A half type would be rounded after every term.
     overlaps = any(axis.inverse().longest > 1 for axis in g.axes)
-    if g.channels < FEWEST_CHANNELS or (overlaps and dtype != accumulator(dtype)):
+    if overlaps and dtype != accumulator(dtype):
+        return None
+    if g.channels < FEWEST_CHANNELS and not is_tiled:
         return None
     lanes = min(2 ** math.ceil(math.log2(g.channels)), WIDEST_VECTOR)
     while lanes > LANES and g.planes * -(-g.channels // lanes) < FEWEST_ITEMS:
@@ -222,3 +250,15 @@ def plan(g: Geometry, dtype: DType, *, is_max: bool) -> Callable[..., bool] | No
     return lambda *tensors: parallel(
         _hand_back_channels, items, nbytes, *tensors, *arguments, Const(lanes)
     )
+
+
+def _in_bands(g: Geometry) -> Geometry:
+    """If windows tile the outermost axis, a plane is as good as several of about `BAND` cells."""
+    axis = g.height if g.depth == NO_AXIS else g.depth
+    if not axis.is_tiling:
+        return g
+    most = max(BAND * axis.windows // g.plane_cells, 1)
+    kept = next(count for count in range(most, 0, -1) if axis.windows % count == 0)
+    band = tiling(kept, axis.step)
+    depth, height = (NO_AXIS, band) if g.depth == NO_AXIS else (band, g.height)
+    return g._replace(planes=g.planes * axis.windows // kept, depth=depth, height=height)

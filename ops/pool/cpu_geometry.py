@@ -50,6 +50,10 @@ class Spans(NamedTuple):
         return min(self.extent, self.length)
 
     @property
+    def is_tiling(self) -> bool:
+        return self == tiling(self.windows, self.step)
+
+    @property
     def has_empty_window(self) -> bool:
         return not (self.cells(0) and self.cells(self.windows - 1))
 

@@ -11,7 +11,7 @@ from oprun.jit import LANES, Const
 from oprun.jit.outputs import allocate
 from oprun.tensors import Array, DType, Meta
 
-from . import cpu_backward, cpu_direct, cpu_runs, cpu_separable
+from . import cpu_backward, cpu_columns, cpu_direct, cpu_runs, cpu_separable
 from .cpu_geometry import Geometry
 from .cpu_reductions import AVERAGE, FIND, MAX, SPREAD
 from .cpu_scatter import scatter
@@ -53,6 +53,9 @@ def _plan(g: Geometry, reduction: Const) -> Pooling:
         )
     if length >= LANES and reduction == SPREAD:
         return lambda x, out, _: cpu_runs.spread_runs(x, out, length)
+    if specialised and cpu_columns.suits(g) and reduction in (AVERAGE, MAX):
+        columns = cpu_columns.plan_reduction(g, reduction)
+        return lambda x, out, _: columns(x, out)
     vectors = min(2 ** math.ceil(math.log2(-(-g.channels // LANES))), 4) if specialised else 1
     direct = cpu_direct.plan(g, reduction, lanes=vectors * LANES if g.channels > 1 else 1)
     separable = cpu_separable.plan(g, reduction, specialised=specialised)
@@ -83,6 +86,8 @@ def _plan_one_pass(g: Geometry, dtype: DType, *, is_max: bool) -> Callable[..., 
     length = cpu_runs.run_length(g) or 0
     if length >= LANES:
         return cpu_runs.route_runs if is_max and length <= cpu_runs.LONGEST_ROUTED else None
+    if is_max and cpu_columns.suits(g):
+        return cpu_columns.plan_max_grad(g)
     return cpu_backward.plan(g, dtype, is_max=is_max)
 
 

@@ -23,7 +23,7 @@ from oprun.jit import (
 )
 from oprun.tensors import Array, accumulator
 
-from .cpu_geometry import Geometry, quotient, tiling
+from .cpu_geometry import Geometry, quotient
 from .cpu_reductions import MAX
 
 CHUNK = 32 * LANES
@@ -40,7 +40,7 @@ def run_length(g: Geometry) -> int | None:
     """The cells of a window, if the windows lie end to end."""
     length, divided = 1, False
     for axis in reversed(g.axes):
-        if axis != tiling(axis.windows, axis.step) or (divided and axis.step > 1):
+        if not axis.is_tiling or (divided and axis.step > 1):
             return None
         length *= axis.step
         divided |= axis.windows > 1

@@ -41,6 +41,7 @@ def treated_as(size):
     with (
         lowered("pool.cpu_pooling", SMALL_CALL=small, LARGE_CALL=large, MOST_MASK_BYTES=512),
         mock.patch.object(module("cpu_direct"), "CELLS_PER_PIECE", 64),
+        mock.patch.object(module("cpu_backward"), "BAND", 24),
         mock.patch.object(module("cpu_scatter"), "BAND", 48),
     ):
         yield
@@ -158,6 +159,24 @@ def test_gradients_in_one_pass(kind, dtype, channels, seed, rank, stale):
         assert_agrees_with_ref(CPU, legacy)
 
 
+@pytest.mark.parametrize(("kind", "dtype"), [(MAX, "float16"), (AVG, "float32")])
+@pytest.mark.parametrize("shape", [(8, 3, 3, 2100), (1, 2, 4, 130), (3, 1, 1, 16), (2, 9, 7, 37)])
+def test_large_global_channels_last(kind, dtype, shape):
+    with treated_as("large"):
+        for draw in map(Draw, range(4)):
+            x = draw.values(shape, np.dtype(dtype))
+            assert_agrees_both_ways("pool2d", x, kind | GLOBAL | NHWC, draw)
+
+
+@pytest.mark.parametrize("groups", [2, 5, 20])
+@pytest.mark.parametrize("inner", [1, 6])
+def test_large_maxout_of_short_rows(groups, inner):
+    draw = Draw(groups)
+    x = draw.values((19, 257 * groups, 1, inner), FLOAT32)
+    with treated_as("large"):
+        assert_agrees_both_ways("maxout", x, {"groups": groups, "axis": 1}, draw)
+
+
 @pytest.mark.parametrize(
     ("given_out", "cell"), [(2, 17), (1, 3), (0, 0), (7, None), (np.nan, None)]
 )
@@ -237,6 +256,7 @@ def test_mask_outside_its_plane_is_refused(entry, place):
     [
         ((1, 1, 2000, 2000), GLOBAL),
         ((1, 1000, 1000, 2), GLOBAL | NHWC),
+        ((1, 500, 500, 16), GLOBAL | NHWC),
         ((1, 1, 9000, 400), {"ksize": [9000, 399]}),
         ((1, 1, 1, 2_000_001), {"ksize": [1, 2_000_000]}),
     ],
