@@ -11,6 +11,7 @@ from oprun.errors import InputError
 from oprun.mapping import LegacyCall
 from oprun.tensors import Array
 
+_MAPPINGS = (dict, Mapping)  # the first is far quicker to test for
 _shared_device = functools.cache(open_device)
 
 
@@ -61,8 +62,8 @@ def assert_matches(
 def _legacy_call(op: str, inputs: object, attrs: object) -> LegacyCall:
     if attrs is None:
         attrs = {}
-    if not isinstance(inputs, dict | Mapping):
+    if not isinstance(inputs, _MAPPINGS):
         raise InputError(f"inputs must be a dict of arrays by slot, not {type(inputs).__name__}")
-    if not isinstance(attrs, dict | Mapping):
+    if not isinstance(attrs, _MAPPINGS):
         raise InputError(f"attrs must be a dict of values by name, not {type(attrs).__name__}")
     return LegacyCall(op, inputs, attrs)

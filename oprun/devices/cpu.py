@@ -37,8 +37,10 @@ class Cpu(OwnDevice):
         key = key_of(legacy)
         if routine := self._routines.get(key):
             try:
-                arguments, metas = routine.bind(legacy.inputs)
-                return routine.rule.to_legacy(self._call(routine.function, arguments, metas, fill))
+                if metas := routine.outputs(legacy.inputs):
+                    arguments = routine.arguments(legacy.inputs)
+                    outputs = self._call(routine.function, arguments, metas, fill)
+                    return routine.rule.to_legacy(outputs)
             except (BadValuesError, InputError):
                 pass  # The long way words the refusal.
         rule, call = catalog.translate(legacy, check_values=False)

@@ -1,8 +1,8 @@
 """Calls that have been seen before. Mapping and inference take longer than a small kernel does."""
 
 import marshal
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,32 +13,51 @@ from oprun.tensors import Array, Meta
 MOST_ROUTINES = 256
 
 
+class _Filler(NamedTuple):
+    """A function of a kernel's arguments, and the slots that its tensors come from."""
+
+    function: Callable[..., Any]
+    fixed: dict[str, Any]
+    slots: list[tuple[str, str]]
+
+    def arguments(self, given: Mapping[str, Array]) -> dict[str, Any]:
+        arguments = self.fixed.copy()
+        for name, slot in self.slots:
+            arguments[name] = given.get(slot)
+        return arguments
+
+    def call(self, given: Mapping[str, Array]) -> Any:
+        return self.function(**self.arguments(given))
+
+
 class Routine:
     """What is settled about a valid call before its data is looked at."""
 
     def __init__(self, rule: Rule, call: Call, implementation: Implementation) -> None:
         self.rule = rule
         self.function = implementation.function
-        self._kernel, self._attrs, self._outputs = call.kernel, call.attrs, call.outputs
-        self._needs_check = bool(call.kernel.check_values) and not implementation.checks_values
-        wanted = parameters(call.kernel, implementation.function)
-        self._fixed = {name: call.attrs.get(name) for name in wanted}
-        self._slots = {name: rule.legacy_names[name] for name in call.inputs}
-        self._wanted_slots = [pair for pair in self._slots.items() if pair[0] in wanted]
+        self._outputs, kernel = call.outputs, call.kernel
 
-    def bind(self, given: Mapping[str, Array]) -> tuple[dict[str, Any], Mapping[str, Meta]]:
-        """The function's arguments, and the outputs that they still lack. Refuses bad data."""
-        outputs = self._outputs
-        if self._needs_check or self._kernel.open_size:
-            inputs = {name: given.get(slot) for name, slot in self._slots.items()}
-            if self._kernel.open_size:
-                outputs = self._kernel.bind(inputs, self._attrs).outputs  # this checks, too
-            else:
-                Call(self._kernel, inputs, self._attrs, outputs).check_values()
-        arguments = self._fixed.copy()
-        for name, slot in self._wanted_slots:
-            arguments[name] = given.get(slot)
-        return arguments, outputs
+        def filler(function: Callable[..., Any]) -> _Filler:
+            wanted = parameters(kernel, function)
+            slots = [(name, rule.legacy_names[name]) for name in call.inputs if name in wanted]
+            return _Filler(function, {name: call.attrs.get(name) for name in wanted}, slots)
+
+        self.arguments = filler(implementation.function).arguments
+        """From the inputs by slot. They still lack the outputs."""
+        self._check = self._size = None
+        if kernel.check_values and (kernel.open_size or not implementation.checks_values):
+            self._check = filler(kernel.check_values)
+        if kernel.open_size:
+            self._size, self._size_then = filler(kernel.open_size), call.invoke(kernel.open_size)
+
+    def outputs(self, given: Mapping[str, Array]) -> Mapping[str, Meta] | None:
+        """Refuses bad data. None if the data gives the outputs another size this time."""
+        if self._check is not None:
+            self._check.call(given)
+        if self._size is not None and self._size.call(given) != self._size_then:
+            return None
+        return self._outputs
 
 
 def key_of(legacy: LegacyCall) -> Hashable:

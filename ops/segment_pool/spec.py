@@ -47,7 +47,7 @@ def check_ids(segment_ids: Array) -> None:
         raise InputError(
             f"`segment_ids` must not decrease, but row {row} has {ids[row]} after {ids[row - 1]}"
         )
-    if ids.size and ids[0] < 0:
+    if ids.size and ids.item(0) < 0:
         raise InputError(f"`segment_ids` must not be negative, but holds {ids[0]}")
 
 
