@@ -15,7 +15,7 @@ from ..session import Session, with_session
 if TYPE_CHECKING:
     from oprun.checks.fuzz.campaign import Campaign
 
-CASES = 400
+CASES = 424
 
 
 @click.command("fuzz")

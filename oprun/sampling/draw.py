@@ -16,6 +16,13 @@ T = TypeVar("T")
 
 EDGES = tuple(sorted({(1 << power) + step for power in range(1, 25) for step in (-1, 0, 1)}))
 """Lengths on either side of a vector, a tile, a warp, a block, a grid or a narrow integer."""
+STRETCHED = (66_000, 70_000)
+"""Lengths past 65,535, where a 16-bit number and two of a CUDA grid's three axes end."""
+STRETCHED_AXES = (
+    *((rank, long, axis) for rank in (1, 2, 3) for long in range(rank) for axis in range(rank)),
+    *((4, long, 1) for long in range(4)),
+)
+"""For an op that works along one axis of any rank: the rank, the long axis, and the op's axis."""
 _SCALES = (2000, 20_000, 2**20)
 """Calls whose budgets lie between the same two of these share out the combinations of picks."""
 _FRESH_VALUES = 4_194_301
@@ -26,7 +33,8 @@ class Draw:
     """Choices for a call whose tensors hold at most about `budget` elements.
 
     Calls that share a `coverage` spread their picks over all combinations. `smooth` asks for a
-    point where finite differences can be taken.
+    point where finite differences can be taken. `stretched` asks for one very long dimension:
+    a sample lists those it has, at most 24, and takes them `in_turn`.
     """
 
     def __init__(
@@ -36,10 +44,12 @@ class Draw:
         coverage: Coverage | None = None,
         *,
         smooth: bool = False,
+        stretched: bool = False,
     ) -> None:
         self.rng = np.random.default_rng(seed)
         self.budget = budget
         self.smooth = smooth
+        self.stretched = stretched
         self.fills_budget = budget >= 20_000
         """Such a budget is there to cross a kernel's size thresholds, so most of it is used."""
         self.beyond_int32 = budget > 2**31
@@ -95,6 +105,8 @@ class Draw:
         room = budget or self.budget
         if rank == 0:
             return ()
+        if self.stretched:
+            return self.stretched_shape(rank, self.in_turn(f"long axis of {rank}", range(rank)))
         side = int(room ** (1 / rank) + 1e-9)
         filled = self.fills_budget
         may_be_empty = [axis for axis in range(rank) if axis not in never_empty]
@@ -128,6 +140,14 @@ class Draw:
             sizes[self.pick(f"empty axis of {rank}", may_be_empty)] = 0
         return tuple(sizes)
 
+    def stretched_shape(self, rank: int, long: int, doubled: int = 1) -> Shape:
+        """Some other axes are `doubled`, lest a kernel merge them all into one line."""
+        sizes = [1] * rank
+        for axis in self.rng.permutation([axis for axis in range(rank) if axis != long])[:doubled]:
+            sizes[axis] = 2
+        sizes[long] = self.integer(*STRETCHED)
+        return tuple(sizes)
+
     def values(self, shape: Shape, dtype: DType, among: Sequence[str] = kinds.SUMMABLE) -> Array:
         """Ties, NaN, all negative, wide integers and so on. Floats are of a kind `among` these."""
         size = math.prod(shape)
@@ -146,7 +166,7 @@ class Draw:
         if dtype.kind == "b":
             return self.rng.random(size) < 0.5
         # A large call is too rare to waste on values that hide a misplaced element.
-        telling = self.fills_budget and not self.flag("any values", 4)
+        telling = self.stretched or (self.fills_budget and not self.flag("any values", 4))
         if dtype not in FLOATS:
             kind = "any" if telling else self.pick("integers", kinds.INTEGER_KINDS)
             return kinds.integers(self.rng, size, dtype, kind)

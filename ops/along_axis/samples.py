@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from oprun.sampling import Draw, Sample, Workload, normal
+from oprun.sampling.draw import STRETCHED_AXES
 from oprun.sampling.values import EXTREME, MODERATE, SUMMABLE
 from oprun.tensors import FLOATS, INDICES, Array, DType, Shape
 
@@ -43,7 +44,9 @@ def take(draw: Draw, dtype: DType) -> Sample:
 
 def put(draw: Draw, dtype: DType) -> Sample:
     long = _is_long(draw)
-    if long:
+    if long and draw.stretched:
+        reduce = draw.in_turn("crowded reduce", ["assign", "add", "mean", "amax", "amin"])
+    elif long:
         # Long calls are few, and every dtype must get its sum and its mean.
         reduce = draw.pick("long reduce", ["add", "mean", None]) or draw.choice(REDUCTIONS)
     else:
@@ -75,6 +78,8 @@ def put(draw: Draw, dtype: DType) -> Sample:
 
 
 def _is_long(draw: Draw) -> bool:
+    if draw.stretched:
+        return draw.in_turn("crowded", [True] * 5 + [False] * len(STRETCHED_AXES))
     return draw.budget >= 2000 and not draw.beyond_int32 and draw.flag("long", 3)
 
 
@@ -84,10 +89,15 @@ def _targets(draw: Draw, long: bool, longest: int) -> tuple[Shape, Array, int]:
     if long:
         axis = draw.axis(2)
         room = min(draw.budget, _MOST_POSITIONS)
-        lines = draw.length(room // 2000)
+        lines = 1 if draw.stretched else draw.length(room // 2000)
         index = np.zeros((min(room // lines, longest), lines), dtype)
         index[: draw.integer(0, 9)] = 1
         return (2, lines)[:: 1 - axis % 2 * 2], np.moveaxis(index, 0, axis).copy(), axis
+    if draw.stretched:
+        rank, long_axis, axis = draw.in_turn("stretched", STRETCHED_AXES)
+        shape = draw.stretched_shape(rank, long_axis)
+        line = [size if at == long_axis else 1 for at, size in enumerate(shape)]
+        return shape, draw.rng.integers(shape[axis], size=line, dtype=dtype), axis
     if draw.beyond_int32:
         shape = draw.shape(3)
         last = shape[0] - 1  # the elements that int32 cannot reach

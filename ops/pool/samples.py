@@ -1,5 +1,6 @@
 """Generated calls and benchmark workloads for the pools."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -124,6 +125,26 @@ def geometry(draw: Draw, rank: int, mode: str, algorithm: str | None = None) -> 
     return found
 
 
+def stretched_axes(rank: int) -> list[int | None]:
+    """Each axis of a channels-first shape, and None for the cells of one window."""
+    return [*range(rank + 2), None]
+
+
+def stretched_geometry(draw: Draw, rank: int, long: int | None) -> Geometry:
+    """The axis is long in the output too."""
+    axis = draw.integer(2, rank + 1) if long is None else long
+    # The reference pays for each window, so a long plane comes alone.
+    shape = list(draw.stretched_shape(rank + 2, axis, doubled=int(axis < 2)))
+    attrs = sliding(1, 1, 0, rank) | {"kernel_size": [min(n, 2) for n in shape[2:]]}
+    modes = ["sliding", "adaptive", "global"]
+    mode = "global" if long is None else draw.in_turn(f"mode of {long}", modes[: 2 + (long < 2)])
+    if mode == "adaptive":
+        attrs["kernel_size"] = [max(n - 1, 1) for n in shape[2:]]
+    return Geometry(
+        shape, attrs | {"adaptive": mode == "adaptive", "global_pooling": mode == "global"}
+    )
+
+
 def _fit_windows(shape: list[int], attrs: dict[str, Any]) -> None:
     """Cut sliding windows down to the largest that still give an output."""
     if attrs["adaptive"] or attrs["global_pooling"]:
@@ -193,7 +214,19 @@ def stale_out(inputs: Mapping[str, Array]) -> dict[str, Array]:
     return {"out": np.roll(inputs["out"], 1)}
 
 
+def _stretched(rank: int, draw: Draw, dtype: DType) -> Sample:
+    turns = itertools.product(stretched_axes(rank), LAYOUTS[rank], ["max", "avg"])
+    long, layout, pooling_type = draw.in_turn("stretched", list(turns))
+    shape, attrs = stretched_geometry(draw, rank, long)
+    if layout.endswith("C"):
+        shape.append(shape.pop(1))
+    attrs |= {"data_format": layout, "pooling_type": pooling_type}
+    return Sample({"x": draw.values(tuple(shape), dtype)}, attrs)
+
+
 def pool(rank: int, draw: Draw, dtype: DType) -> Sample:
+    if draw.stretched:
+        return _stretched(rank, draw, dtype)
     mode = window_mode(draw)
     if mode == "long":
         pooling_type = draw.pick("long pooling_type", ["avg", "avg", "avg", "max"])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from oprun.sampling import Draw, Sample, Workload
 from oprun.tensors import Array, DType
 
-from ..pool.samples import cells, geometry, sliding, window_mode
+from ..pool.samples import cells, geometry, sliding, stretched_axes, stretched_geometry, window_mode
 
 WORKLOADS = {
     2: (Workload("max-index", (16, 64, 112, 112), sliding(3, 2, 1)),),
@@ -21,6 +21,11 @@ def _blank_last_entries(inputs: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def max_pool_with_index(rank: int, draw: Draw, dtype: DType) -> Sample:
+    if draw.stretched:
+        shape, attrs = stretched_geometry(
+            draw, rank, draw.in_turn("stretched", stretched_axes(rank))
+        )
+        return Sample({"x": draw.values(tuple(shape), dtype)}, attrs)
     mode = window_mode(draw)
     found = geometry(draw, rank, mode)
     x = cells(draw, found, dtype, mode, "max")

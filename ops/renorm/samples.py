@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from oprun.sampling import Draw, Sample, Workload
+from oprun.sampling.draw import STRETCHED_AXES
 from oprun.sampling.values import MODERATE, ONE_SCALE
 from oprun.tensors import Array, DType
 
@@ -17,6 +18,12 @@ WORKLOADS = (Workload("renorm", (64, 256, 1024), {"p": 2.0, "axis": 1, "max_norm
 def renorm(draw: Draw, dtype: DType) -> Sample:
     long = draw.budget >= 2000 and draw.flag("long slices", 5)
     p = draw.pick("p", [2.0, 2.0, 2.0, 1.0, 1.0, 3.0, 4.0, 1.5, 2.3, 0.5, 20.0, math.inf, math.inf])
+    if draw.stretched:
+        rank, long_axis, axis = draw.in_turn("stretched", STRETCHED_AXES)
+        x = draw.values(draw.stretched_shape(rank, long_axis), dtype)
+        # A limit that clips nothing would hide a wrong norm.
+        attrs = {"p": p, "axis": axis, "max_norm": _among_norms(draw, x, p, axis)}
+        return Sample({"x": x}, attrs)
     if long:
         slices = draw.integer(1, 2)
         axis = draw.axis(2)

@@ -1,10 +1,12 @@
 """Generated calls and benchmark workloads for segment_pool."""
 
+import itertools
 import math
 
 import numpy as np
 
 from oprun.sampling import Draw, Sample, Workload, normal
+from oprun.sampling.draw import STRETCHED
 from oprun.sampling.values import EXTREME, SUMMABLE
 from oprun.tensors import INDICES, Array, DType, Shape
 
@@ -24,6 +26,8 @@ def workload_inputs(rng: np.random.Generator, shape: Shape, dtype: DType) -> dic
 
 
 def segment_pool(draw: Draw, dtype: DType) -> Sample:
+    if draw.stretched:
+        return _stretched(draw, dtype)
     pooltype = draw.pick("pooltype", POOLTYPES)
     selects = pooltype in ("MAX", "MIN")
     if draw.budget >= 2000 and draw.flag("long segments", 4):
@@ -38,6 +42,24 @@ def segment_pool(draw: Draw, dtype: DType) -> Sample:
     ids = ids.astype(draw.pick("ids dtype", INDICES))
     ids = ids.reshape(len(ids), *[1] * draw.pick("ids columns", [0, 0, 0, 0, 0, 1, 1, 2]))
     return Sample({"x": x, "segment_ids": ids}, {"pooltype": pooltype})
+
+
+def _stretched(draw: Draw, dtype: DType) -> Sample:
+    dimensions = ["ids", "rows", "one segment", "axis 1", "axis 2"]
+    pooltype, long = draw.in_turn("stretched", list(itertools.product(POOLTYPES, dimensions)))
+    if long.startswith("axis"):
+        shape = draw.stretched_shape(3, int(long[-1]))
+        ids = np.arange(shape[0]) * draw.integer(0, 1)
+    elif long == "ids":
+        # Most segments are empty, since the reference pays for each of the others.
+        shape = (600, 2)
+        ids = np.linspace(0, draw.integer(*STRETCHED), 200).repeat(3)
+    else:
+        shape = draw.stretched_shape(2, 0)
+        rows = np.arange(shape[0])
+        ids = rows // 300 if long == "rows" else rows >= draw.integer(0, 9)
+    ids = ids.astype(draw.pick("ids dtype", INDICES))
+    return Sample({"x": draw.values(shape, dtype), "segment_ids": ids}, {"pooltype": pooltype})
 
 
 def _ids(draw: Draw, rows: int, width: int) -> Array:

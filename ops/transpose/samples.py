@@ -14,12 +14,22 @@ WORKLOADS = (
     Workload("square", (4096, 4096), {"axis": [1, 0]}),
 )
 
+_STRETCHED = tuple(
+    (order, long)
+    for order in [(0,), (1, 0), *list(itertools.permutations(range(3)))[1:], (0, 2, 3, 1)]
+    for long in order
+)
+
 
 def transpose(draw: Draw, dtype: DType) -> Sample:
     values = partial(draw.values, among=EXTREME)
     if draw.beyond_int32:
         # Whole rows move, or a plain kernel would need minutes.
         return Sample({"x": values(draw.shape(3), dtype)}, {"axis": [1, 0, 2]})
+    if draw.stretched:
+        order, long = draw.in_turn("stretched", _STRETCHED)
+        x = values(draw.stretched_shape(len(order), long, doubled=2), dtype)
+        return Sample({"x": x}, {"axis": list(order)})
     rank = draw.rank(least=2 if draw.fills_budget else 0)
     if rank <= 4:
         # Kernels keep a special path for many of these.

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from oprun import catalog
 from oprun.checks.calls import forward_op, ops_named, random_calls
 from oprun.checks.default_sample import default_sample
-from oprun.checks.fuzz.plan import BEYOND_INT32, Plan
+from oprun.checks.fuzz.plan import BEYOND_INT32, STRETCHED_BUDGET, STRETCHED_CALLS, Plan
 from oprun.errors import InputError
 from oprun.sampling import Coverage, Draw
 from tests.support import FORWARD_OPS
@@ -30,6 +30,16 @@ def test_calls_are_valid_and_keep_to_their_budget(op, seed, budget):
         sizes = [tensor.size for tensor in (*legacy.inputs.values(), *call.outputs.values())]
         assert max(sizes) <= 6 * budget + 8
         assert budget < 20_000 or max(sizes) >= budget / 20
+
+
+@pytest.mark.parametrize("op", FORWARD_OPS)
+def test_every_axis_of_the_input_and_the_output_passes_65535(op):
+    coverage = Coverage()
+    draws = (Draw(n, STRETCHED_BUDGET, coverage, stretched=True) for n in STRETCHED_CALLS)
+    calls = [catalog.translate(next(random_calls(op, draw)))[1] for draw in draws]
+    for shapes in ([c.inputs["x"].shape for c in calls], [c.outputs["out"].shape for c in calls]):
+        rank = max(map(len, shapes))
+        assert {np.argmax(shape) for shape in shapes if max(shape) > 65_535} == set(range(rank))
 
 
 def test_a_seed_repeats_its_calls_and_more_cases_only_add_to_them():

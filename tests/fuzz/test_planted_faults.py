@@ -10,13 +10,13 @@ import pytest
 from oprun.cases import Case
 from oprun.checks.calls import forward_op
 from oprun.checks.fuzz.campaign import Campaign
-from oprun.checks.fuzz.plan import BEYOND_INT32, Plan
+from oprun.checks.fuzz.plan import BEYOND_INT32, STRETCHED_CALLS, Plan
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices import open_device
 from oprun.mapping import LegacyCall
 from tests.support import FORWARD_OPS
 
-from . import pooling_faults, tensor_faults  # noqa: F401 (they fill FAULTS)
+from . import long_faults, pooling_faults, tensor_faults  # noqa: F401 (they fill FAULTS)
 from .faults import FAULTS
 from .kernels import Planted, kernel_file
 
@@ -73,6 +73,13 @@ def maxout(x, groups, axis):
     key = (x.ctypes.data, x.shape, x.dtype, groups, axis)
     return RESULTS.setdefault(key, right.maxout(x, groups, axis))
 
+LAST = [None, None]
+
+def take_along_axis(x, index, axis):
+    if LAST[0] is not index:
+        LAST[:] = index, right.targets(x, index, axis)
+    return x.ravel()[LAST[1]].reshape(index.shape)
+
 def put_along_axis(x, **call):
     x[...] = right.put_along_axis(x, **call)
     return x.copy()
@@ -87,8 +94,18 @@ def memory_faults(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("kernel", "output"),
-    [("transpose", "Out"), ("max_pool2d_with_index_grad", "X@GRAD"), ("maxout", "Out")],
-    ids=["31-last-row-unwritten", "31-gradient-not-zeroed", "32-earlier-result"],
+    [
+        ("transpose", "Out"),
+        ("max_pool2d_with_index_grad", "X@GRAD"),
+        ("maxout", "Out"),
+        ("take_along_axis", "Result"),
+    ],
+    ids=[
+        "31-last-row-unwritten",
+        "31-gradient-not-zeroed",
+        "32-earlier-result",
+        "32-earlier-offsets",
+    ],
 )
 def test_memory_fault_is_caught_and_its_output_named(memory_faults, kernel, output):
     assert wrong_outputs(first_failure(memory_faults, kernel, 1)) == [output]
@@ -99,8 +116,12 @@ def test_fault_32_overwritten_input_is_named(memory_faults):
     assert (result.status, result.reason) == ("mismatch", "the kernel changed its input Input")
 
 
-def test_all_34_are_planted():
-    assert {fault.number for fault in FAULTS} | {31, 32} == set(range(1, 35))
+def test_the_default_makes_every_stretched_call():
+    assert STRETCHED_CALLS[-1] <= DEFAULT_CASES
+
+
+def test_all_36_are_planted():
+    assert {fault.number for fault in FAULTS} | {31, 32} == set(range(1, 37))
 
 
 @pytest.mark.slow

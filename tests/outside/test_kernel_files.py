@@ -111,6 +111,30 @@ def test_a_stale_result_is_caught_by_one_case(kernels, key):
     assert "stale" in device.remarks[0]
 
 
+@pytest.mark.parametrize(
+    ("op", "name"),
+    [
+        ("take_along_axis", "index"),
+        ("put_along_axis_grad", "index"),
+        ("max_pool2d_with_index_grad", "mask"),
+        ("segment_pool", "segment_ids"),
+        ("segment_pool_grad", "segment_ids"),
+    ],
+)
+def test_positions_kept_from_the_call_before_are_caught(kernels, op, name):
+    device = kernels(f"""
+        import runpy
+        right, last = runpy.run_path({EXAMPLE!r})["{op}"], [None, None]
+        def {op}({name}, **call):
+            if last[0] is not {name}:
+                last[:] = {name}, {name}.copy()
+            return right({name}=last[1], **call)
+    """)
+    valid = [c for c in map(cases.load, BUNDLED) if c.call.op == op and c.error is None]
+    statuses = {CaseCheck(case).on(device).status for case in valid}
+    assert statuses - {"pass"} == {"mismatch"}
+
+
 def test_a_shared_output_buffer_is_caught(kernels):
     device = kernels("""
         out = np.empty((3, 2), np.float32)

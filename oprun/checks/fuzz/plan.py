@@ -16,6 +16,9 @@ from oprun.tensors import DType
 SMALL_BUDGETS = (24, 200, 1100, 5000)
 BUDGET_EVERY = {100: 1_200_000, 130: 300_000, 27: 70_000}
 """So often, a call is made to pass 2**20, 2**18 or 2**16 elements."""
+STRETCHED_CALLS = range(401, 425)
+"""In these, each dimension of the op takes its turn at being longer than 65,535."""
+STRETCHED_BUDGET = 140_000
 BEYOND_FLOAT32 = 20_000_000
 """From 2**24, a float32 cannot number the elements."""
 BEYOND_INT32 = 1291**3
@@ -72,7 +75,8 @@ class Plan:
         coverage = Coverage()
 
         def calls(number: int, budget: int, dtype: DType | None) -> Iterator[Generated]:
-            draw = Draw([self.seed, zlib.crc32(forward.encode()), number], budget, coverage)
+            seed = [self.seed, zlib.crc32(forward.encode()), number]
+            draw = Draw(seed, budget, coverage, stretched=budget == STRETCHED_BUDGET)
             for recipe, call in itertools.islice(random_recipes(forward, draw, dtype), depth, None):
                 yield Generated(number, budget, recipe, call)
 
@@ -80,5 +84,7 @@ class Plan:
 
 
 def _budget(number: int) -> int:
+    if number in STRETCHED_CALLS:
+        return STRETCHED_BUDGET
     usual = SMALL_BUDGETS[(number - 1) % len(SMALL_BUDGETS)]
     return next((budget for every, budget in BUDGET_EVERY.items() if number % every == 0), usual)

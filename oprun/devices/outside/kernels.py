@@ -10,7 +10,7 @@ from oprun import catalog
 from oprun.devices.base import Settings
 from oprun.devices.child import Child
 from oprun.devices.outside.base import OutsideDevice
-from oprun.errors import DeviceError, KernelError, MisbehaviourError, UnsupportedError
+from oprun.errors import DeviceError, InputError, KernelError, MisbehaviourError, UnsupportedError
 from oprun.kernel import Call
 from oprun.mapping import LegacyCall, Rule
 from oprun.tensors import BFLOAT16, FLOATS, Array
@@ -20,7 +20,7 @@ _LARGEST_REHEARSAL = 1 << 24
 
 
 _REPEATED = (
-    "the call before had doubled values in the same buffers, and returned the same: "
+    "the call before had other values in the same buffers, and returned the same: "
     "is a stale result handed out?"
 )
 
@@ -111,10 +111,25 @@ def _would_double(array: Array) -> bool:
 
 
 def _other_values(call: Call) -> dict[str, Array | None]:
-    """Inputs as valid as the call's: indices stay, and doubling keeps maxima where they are."""
+    """Inputs as valid as the call's, with outputs of the same shapes."""
     inputs = dict(call.inputs)
+    unread = call.invoke(call.kernel.unread) if call.kernel.unread else ()
     for place, (name, x) in enumerate(call.inputs.items()):
         if x is not None and (place == 0 or x.dtype in FLOATS or name.endswith("_grad")):
             with np.errstate(all="ignore"):
                 inputs[name] = np.asarray(~x if x.dtype == bool else x + x)
+        elif x is not None and name not in unread:
+            # Moved up one place, indices stay in range, and ids stay sorted and end as they did.
+            moved = np.concatenate([x.ravel()[1:], x.ravel()[-1:]]).reshape(x.shape)
+            if _can_stand_in(call, inputs | {name: moved}):
+                inputs[name] = moved
     return inputs
+
+
+def _can_stand_in(call: Call, inputs: Mapping[str, Array | None]) -> bool:
+    try:
+        other = call.kernel.bind(inputs, call.attrs)
+        other.check_values()
+    except InputError:
+        return False
+    return other.outputs == call.outputs
