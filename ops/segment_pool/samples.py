@@ -49,7 +49,7 @@ def _stretched(draw: Draw, dtype: DType) -> Sample:
     pooltype, long = draw.in_turn("stretched", list(itertools.product(POOLTYPES, dimensions)))
     if long.startswith("axis"):
         shape = draw.stretched_shape(3, int(long[-1]))
-        ids = np.arange(shape[0]) * draw.integer(0, 1)
+        ids: Array = np.arange(shape[0]) * draw.integer(0, 1)
     elif long == "ids":
         # Most segments are empty, since the reference pays for each of the others.
         shape = (600, 2)
