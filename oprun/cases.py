@@ -84,10 +84,11 @@ def name_of(folder: Path) -> str:
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        size = path.stat().st_size
-        if size > limits.MANIFEST_BYTES or not path.is_file():
+        if path.stat().st_size > limits.MANIFEST_BYTES:
             most = limits.MANIFEST_BYTES >> 20
-            raise InputError(f"{path} is not a file of under {most} MiB; tensors go in .npy files")
+            raise InputError(f"{path} is larger than {most} MiB; tensors belong in .npy files")
+        if not path.is_file():
+            raise InputError(f"{path} is not an ordinary file")
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -284,7 +284,7 @@ def test_a_written_case_shows_the_change_and_is_not_overwritten(tmp_path):
     assert [(r["case"], r["cause"]) for r in document["results"] if r["status"] != "pass"] == [
         ("pool2d-6", "P1")
     ]
-    (kept := tmp_path / "pool2d-6" / "kept").touch()
+    (kept := tmp_path / "pool2d-6" / "Stale.npy").touch()
     assert scan(SAVED / "convnet_v1", "-o", tmp_path)[0] == 2
     assert kept.exists()
     assert scan(SAVED / "convnet_v1", "-o", tmp_path, "--force")[0] == 1
