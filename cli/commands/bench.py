@@ -1,5 +1,6 @@
 """`oprun bench`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -39,6 +40,7 @@ from ..session import Session, deliver, refuse_input_name, with_session
     show_default=True,
     help="The smallest difference in time that counts.",
 )
+@options.accept
 @with_session()
 def command(
     session: Session,
@@ -56,6 +58,7 @@ def command(
     baseline: Path | None,
     save: Path | None,
     threshold: float,
+    accept: tuple[str, ...],
 ) -> None:
     """Time an op beside a copy of the same bytes.
 
@@ -85,6 +88,7 @@ def command(
     contest = benchmarks.contest(
         session, device_names or ("cpu",), against, peers, threshold, bool(save or saved)
     )
+    contest = replace(contest, accept=session.criteria(accept=accept).accept)
     run = session.run
     run.failing = (*run.failing, "slower")
     if saved and (warning := saved.warning(run.environment)):

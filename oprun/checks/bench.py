@@ -12,7 +12,7 @@ import numpy as np
 from oprun import catalog
 from oprun.cases import Case
 from oprun.checks import speed_verdict
-from oprun.checks.verify import CaseCheck
+from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices.base import Device, OwnDevice, Stopwatch, wall_clock
 from oprun.errors import InputError, KernelError, UnsupportedError
 from oprun.mapping import LegacyCall
@@ -43,6 +43,8 @@ class Contest:
     against: Device | None = None
     threshold: float = 0.05
     for_baseline: bool = False
+    accept: frozenset[str] = frozenset()
+    """Causes of a mismatch that do not keep a device from being timed."""
 
 
 class _Lane:
@@ -84,7 +86,7 @@ def benchmark(case: Case, contest: Contest) -> list[Result]:
     """Check the call on every device, and time those that got it right."""
     if case.error is not None:
         raise InputError(f"{case.name} is a call that must be refused, so it has no timing")
-    check = CaseCheck(case)
+    check = CaseCheck(case, Criteria(accept=contest.accept))
     entries = []
     for device in (*contest.devices, *filter(None, [contest.against]), *contest.peers):
         if device.identity == "ref" and not case.expected:

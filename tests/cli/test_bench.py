@@ -72,6 +72,15 @@ def test_a_wrong_kernel_has_no_timing():
     assert document["results"][0]["timing"] is None
 
 
+def test_a_kernel_whose_fault_is_accepted_is_timed():
+    Path("k.py").write_text(
+        "def transpose(x, axis):\n    out = x.T.copy()\n    x += 1\n    return out\n"
+    )
+    status, document = oprun_json(*SMALL, "-d", "k.py", "--accept", "input-modified")
+    assert (status, document["results"][0]["cause"]) == (0, "input-modified")
+    assert document["results"][0]["timing"]["median"] > 0
+
+
 @pytest.mark.parametrize("flags", [(), ("--against", "cpu")])
 def test_a_device_without_the_kernel_does_not_pass_on_the_strength_of_others(flags):
     Path("other.py").write_text("def maxout(x, groups, axis):\n    return x\n")
