@@ -27,6 +27,7 @@ def render(run: Run) -> str:
         _tag("h1", f"oprun {run.command}"),
         _tag("p", wording.verdict(run), id="verdict", kind=wording.overall(run)),
         _list(wording.remarks(run)),
+        _folded("What was skipped", wording.skip_reasons(run)),
         _filters(run),
         _bars(run),
         _grid(run, anchors),

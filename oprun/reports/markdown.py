@@ -16,7 +16,7 @@ def render(run: Run) -> str:
         blocks += [_timings(run), _list(wording.means_text(run))]
     elif run.results:
         blocks.append(_grid(run))
-    blocks.append(_list(wording.remarks(run)))
+    blocks.append(_list(wording.remarks(run) + wording.skip_reasons(run)))
     notable = run.failures + [
         result
         for result in run.results

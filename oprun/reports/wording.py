@@ -87,7 +87,7 @@ def grid(
 
 def remarks(run: Run) -> list[str]:
     """What a reader must know of the run as a whole."""
-    return [*run.unavailable, *run.bad_input, *run.notes, *skip_reasons(run)]
+    return [*run.unavailable, *run.bad_input, *run.notes]
 
 
 def means_text(run: Run) -> list[str]:
