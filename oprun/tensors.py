@@ -70,5 +70,9 @@ def accumulator(dtype: DType) -> DType:
     return np.dtype(np.float32) if dtype in HALVES else dtype
 
 
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
 def shape_text(shape: Iterable[int]) -> str:
     return "x".join("?" if size == OPEN else str(size) for size in shape) or "scalar"

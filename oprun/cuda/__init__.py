@@ -1,7 +1,7 @@
 """What the ops' CUDA kernels are written on. Nothing here needs CuPy until a card is opened."""
 
 from oprun.cuda.buffer import Buffer
-from oprun.cuda.card import PACK_BYTES, WARP, Card, Threshold, ceil_div, pack_length, power_of_two
+from oprun.cuda.card import PACK_BYTES, WARP, Card, Threshold, pack_length, power_of_two
 from oprun.cuda.template import Template
 
 __all__ = [
@@ -11,7 +11,6 @@ __all__ = [
     "Card",
     "Template",
     "Threshold",
-    "ceil_div",
     "pack_length",
     "power_of_two",
 ]

@@ -32,10 +32,6 @@ MAX_BLOCKS = Threshold(2**31 - 1, lowered=2)
 MAX_INT32_SIZE = Threshold(2**30, lowered=0)
 
 
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
-
-
 def power_of_two(at_most: int) -> int:
     """The largest one up to `at_most`, and at least 1."""
     return 1 << max(at_most.bit_length() - 1, 0)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oprun.cuda import Buffer, Card, Template, Threshold, ceil_div
+from oprun.cuda import Buffer, Card, Template, Threshold
 from oprun.kernel import implements
-from oprun.tensors import INDICES, Shape, dtypes
+from oprun.tensors import INDICES, Shape, ceil_div, dtypes
 
 from . import gpu_regions as regions
 from .spec import DTYPES

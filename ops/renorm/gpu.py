@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oprun.cuda import WARP, Buffer, Card, Template, Threshold, ceil_div, pack_length, power_of_two
+from oprun.cuda import WARP, Buffer, Card, Template, Threshold, pack_length, power_of_two
 from oprun.kernel import implements
+from oprun.tensors import ceil_div
 
 from .spec import RENORM
 
