@@ -2,7 +2,6 @@
 
 import math
 import random
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -22,8 +21,6 @@ SAMPLE_SECONDS = 0.005
 MOST_REPEATS_ON_CARD = 10
 """There, each repeat also pays for evicting the cache."""
 SLOW_CALL_SECONDS = 0.1
-PARKING_SECONDS = 0.03
-"""Frameworks' idle threads spin for a while, and would slow whoever comes next."""
 
 # Where a buffer lies shifts all its timings alike, so only blocks, each on new buffers, are
 # independent of each other. A verdict needs many blocks; a table needs only one.
@@ -64,6 +61,7 @@ class _Lane:
             self._stopwatch(1)
             self._seconds = min(self._stopwatch(1), self._stopwatch(1))
         self.blocks.append([])
+        self.device.come_to_rest()
 
     def sample(self) -> None:
         assert self._stopwatch is not None
@@ -73,8 +71,7 @@ class _Lane:
         if self._seconds < SLOW_CALL_SECONDS:
             self._stopwatch(1)  # wakes the threads, and leaves the cache as a repeat finds it
         self.blocks[-1].append(self._stopwatch(repeats))
-        if not (isinstance(self.device, OwnDevice) or self.device.on_card):
-            time.sleep(PARKING_SECONDS)
+        self.device.come_to_rest()
 
 
 class Entry(NamedTuple):

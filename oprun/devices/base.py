@@ -76,6 +76,9 @@ class Device(ABC):
     def stopwatch(self, legacy: LegacyCall) -> Stopwatch:
         return wall_clock(lambda: self.run(legacy))
 
+    def come_to_rest(self) -> None:  # noqa: B027 (oprun's own threads park at once)
+        """Wait for idle threads to stop spinning, as they would slow whoever is timed next."""
+
     def copy_stopwatch(self, nbytes: int) -> Stopwatch | None:
         """A plain copy that reads and writes `nbytes` in all. None if `cpu`'s stands for it."""
         return None

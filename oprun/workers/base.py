@@ -15,6 +15,9 @@ L2_SWEEP_BYTES = 1 << 29
 _SWEEPS = 4
 """The card is still sweeping when the host has queued the work, so no launch gap is timed."""
 
+_GLANCE_SECONDS = 0.01
+_MOST_GLANCES = 30
+"""Intel's OpenMP spins for 0.2 s. A thread that works on for longer will not stop at all."""
 
 _timed: dict[int, Callable[[], object]] = {}
 
@@ -79,6 +82,14 @@ class Worker(ABC):
     def stop_timing(self, tickets: list[int]) -> None:
         for ticket in tickets:
             _timed.pop(ticket, None)
+
+    def come_to_rest(self) -> None:
+        """Returns when this process has stopped using the processor."""
+        for _ in range(_MOST_GLANCES):
+            before = time.process_time()
+            time.sleep(_GLANCE_SECONDS)
+            if time.process_time() - before < _GLANCE_SECONDS / 10:
+                return
 
     def time(self, ticket: int, repeats: int) -> float:
         """The seconds for one call."""

@@ -65,5 +65,8 @@ class OutsideDevice(Device):
             prepare()
         return measure
 
+    def come_to_rest(self) -> None:
+        self.request("come_to_rest")
+
     def close(self) -> None:
         self.child.close()
