@@ -12,6 +12,8 @@ from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import IRProcessing
 
+from oprun.jit.ranges import plain_range
+
 # The set-up of an unrolled or duplicated loop takes longer than a window's few iterations.
 # Loops of a constant length are still unrolled.
 _LOOP_HINTS = ("llvm.loop.unroll.runtime.disable", "llvm.loop.unswitch.nontrivial.disable")
@@ -34,6 +36,21 @@ class _FoldConstants(FunctionPass):  # type: ignore[misc]
                 if isinstance(kind, types.IntegerLiteral):
                     assignment.value = ir.Const(kind.literal_value, assignment.loc)
         state.func_ir._definitions = build_definitions(blocks)
+        return True
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _UsePlainRanges(FunctionPass):  # type: ignore[misc]
+    _name = "oprun_use_plain_ranges"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for assignment in block.find_insts(ir.Assign):
+                if isinstance(assignment.value, ir.Global) and assignment.value.value is range:
+                    assignment.value = ir.Global("plain_range", plain_range, assignment.loc)
         return True
 
 
@@ -69,6 +86,7 @@ class Pipeline(CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
         manager.add_pass_after(_FoldConstants, IRProcessing)
+        manager.add_pass_after(_UsePlainRanges, IRProcessing)
         manager.passes = [
             (_Lowering if step is NativeLowering else step, description)
             for step, description in manager.passes

@@ -14,8 +14,8 @@ from oprun.tensors import Array, DType
 BYTES_PER_THREAD = 384 * 1024
 """With less to do than this, a thread takes longer to wake than it saves."""
 
-RUNS_PER_THREAD = 16
-"""Short runs let the others make up for a thread that starts late or is held up."""
+SHARES_PER_THREAD = 4
+"""Runs shrink as the work runs out, so that all threads end together even if one is held up."""
 
 SMALL_SCRATCH = 16 * 1024
 """From this size on, it is worth the time to start on a cache line."""
@@ -42,7 +42,7 @@ def parallel(kernel: Kernel, count: int, nbytes: int, *arguments: object) -> boo
     own = _with_scratch(arguments) if Scratch in map(type, arguments) else arguments
     if threads <= 1:
         return bool(kernel(all_of(count), *own))
-    work = counter(count, max(count // (threads * RUNS_PER_THREAD), 1))
+    work = counter(count, threads * SHARES_PER_THREAD)
     compiled = kernel.compiled_for((work, *own))
     others = [(work, *_with_scratch(arguments)) for _ in range(threads - 1)]
     return crew.run(compiled, (work, *own), others)

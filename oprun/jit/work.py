@@ -12,7 +12,7 @@ from numba.extending import NativeValue, lower_builtin, models, register_model, 
 from oprun.jit.primitives import I64
 from oprun.jit.values import array_data
 
-_UNCLAIMED, _COUNT, _RUN, _GIVEN, _BELL = range(5)
+_UNCLAIMED, _COUNT, _SHARES, _GIVEN, _BELL = range(5)
 
 bell = np.zeros(1, np.int64)
 """Changes whenever a thread starts on shared work, which it does with the GIL released."""
@@ -23,15 +23,15 @@ class Counter(np.ndarray[Any, Any]):
     """What a kernel gets as its `Work`."""
 
 
-def counter(count: int, run: int) -> Counter:
-    """Hands out the items below `count`, `run` at a time."""
-    return np.array((0, count, run, 0, _BELL_ADDRESS), np.int64).view(Counter)
+def counter(count: int, shares: int) -> Counter:
+    """Hands out the items below `count`, each time one of so many `shares` of what is left."""
+    return np.array((0, count, shares, 0, _BELL_ADDRESS), np.int64).view(Counter)
 
 
 @functools.lru_cache(maxsize=256)
 def all_of(count: int) -> Counter:
     """Gives every item outright. Nothing is left to claim, so it never changes and can be kept."""
-    return np.array((count, count, 0, count, 0), np.int64).view(Counter)
+    return np.array((count, count, 1, count, 0), np.int64).view(Counter)
 
 
 class WorkType(types.SimpleIteratorType):  # type: ignore[misc]
@@ -64,9 +64,14 @@ def _start(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def _next(context: Any, b: Any, signature: Any, arguments: Any, result: Any) -> None:
     work = context.make_helper(b, signature.args[0], arguments[0])
     with b.if_then(b.icmp_signed(">=", b.load(work.item), b.load(work.stop)), likely=False):
-        unclaimed, count, run = (b.gep(work.shared, [I64(at)]) for at in (_UNCLAIMED, _COUNT, _RUN))
-        start = b.atomic_rmw("add", unclaimed, b.load(run), "monotonic")
-        stop, end = b.add(start, b.load(run)), b.load(count)
+        unclaimed = b.gep(work.shared, [I64(_UNCLAIMED)])
+        end, shares = (b.load(b.gep(work.shared, [I64(at)])) for at in (_COUNT, _SHARES))
+        left = b.sub(end, b.load_atomic(unclaimed, "monotonic", align=8))
+        run = b.select(
+            b.icmp_signed(">", left, I64(0)), b.add(b.udiv(left, shares), I64(1)), I64(0)
+        )
+        start = b.atomic_rmw("add", unclaimed, run, "monotonic")
+        stop = b.add(start, run)
         b.store(start, work.item)
         b.store(b.select(b.icmp_signed("<", stop, end), stop, end), work.stop)
     item = b.load(work.item)
