@@ -136,9 +136,9 @@ class Session:
         accept: Iterable[str] = (),
     ) -> Criteria:
         """From the options of those names, which `rerun` then repeats."""
-        from oprun.checks.compare import Override
         from oprun.checks.folders import known_causes
         from oprun.checks.verify import Criteria
+        from oprun.tolerance import Override
 
         causes = known_causes(accept)
         given = [("--against", against), ("--rtol", rtol), ("--atol", atol)]

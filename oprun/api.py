@@ -50,9 +50,9 @@ def assert_matches(
     unless `rtol` or `atol` replaces it. Raises `AssertionError`, or `InputError` for a bad call.
     """
     __tracebackhide__ = True
-    from oprun.checks.compare import Override
     from oprun.checks.given import check_given
     from oprun.reports.wording import failure_text
+    from oprun.tolerance import Override
 
     result = check_given(_legacy_call(op, inputs, attrs), outputs, Override.of(rtol, atol))
     if result.status != "pass":

@@ -1,10 +1,13 @@
 """How far a float output may lie from the true value. docs/tolerances.md gives the reasons."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
+from oprun.errors import InputError
 from oprun.tensors import Array, DType, accumulator
 
 MOST_FLOAT64_ROUNDINGS = 1 << 22
@@ -17,6 +20,25 @@ class Tolerance(NamedTuple):
     """The absolute error that the arithmetic may make, before a half type's one rounding."""
     moved: Array | bool = False
     """Where values are only moved, so that a zero keeps its sign."""
+    settled: Array | float = np.nan
+    """In a half type, what all values within `error` of the true one round to, if that is one
+    value. The checks work it out; a spec leaves it alone."""
+
+
+@dataclass(frozen=True)
+class Override:
+    """The user's own tolerance for floats, in place of the op's: atol + rtol * |expected|."""
+
+    rtol: float = 0.0
+    atol: float = 0.0
+
+    @staticmethod
+    def of(rtol: float | None, atol: float | None) -> "Override | None":
+        """None if neither is given; otherwise the one left out is 0."""
+        for name, value in (("rtol", rtol), ("atol", atol)):
+            if value is not None and not (isinstance(value, Real) and 0 <= value < np.inf):
+                raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}")
+        return None if rtol is None and atol is None else Override(rtol or 0.0, atol or 0.0)
 
 
 MOVED = Tolerance(moved=True)

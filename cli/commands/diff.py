@@ -36,9 +36,9 @@ def command(
     Example:
       oprun diff new/Out.npy old/Out.npy --rtol 1e-6
     """
-    from oprun.checks.compare import Override
     from oprun.checks.diff import diff_files, file_pairs
     from oprun.reports import terminal
+    from oprun.tolerance import Override
 
     pairs, override = file_pairs(actual, expected), Override.of(rtol, atol)
     session.show(terminal.show_by_case if actual.is_dir() else terminal.show_by_output)

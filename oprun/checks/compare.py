@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from oprun.checks.elements import Override, Verdicts, is_inexact, judge
+from oprun.checks.elements import Verdicts, is_inexact, judge
 from oprun.checks.heat_map import Order, Places, heat_map, places
 from oprun.environment import available_cores
 from oprun.results import Element, Extreme, OutputDiff
 from oprun.tensors import Array, DType, as_tensor, shape_text
-from oprun.tolerance import SELECTED, Tolerance
-
-__all__ = ["Override", "compare", "wrong_elements"]
+from oprun.tolerance import SELECTED, Override, Tolerance
 
 WORST_KEPT = 5
 CHUNK = 1 << 18

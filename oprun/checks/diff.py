@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from oprun.checks.compare import Override, compare
+from oprun.checks.compare import compare
 from oprun.errors import InputError
 from oprun.files import npy
 from oprun.files.folders import is_tensor, walk
 from oprun.results import Result
-from oprun.tolerance import SELECTED
+from oprun.tolerance import SELECTED, Override
 
 
 class Pair(NamedTuple):

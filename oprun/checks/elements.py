@@ -1,31 +1,12 @@
 """The verdict on each element of a flat run of values. docs/tolerances.md has the rules."""
 
-from dataclasses import dataclass
-from numbers import Real
 from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 
-from oprun.errors import InputError
 from oprun.tensors import FLOATS, HALVES, Array, DType, accumulator
-from oprun.tolerance import Tolerance
-
-
-@dataclass(frozen=True)
-class Override:
-    """The user's own tolerance for floats, in place of the op's: atol + rtol * |expected|."""
-
-    rtol: float = 0.0
-    atol: float = 0.0
-
-    @staticmethod
-    def of(rtol: float | None, atol: float | None) -> "Override | None":
-        """None if neither is given; otherwise the one left out is 0."""
-        for name, value in (("rtol", rtol), ("atol", atol)):
-            if value is not None and not (isinstance(value, Real) and 0 <= value < np.inf):
-                raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}")
-        return None if rtol is None and atol is None else Override(rtol or 0.0, atol or 0.0)
+from oprun.tolerance import Override, Tolerance
 
 
 class Verdicts(NamedTuple):
@@ -69,7 +50,9 @@ def _judge_floats(got: Array, wanted: Array, tolerance: Tolerance | Override) ->
     else:
         allowed = np.asarray(tolerance.error) if np.any(tolerance.error) else np.zeros((), wide)
         if wanted.dtype in HALVES and allowed.any():
-            allowed = np.where(allowed > 0, allowed + _last_place(e, wanted.dtype), 0.0)
+            settled = np.asarray(tolerance.settled, wide)
+            may_round_apart = (allowed > 0) & (a != settled) & (e != settled)
+            allowed = np.where(may_round_apart, allowed + _last_place(e, wanted.dtype), allowed)
     if not np.isfinite(error.max()):
         special = ~np.isfinite(error)
         alike = (a == e) | (np.isnan(a) & np.isnan(e))

@@ -6,13 +6,13 @@ import numpy as np
 
 from oprun import catalog
 from oprun.cases import Case
-from oprun.checks.compare import Override
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices.base import Device
 from oprun.errors import InputError, unknown_name
 from oprun.mapping import LegacyCall
 from oprun.results import Result
 from oprun.tensors import Array
+from oprun.tolerance import Override
 
 
 class _Given(Device):

@@ -12,7 +12,7 @@ from oprun.devices.ref import Reference
 from oprun.errors import InputError, KernelError, MisbehaviourError
 from oprun.kernel import Call
 from oprun.mapping import LegacyCall, Rule
-from oprun.tensors import FLOATS, Array, as_tensor
+from oprun.tensors import FLOATS, HALVES, Array, as_tensor, widen
 from oprun.tolerance import SELECTED, Tolerance
 
 
@@ -23,7 +23,26 @@ def tolerances(rule: Rule, call: Call) -> dict[str, Tolerance]:
     if inexact and any(meta.size for meta in call.outputs.values()):
         with np.errstate(all="ignore"):
             declared = call.invoke(call.kernel.tolerance)
+            if call.dtype in HALVES and any(np.any(each.error) for each in declared.values()):
+                declared = _with_settled_values(call, declared)
     return rule.to_legacy({name: declared.get(name, SELECTED) for name in call.outputs})
+
+
+def _with_settled_values(call: Call, declared: Mapping[str, Tolerance]) -> dict[str, Tolerance]:
+    """Two right results may round to neighbours only where a boundary lies within the error."""
+    wide = {name: None if x is None else widen(x) for name, x in call.inputs.items()}
+    ref = Reference()
+    unrounded = ref.compute(call._replace(inputs=wide), ref.implementation(call), None)
+
+    def settled(true: Array, error: Array | float) -> Array:
+        low, high = (np.asarray(end).astype(call.dtype) for end in (true - error, true + error))
+        return np.where(low == high, low.astype(np.float32), np.nan)
+
+    return {
+        name: tolerance._replace(settled=settled(unrounded[name], tolerance.error))
+        for name, tolerance in declared.items()
+        if name in unrounded
+    }
 
 
 def run_isolated(device: Device, legacy: LegacyCall, fill: int | None) -> dict[str, Array]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from oprun.cases import Case
-from oprun.checks.compare import Override, compare
+from oprun.checks.compare import compare
 from oprun.checks.verify import Criteria
 from oprun.devices.base import Device
 from oprun.devices.outside.paddle_programs import run_alone
@@ -14,7 +14,7 @@ from oprun.op_layout import OpLayout
 from oprun.programs import jobs
 from oprun.results import Result
 from oprun.tensors import Array
-from oprun.tolerance import Tolerance
+from oprun.tolerance import Override, Tolerance
 
 # Nothing is known of the arithmetic, so an error is measured against the tensor's largest value.
 # oneDNN moves float32 results by up to 2e-6 of it, and single elements by far more of their own.

@@ -7,17 +7,15 @@ from dataclasses import dataclass, field
 from oprun import catalog, limits
 from oprun.cases import Case
 from oprun.checks.causes import Side, explain_mismatch, rows
-from oprun.checks.compare import Override, compare
-from oprun.checks.trial import Trial, run_isolated, tolerances
+from oprun.checks.compare import compare
+from oprun.checks.trial import Trial, run_isolated
 from oprun.checks.verdict import Verdict
 from oprun.devices.base import Device
 from oprun.devices.ref import Reference
 from oprun.errors import InputError, KernelError, MisbehaviourError, UnsupportedError, unknown_name
 from oprun.results import OutputDiff, Result
 from oprun.tensors import Array
-from oprun.tolerance import Tolerance
-
-__all__ = ["CaseCheck", "Criteria", "run_isolated", "tolerances"]
+from oprun.tolerance import Override
 
 
 @dataclass(frozen=True)
@@ -200,10 +198,6 @@ class CaseCheck:
             compare(slot, actual.get(slot), wanted, override or self._trial.tolerance(slot, wanted))
             for slot, wanted in expected.items()
         ]
-
-    @property
-    def tolerances(self) -> dict[str, Tolerance]:
-        return self._trial.tolerances
 
     def _expectation_for(self, device: Device) -> Expectation:
         if self.criteria.against is not None or not self.case.expected:

@@ -9,7 +9,6 @@ from typing import Any
 import pytest
 
 from oprun import cases
-from oprun.checks.compare import Override
 from oprun.checks.folders import cases_under, known_causes, load_check
 from oprun.checks.verify import Criteria
 from oprun.devices import open_device
@@ -17,6 +16,7 @@ from oprun.devices.base import Device, Settings
 from oprun.errors import DeviceError, InputError
 from oprun.reports.wording import failure_text, plain
 from oprun.results import Result
+from oprun.tolerance import Override
 
 _MUST_REFUSE = ("oprun_must_refuse", True)
 

@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 
 import oprun
 from oprun.checks import compare as module
-from oprun.checks.compare import Override, compare, wrong_elements
+from oprun.checks.compare import compare, wrong_elements
+from oprun.checks.given import check_given
+from oprun.mapping import LegacyCall
 from oprun.tensors import BFLOAT16
-from oprun.tolerance import MOVED, SELECTED, Tolerance
+from oprun.tolerance import MOVED, SELECTED, Override, Tolerance
 
 NAN, INF = np.nan, np.inf
 LOOSE = Override(rtol=1e3, atol=1e30)
@@ -143,6 +145,19 @@ def test_a_narrow_running_sum_fails_and_a_tree_sum_passes(dtype, count, value):
     check(x.sum(dtype="float32"))
     with pytest.raises(AssertionError, match="1 of 1 element differ"):
         check(x.cumsum(dtype=dtype)[-1])
+
+
+@pytest.mark.parametrize(("dtype", "step"), [("float16", 2**-10), (BFLOAT16, 2**-7)])
+def test_a_half_mean_may_round_either_way_only_at_a_boundary(dtype, step):
+    def passing(terms):
+        x = (1 + step * np.array([[[terms]]])).astype(dtype)
+        call = LegacyCall("pool2d", {"X": x}, GLOBAL_MEAN)
+        outs = {n: np.full((1, 1, 1, 1), 1 + n * step, dtype) for n in range(4)}
+        return [n for n in outs if check_given(call, {"Out": outs[n]}, None).status == "pass"]
+
+    assert passing([0, 1, 1, 1]) == [1]
+    assert passing([0, 0, 0, 1]) == [0]
+    assert passing([0, 0, 1, 1]) == [0, 1]
 
 
 def test_terms_that_cancel_are_judged_by_their_size():

@@ -1,4 +1,4 @@
-"""What a planted fault is. Faults of one kind share a number, from 1 to 36."""
+"""What a planted fault is. Faults of one kind share a number, from 1 to 37."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -16,7 +16,7 @@ from oprun.devices import open_device
 from oprun.mapping import LegacyCall
 from tests.support import FORWARD_OPS
 
-from . import long_faults, pooling_faults, tensor_faults  # noqa: F401 (they fill FAULTS)
+from . import long_faults, pooling_faults, rounding_faults, tensor_faults  # noqa: F401 (fill FAULTS)
 from .faults import FAULTS
 from .kernels import Planted, kernel_file
 
@@ -120,8 +120,8 @@ def test_the_default_makes_every_stretched_call():
     assert STRETCHED_CALLS[-1] <= DEFAULT_CASES
 
 
-def test_all_36_are_planted():
-    assert {fault.number for fault in FAULTS} | {31, 32} == set(range(1, 37))
+def test_all_37_are_planted():
+    assert {fault.number for fault in FAULTS} | {31, 32} == set(range(1, 38))
 
 
 @pytest.mark.slow

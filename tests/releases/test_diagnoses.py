@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from oprun.checks.causes import cause_names
-from oprun.checks.compare import Override
 from oprun.mapping import LegacyCall
+from oprun.tolerance import Override
 
 from .examples import transposed
 from .support import REF, Fake, altered, check, outcome, pool, returning, row

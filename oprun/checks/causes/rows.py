@@ -69,7 +69,7 @@ def _is_modelled(trial: Trial, slot: str, actual: Array, model: Array) -> bool:
     if np.any(trial.tolerances[slot].error):
         changed = wrong_elements(model, plain, tolerance) if same_kind(model, plain) else True
         own = rounding_error(model.dtype, MODEL_ROUNDINGS, np.abs(widen(model)))
-        tolerance = Tolerance(tolerance.error + np.where(changed, own, 0), tolerance.moved)
+        tolerance = tolerance._replace(error=tolerance.error + np.where(changed, own, 0))
     return not wrong_elements(actual, model, tolerance).any()
 
 
