@@ -133,12 +133,16 @@ def load(folder: Path) -> Case:
             by_slot[path.stem] = npy.load(path, bfloat16=path.stem in marked)
         return by_slot
 
-    attrs = manifest.get("attrs", {})
+    attrs, inputs = manifest.get("attrs", {}), tensors(entries(folder))
     if not layout and manifest["op"] in catalog.rules():
-        attrs = catalog.rule(manifest["op"]).parse_attrs(attrs)
+        rule = catalog.rule(manifest["op"], inputs)
+        attrs = rule.parse_attrs(attrs)
+        slots = [*inputs, *rule.inputs, *rule.outputs, *rule.ignored_outputs]
+        if stray := [slot for slot in marked if slot not in slots]:
+            raise InputError(f"{folder}: {unknown_name('bfloat16 slot', stray[0], slots)}")
     return Case(
         name=name_of(folder),
-        call=LegacyCall(manifest["op"], tensors(entries(folder)), attrs),
+        call=LegacyCall(manifest["op"], inputs, attrs),
         expected=tensors(_expected_files(folder)),
         source=manifest.get("source", ""),
         error=manifest.get("error"),

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -92,9 +92,7 @@ class Rule:
     def map_inputs(
         self, given: Mapping[str, Array], optional: tuple[str, ...]
     ) -> dict[str, Array | None]:
-        if not self.accepted_inputs.issuperset(given):
-            slot = next(slot for slot in given if slot not in self.accepted_inputs)
-            raise unknown_name("input", slot, self.inputs)
+        self.require_known_inputs(given)
         inputs: dict[str, Array | None] = {}
         for slot in self.inputs:
             name, array = self.kernel_names[slot], given.get(slot)
@@ -107,6 +105,16 @@ class Rule:
             else:
                 raise InputError(f"input {slot} is required")
         return inputs
+
+    def require_known_inputs(self, given: Collection[str]) -> None:
+        if not self.accepted_inputs.issuperset(given):
+            slot = next(slot for slot in given if slot not in self.accepted_inputs)
+            raise unknown_name("input", slot, self.inputs)
+
+    def require_known_outputs(self, given: Collection[str]) -> None:
+        for slot in given:
+            if slot not in (*self.outputs, *self.ignored_outputs):
+                raise unknown_name("output", slot, self.outputs)
 
     def require_known_attrs(self, given: Mapping[str, Any]) -> None:
         if not self.accepted_attrs.issuperset(given):

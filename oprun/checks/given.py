@@ -8,7 +8,7 @@ from oprun import catalog
 from oprun.cases import Case
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices.base import Device
-from oprun.errors import InputError, unknown_name
+from oprun.errors import InputError
 from oprun.mapping import LegacyCall
 from oprun.results import Result
 from oprun.tensors import Array
@@ -33,9 +33,7 @@ def check_given(legacy: LegacyCall, outputs: object, override: Override | None) 
     rule = catalog.rule(legacy.op, legacy.inputs)
     if not isinstance(outputs, Mapping):
         raise InputError(f"outputs must be a dict by slot, such as {{{rule.outputs[0]!r}: array}}")
-    for slot in outputs:
-        if slot not in (*rule.outputs, *rule.ignored_outputs):
-            raise unknown_name("output", slot, rule.outputs)
+    rule.require_known_outputs(outputs)
     present = {slot: array for slot, array in legacy.inputs.items() if array is not None}
     case = Case("call", legacy._replace(inputs=present))
     return CaseCheck(case, Criteria(override=override)).on(_Given(outputs))

@@ -12,7 +12,7 @@ from oprun.checks.trial import Trial, run_isolated
 from oprun.checks.verdict import Verdict
 from oprun.devices.base import Device
 from oprun.devices.ref import Reference
-from oprun.errors import InputError, KernelError, MisbehaviourError, UnsupportedError, unknown_name
+from oprun.errors import InputError, KernelError, MisbehaviourError, UnsupportedError
 from oprun.results import OutputDiff, Result
 from oprun.tensors import Array
 from oprun.tolerance import Override
@@ -50,6 +50,17 @@ class _NothingToCompareError(KernelError):
         self.causes = causes
 
 
+def _require_well_formed(case: Case) -> None:
+    """A slip in a case is refused too, and must not pass for the refusal that the case is about."""
+    rule = catalog.rule(case.call.op, case.call.inputs)
+    rule.require_known_inputs(case.call.inputs)
+    rule.require_known_attrs(case.call.attrs)
+    if not case.call.inputs:
+        raise InputError(f"the case has no input file; add {rule.inputs[0]}.npy")
+    if not case.error:
+        raise InputError("error is empty; say why the call must be refused, or remove the line")
+
+
 class CaseCheck:
     """Checks one case on any number of devices, working out only once what they share.
 
@@ -65,11 +76,9 @@ class CaseCheck:
             self._trial = Trial(case.call)
             self.rule, self.call = self._trial.rule, self._trial.call
             limits.require_room_to_check(self.rule.to_legacy(self.call.outputs))
-            for slot in case.expected:
-                if slot not in (*self.rule.outputs, *self.rule.ignored_outputs):
-                    raise unknown_name("expected output", slot, self.rule.outputs)
+            self.rule.require_known_outputs(case.expected)
         else:
-            catalog.rule(case.call.op)  # a mistyped op must not pass as refused
+            _require_well_formed(case)
 
     def on(self, device: Device) -> Result:
         result = Result(self.case.call.op, self.case.name, device.name, "pass")

@@ -62,13 +62,33 @@ def test_same_result_as_the_clean_file(manifest, content):
         (CLEAN.replace("ceil_mode", "ceilmode").encode(), "did you mean 'ceil_mode'"),
         (CLEAN.replace("[3, 3]", "3").encode(), "ksize must be a list"),
         (CLEAN.replace('"pool2d"', "2").encode(), "op must be text"),
-        (('error = "x"\n' + CLEAN.replace("pool2d", "pool")).encode(), "unknown op"),
+        (f'bfloat16 = ["x"]\n{CLEAN}'.encode(), "did you mean 'X'"),
         (f"format = 2\n{CLEAN}".encode(), "upgrade oprun"),
         (b"", "names no op"),
     ],
 )
 def test_refused_with_the_cause(manifest, content, cause):
     manifest.write_bytes(content)
+    assert_refused(verify(), "cases/one", cause)
+
+
+@pytest.mark.parametrize(
+    ("right", "slip", "cause"),
+    [
+        ('"pool2d"', '"pool"', "unknown op"),
+        ("strides =", "stride =", "did you mean 'strides'"),
+        ("ksize", "kernel_size", "write ksize"),
+        ('"strides must be at least 1"', '""', "error is empty"),
+        ("X.npy", "x.npy", "did you mean 'X'"),
+        ("X.npy", "X.bak", "no input file"),
+    ],
+)
+def test_a_slip_does_not_pass_for_the_refusal_that_a_case_is_about(here, right, slip, cause):
+    case = copy_case("pool2d/refuses_zero_stride", "cases/one")
+    assert verify().exit_code == 0
+    if (case / right).exists():
+        (case / right).rename(case / slip)
+    (case / "case.toml").write_text((case / "case.toml").read_text().replace(right, slip))
     assert_refused(verify(), "cases/one", cause)
 
 
