@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import threading
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 
 from oprun import cases
 from oprun.files import npy
-from tests.support import assert_refused, copy_case, oprun, oprun_process
+from tests.support import ROOT, assert_refused, copy_case, oprun, oprun_process
 
 pytestmark = pytest.mark.usefixtures("here")
 INDEXED = ("max_pool2d_with_index", "-i", "X=x.npy", "-a", "ksize=1,1", "-d", "ref", "-o", "out")
@@ -108,6 +109,33 @@ def test_a_refused_run_does_not_leave_an_older_passing_report():
     assert oprun("verify-all", "absent", "--json", "r.json", "--junit", "r.xml").exit_code == 2
     assert json.loads(Path("r.json").read_text())["summary"] == {}
     assert 'errors="1"' in Path("r.xml").read_text()
+
+
+@pytest.mark.parametrize("cache_is_writable", [True, False])
+def test_nothing_is_written_in_an_installed_package(here, cache_is_writable):
+    """Permissions would not stop root, so this looks at the files themselves."""
+    package, leftovers = here / "site/oprun", shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "oprun", package, ignore=leftovers)
+    for part in ("cli", "ops", "mappings", "fixtures"):
+        shutil.copytree(ROOT / part, package / part, ignore=leftovers)
+    if not cache_is_writable:
+        Path("cache").write_text("a file where the folder should be")
+
+    def times_of_change():
+        return {path: path.stat().st_mtime_ns for path in package.parent.rglob("*")}
+
+    before = times_of_change()
+    settings = {"PYTHONPATH": "site", "OPRUN_CACHE_DIR": "cache", "PYTHONDONTWRITEBYTECODE": "1"}
+    devices = ("-d", "ref", "-d", "cpu", "-d", "numpy")
+    done = oprun_process(
+        "verify-all", "-k", "matrix_float32", *devices, "--json", "-", env=settings
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    results = json.loads(done.stdout)["results"]
+    assert [result["status"] for result in results] == ["pass"] * 3
+    assert "site/oprun/fixtures" in results[0]["rerun"]
+    assert times_of_change() == before
+    assert any(Path("cache").glob("cpu/*")) == cache_is_writable
 
 
 def test_a_report_can_go_through_a_link_or_into_a_pipe():
