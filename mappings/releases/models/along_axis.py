@@ -6,7 +6,7 @@ import numpy as np
 
 from oprun.differences import Outline
 from oprun.imitation import Faults, Model, Outputs
-from oprun.tensors import FLOATS, Array, Shape
+from oprun.tensors import FLOATS, Array, Shape, accumulator
 
 from .arithmetic import exact, quotient, require_inside, scatter_sum
 
@@ -71,7 +71,10 @@ def take_grad(call: Outline, faults: Faults) -> Outputs:
 
 def put(call: Outline, faults: Faults) -> Outputs:
     x, reduce, include_self = call.x, call.attrs["reduce"], call.attrs["include_self"]
-    working = x.dtype if "T33" in faults or reduce not in ("add", "mean") else exact(x.dtype)
+    if reduce in ("add", "mean"):
+        working = x.dtype if "T33" in faults else exact(x.dtype)
+    else:
+        working = x.dtype if reduce == "assign" else accumulator(x.dtype)
     targets, values = _targets(call, faults), _values(call, faults).astype(working)
     out = call.data["x"].astype(working).ravel()
     if reduce == "assign":
