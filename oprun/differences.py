@@ -220,22 +220,27 @@ def rows() -> dict[str, Row]:
     return {row.id: row for row in sorted(found, key=place)}
 
 
-def rows_for(call: Outline) -> list[tuple[Row, Applies]]:
-    """The rows whose condition the call meets or may meet."""
-    answers = ((row, row.applies(call)) for row in rows().values())
-    return [(row, answer) for row, answer in answers if answer is not Applies.NO]
+@functools.cache
+def rows_of(kernel: str) -> list[Row]:
+    return [row for row in rows().values() if kernel in row.kernels]
 
 
 def departures(call: Outline, release: str) -> dict[str, Behaviour]:
     """By row id, what the release does differently on a call that has its data."""
     return {
         row.id: behaviour
-        for row in rows().values()
-        if call.rule.kernel in row.kernels
-        and not row.spared
+        for row in rows_of(call.rule.kernel)
+        if not row.spared
         and (behaviour := row.behaviour(call, release))
         and row.applies(call) is Applies.YES
     }
+
+
+def how_to_keep(causes: Iterable[Row], old: str | None, new: str | None) -> str | None:
+    """The table's advice holds for a move to a later release only."""
+    if old is None or new is None or old >= new:
+        return None
+    return " ".join(dict.fromkeys(row.keep_old for row in causes if row.keep_old)) or None
 
 
 def admitting(names: Iterable[str]) -> list[str]:

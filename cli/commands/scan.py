@@ -13,7 +13,7 @@ from .. import options
 from ..session import Session, with_session
 
 if TYPE_CHECKING:
-    from oprun.checks.scan import Scan
+    from oprun.checks.scan.run import Scan
 
 
 @click.command("scan")
@@ -56,17 +56,17 @@ def command(
       oprun scan my_model --to 3.3.1
       oprun scan det.pdmodel --from 2.6.2 --to 3.3.1 --shape image=1,3,640,640
     """
-    from oprun.checks import scan
+    from oprun.checks.scan.run import FAILING, Scan, releases
     from oprun.programs.loading import load
     from oprun.reports.scan import show
 
     from ..parsing import named_shapes
 
     program = load(model)
-    from_release, to_release, assumptions = scan.releases(program, old, new)
-    scanned = scan.Scan(program, from_release, to_release, named_shapes(typed_shapes))
+    from_release, to_release, assumptions = releases(program, old, new)
+    scanned = Scan(program, from_release, to_release, named_shapes(typed_shapes))
     run = session.run
-    run.failing = (*scan.FAILING, "conditional") if strict else scan.FAILING
+    run.failing = (*FAILING, "conditional") if strict else FAILING
     run.results, run.totals = scanned.results, scanned.totals()
     run.notes = [*assumptions, *scanned.notes()]
     session.show(show)
@@ -76,7 +76,7 @@ def command(
 
 def _write_cases(session: Session, scanned: Scan, output: Path, force: bool) -> None:
     from oprun import cases
-    from oprun.checks.scan_cases import legacy_call
+    from oprun.checks.scan.cases import legacy_call
 
     by_folder = {
         output / f"{call.rule.op}-{op.place}": (op, call)

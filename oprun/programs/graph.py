@@ -12,7 +12,7 @@ MAX_BYTES = 256 << 20
 MAX_OPS = 1_000_000
 MAX_VARIABLES = 4_000_000
 MAX_BLOCKS = 100_000
-MAX_RANK = 32
+MAX_DECLARED_RANK = 32
 MAX_DEPTH = 64
 """Of blocks inside blocks."""
 
@@ -116,5 +116,10 @@ def require_depth(depth: int) -> None:
 
 
 def declared_shape(sizes: Sequence[int]) -> Shape:
-    require_at_most(MAX_RANK, len(sizes), "dimensions in a variable")
+    require_at_most(MAX_DECLARED_RANK, len(sizes), "dimensions in a variable")
     return tuple(max(size, OPEN) for size in sizes)
+
+
+def fits(shape: Shape, declared: Shape) -> bool:
+    pairs = zip(declared, shape, strict=False)
+    return len(shape) == len(declared) and all(fixed in (size, OPEN) for fixed, size in pairs)

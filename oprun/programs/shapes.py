@@ -8,7 +8,7 @@ from oprun.tensors import MAX_RANK, OPEN, DType, Shape, shape_text
 
 from .covered import shaped_call
 from .facts import MOST_NUMBERS, Fact, Step, UnknownError
-from .graph import Op, Program, Variable
+from .graph import Op, Program, Variable, fits
 from .shape_rules import RULES
 
 _LARGEST_SIZE = 1 << 40
@@ -29,11 +29,6 @@ def check_input_shapes(program: Program, shapes: Mapping[str, Shape]) -> None:
                 f"input {name} is declared as {shape_text(declared)}, which "
                 f"{shape_text(shape)} does not fit; only the sizes marked ? are open"
             )
-
-
-def fits(shape: Shape, declared: Shape) -> bool:
-    pairs = zip(declared, shape, strict=False)
-    return len(shape) == len(declared) and all(fixed in (size, OPEN) for fixed, size in pairs)
 
 
 def follow(program: Program, input_shapes: Mapping[str, Shape]) -> Iterator[Step]:

@@ -12,8 +12,7 @@ from oprun.errors import InputError
 from oprun.tensors import Array, shape_text
 
 from . import schema
-from .graph import MAX_RANK, DamagedError, Program, Variable
-from .shapes import fits
+from .graph import MAX_DECLARED_RANK, DamagedError, Program, Variable, fits
 
 _LONGEST_HEADER = 4096
 
@@ -98,7 +97,7 @@ def _read_tensor(file: BinaryIO, mapped: Array, variable: Variable) -> Array:
     except DecodeError:
         raise DamagedError(f"the header of {variable.name} is corrupt") from None
     shape, dtype, declared = tuple(header.shape), schema.DTYPES.get(header.dtype), variable.shape
-    if dtype is None or min(shape, default=0) < 0 or len(shape) > MAX_RANK:
+    if dtype is None or min(shape, default=0) < 0 or len(shape) > MAX_DECLARED_RANK:
         raise DamagedError(f"the header of {variable.name} is corrupt")
     # Paddle 2.5 turned tensors of shape [1] into scalars, so those two count as alike.
     if not fits(shape or (1,), declared or (1,)):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oprun import InputError
-from oprun.checks.scan import Scan
+from oprun.checks.scan.run import Scan
 from oprun.programs import graph, schema, targets, weights
 from oprun.programs.loading import load
 from oprun.reports import json as json_report

@@ -15,7 +15,8 @@ INCLUSIVE = {"pooling_type": "avg", "exclusive": False, "ksize": [3, 3], "stride
 
 def rows_met(op, shape, attrs, dtype="float32"):
     call = Outline.from_shapes(op, {"X": Meta(shape, np.dtype(dtype))}, attrs)
-    return {row.id: answer for row, answer in differences.rows_for(call)}
+    answers = {row.id: row.applies(call) for row in differences.rows_of(call.rule.kernel)}
+    return {name: answer for name, answer in answers.items() if answer is not Applies.NO}
 
 
 def test_rows_are_numbered_without_a_gap():

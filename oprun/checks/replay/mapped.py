@@ -8,7 +8,6 @@ import numpy as np
 from oprun import catalog, differences
 from oprun.cases import Case
 from oprun.checks.causes import Side, describe_cause, explain_mismatch
-from oprun.checks.scan_verdict import how_to_keep
 from oprun.checks.trial import Trial
 from oprun.errors import InputError
 from oprun.mapping import LegacyCall
@@ -46,4 +45,4 @@ def explain(result: Result, case: Case, actual: Side, expected: Side) -> None:
     result.notes += [f"{cause}: {describe_cause(cause)}" for cause in result.causes]
     rows = [row for name, row in differences.rows().items() if name in result.causes]
     old, new = (side.device.paddle_release if side.device else None for side in (expected, actual))
-    result.remedy = how_to_keep(rows, old, new)
+    result.remedy = differences.how_to_keep(rows, old, new)

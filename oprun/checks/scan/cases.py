@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from oprun import catalog
+from oprun.checks.calls import seeded_backward
 from oprun.errors import InputError
 from oprun.limits import require_memory
 from oprun.mapping import LegacyCall, Rule
 from oprun.programs.covered import ShapedCall
 from oprun.sampling import normal
 from oprun.tensors import Array, Meta
-
-from .calls import seeded_backward
 
 OPEN_SIZES = (64, 224)
 FED_NUMBER = 2
@@ -28,9 +27,8 @@ def legacy_call(call: ShapedCall) -> LegacyCall:
         return _filled(rule, example.inputs, attrs)
     # A gradient's inputs must agree with a forward call, whose inputs are shaped as its outputs.
     forward = catalog.rule(rule.op.removesuffix("_grad"))
-    known = {slot.removesuffix("@GRAD"): meta for slot, meta in outputs.items()} | {
-        **example.inputs
-    }
+    known = {slot.removesuffix("@GRAD"): meta for slot, meta in outputs.items()}
+    known.update(example.inputs)
     backward = seeded_backward(_filled(forward, {s: known[s] for s in forward.inputs}, attrs))
     assert backward is not None
     return backward

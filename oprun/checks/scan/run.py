@@ -1,8 +1,9 @@
-"""A verdict for each op of a saved program that moves to another release. Runs nothing."""
+"""Walks a program, and makes a result of the verdict on each op."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from oprun.differences import how_to_keep
 from oprun.errors import InputError
 from oprun.programs import targets
 from oprun.programs.covered import ShapedCall, shaped_call
@@ -13,8 +14,8 @@ from oprun.programs.targets import Release
 from oprun.results import Result
 from oprun.tensors import OPEN, Shape, shape_text
 
-from .scan_effect import changing_sizes, measured_effect
-from .scan_verdict import Verdict, how_to_keep, judge
+from .effect import changing_sizes, measured_effect
+from .verdict import Verdict, judge
 
 FAILING = ("changed", "missing", "invalid")
 MOST_MEASUREMENTS = 20

@@ -1,10 +1,10 @@
 """What a change of release does to one call, going by the table of differences."""
 
-import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from oprun.differences import BEFORE_3, Applies, Effect, Outline, Row, Trigger, lacking, rows
+from oprun import differences
+from oprun.differences import BEFORE_3, Applies, Effect, Outline, Row, Trigger, lacking
 from oprun.errors import InputError
 from oprun.programs.covered import ShapedCall
 from oprun.programs.targets import Release
@@ -44,13 +44,6 @@ def judge(call: ShapedCall, old: Release, new: Release) -> Verdict:
                 doubt = f"Paddle {release.name} was not measured, and may do as {release.neighbour}"
                 return replace(rival, status="conditional", reason=f"{doubt}. {rival.reason}")
     return verdict
-
-
-def how_to_keep(causes: Iterable[Row], old: str | None, new: str | None) -> str | None:
-    """The table's advice holds for a move to a later release only."""
-    if old is None or new is None or old >= new:
-        return None
-    return " ".join(dict.fromkeys(row.keep_old for row in causes if row.keep_old)) or None
 
 
 def _between(call: ShapedCall, old: str, new: str) -> Verdict:
@@ -97,7 +90,7 @@ def _lacks_ceil_mode(call: ShapedCall, old: str, new: str) -> Verdict | None:
         "changed",
         f"Paddle {new} needs a `ceil_mode` on this op, which earlier releases did not save, and "
         "a gradient op gets no defaults.",
-        [rows()["P11"]],
+        [differences.rows()["P11"]],
         effect="The program stops with an error.",
         remedy="Set `ceil_mode` to false on this op, or build the program on the new release.",
     )
@@ -139,15 +132,10 @@ def _valid(outline: Outline, old: str, new: str) -> Verdict:
 def _rows(outline: Outline) -> Iterator[tuple[Row, Applies]]:
     """Inference may switch oneDNN on unasked, so what that is sure to change always counts."""
     with_onednn = replace(outline, hints={**outline.hints, "use_mkldnn": True})
-    for row in _rows_of(outline.rule.kernel):
+    for row in differences.rows_of(outline.rule.kernel):
         is_sure = row.trigger is Trigger.ONEDNN and row.when_values is None
         if (answer := row.applies(with_onednn if is_sure else outline)) is not Applies.NO:
             yield row, answer
-
-
-@functools.cache
-def _rows_of(kernel: str) -> list[Row]:
-    return [row for row in rows().values() if kernel in row.kernels]
 
 
 def _decides(row: Row, outline: Outline, old: str, new: str) -> bool:

@@ -4,13 +4,14 @@ from itertools import islice
 
 import numpy as np
 
-from oprun.checks.scan_cases import legacy_call
-from oprun.checks.scan_verdict import judge
 from oprun.devices import open_device
 from oprun.errors import InputError, KernelError
 from oprun.programs.covered import ShapedCall
 from oprun.programs.targets import Release
 from oprun.tensors import OPEN, Meta, Shape, shape_text
+
+from .cases import legacy_call
+from .verdict import judge
 
 _LARGEST_PLANE = 1 << 18
 _LONGEST_REACH = 16

@@ -1,0 +1,1 @@
+"""What a move to another release does to each op of a saved program. Needs no Paddle."""
