@@ -60,7 +60,7 @@ def command(
     """
     from oprun import cases
     from oprun.checks.replay import start
-    from oprun.checks.replay.run import Replay, require_replayable
+    from oprun.checks.replay.run import Replay, release_of, require_replayable
     from oprun.errors import InputError
     from oprun.files import npy
     from oprun.programs.loading import load
@@ -76,7 +76,7 @@ def command(
     old, new = session.open(against), session.open(device)
     run = session.run
     run.notes = notes
-    run.totals = {"model": str(program.path), "from": old.describe(), "to": new.describe()}
+    run.totals = {"model": str(program.path), "from": release_of(old), "to": release_of(new)}
     session.show(show)
     with tempfile.TemporaryDirectory(prefix="oprun-") as scratch:
         replay = Replay(program, tensors, old, new, criteria, Path(scratch))

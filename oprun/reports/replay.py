@@ -23,7 +23,7 @@ def show(console: Console, run: Run) -> None:
     totals = run.totals
     ops = [result for result in run.results if result.op != "fetch"]
     size = wording.counted(len(ops), "op")
-    title = f"{totals['model']}: {size}, from {totals['from']} to {totals['to']}"
+    title = f"{totals['model']}: {size}, from Paddle {totals['from']} to {totals['to']}"
     console.print(line(title, "bold"), end="\n\n")
     _show_failures(console, [result for result in ops if result.status in run.failing])
     _show_outputs(console, [result for result in run.results if result.op == "fetch"])

@@ -151,6 +151,19 @@ def test_all_nan_never_passes(paddle, tmp_path):
 
 
 @peers
+def test_an_output_that_loses_its_sequences_is_a_mismatch(paddle, monkeypatch, tmp_path):
+    builder = one_op("tanh", [-1, 1])
+    builder.root.variables[0].type.dense.lod_level = 1
+    model, old, new = builder.save(tmp_path), paddle("2.6.2"), paddle("3.3.1")
+    assert unpassed(replay(model, old, new)) == []
+    request = new.child.request
+    monkeypatch.setattr(new.child, "request", lambda *sent: dict.fromkeys(request(*sent), ()))
+    assert unpassed(replay(model, old, new)) == [
+        ("fetch", "mismatch", "its sequence offsets (LoD) differ")
+    ]
+
+
+@peers
 def test_a_release_against_itself_does_not_pass(paddle):
     run = replay(CONVNET, paddle("1.8.5"), paddle("1.8.5"))
     assert (run.summary, run.exit_status) == ({"skipped": 15}, 1)

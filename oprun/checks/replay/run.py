@@ -34,6 +34,13 @@ def require_replayable(program: Program) -> None:
     jobs.require_self_contained({op.type for op in program.ops})
 
 
+def release_of(device: Device) -> str:
+    """Raises `InputError` for anything but a real Paddle."""
+    if not isinstance(device, PaddleDevice):
+        raise InputError(f"{device.name} cannot run a model; give a paddle@PYTHON device")
+    return device.version
+
+
 class Replay:
     """Making one runs the program on `old`, whose tensors then lie in `folder`."""
 
@@ -46,9 +53,6 @@ class Replay:
         criteria: Criteria,
         folder: Path,
     ) -> None:
-        for device in (old, new):
-            if not isinstance(device, PaddleDevice):
-                raise InputError(f"{device.name} cannot run a model; give a paddle@PYTHON device")
         self._program, self._start, self._old, self._new = program, start, old, new
         self._criteria, self._folder = criteria, folder
         self._trace = Trace(program, start)
@@ -117,6 +121,8 @@ class Replay:
             )
             judge_outputs(result, got, wanted, self._criteria.override, OUTPUT_LENIENCY)
             self._qualify(result, bool(got), variable in by_chance)
+            if result.status == "pass" and actual[column].lod != self._seen[column].lod:
+                result.status, result.reason = "mismatch", "its sequence offsets (LoD) differ"
             results.append(result)
         return results
 
