@@ -10,6 +10,7 @@ from oprun.tensors import OPEN, Array, Shape
 
 LONGEST_OPEN = 1 << 16
 """An open spatial size is taken to be no longer than this."""
+_MOST_REMAINDERS = 256
 
 
 class Axis(NamedTuple):
@@ -96,18 +97,27 @@ def axes(call: Outline, *, ceil_mode: bool = True) -> list[Axis]:
 
 
 def on_some_axis(call: Outline, test: Callable[[Axis], bool]) -> Maybe:
-    """An open length is tried at each remainder of the stride, from where a window fits."""
-
-    def along(number: int, length: int) -> Maybe:
-        tried: Shape | range = (length,)
+    if not has_windows(call):
+        return False
+    answers = []
+    for number, length in enumerate(lengths(call)):
         if length == OPEN:
-            shortest = max(call.attrs["kernel_size"][number], 1)
-            remainders = min(abs(call.attrs["strides"][number]), 256)
-            tried = range(shortest, shortest + remainders + 2)
-        answers = {bool(test(axis(call, number, each))) for each in tried}
-        return answers.pop() if len(answers) == 1 else None
+            seen = {test(each) for each in _at_telling_lengths(call, number)}
+            answers.append(seen.pop() if len(seen) == 1 else None)
+        else:
+            answers.append(test(axis(call, number, length)))
+    return any_of(answers)
 
-    return has_windows(call) and any_of(along(*numbered) for numbered in enumerate(lengths(call)))
+
+def _at_telling_lengths(call: Outline, number: int) -> list[Axis]:
+    """An open axis at each remainder of the stride, and where it is too short for one window."""
+    fitting = axis(call, number, max(call.attrs["kernel_size"][number], 1))
+    span = min(abs(fitting.stride), _MOST_REMAINDERS) + 2
+    long = [axis(call, number, fitting.length + more) for more in range(span)]
+    # The division rounds toward zero, so a length that falls short may still get a window.
+    enough = fitting.length - fitting.before - fitting.after
+    short = [axis(call, number, length) for length in range(max(enough - span, 1), enough)]
+    return long + [each for each in short if each.windows > 0]
 
 
 def _truncated(dividend: int, divisor: int) -> int:

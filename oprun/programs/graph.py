@@ -97,6 +97,7 @@ class Program:
     is_pir: bool
     writer: str | None = None
     """The release that saved it, if the file says."""
+    pir_version: int = 0
     ops: list[Op] = field(default_factory=list)
     """Of all blocks, in the order that they run: a body comes before the op that owns it."""
     inputs: dict[str, Variable] = field(default_factory=dict)

@@ -43,7 +43,7 @@ def read(path: Path, encoded: bytes) -> Program:
     header = document.get("base_code")
     if not isinstance(header, dict) or header.get("magic") != "pir":
         raise DamagedError('it is JSON, but has no "base_code" whose "magic" is "pir"')
-    program = Program(path, is_pir=True)
+    program = Program(path, is_pir=True, pir_version=_member(header, "version", int, 0))
     for op in _Reader().body(_member(document, "program", dict), 1):
         program.ops.append(op)
         if op.type in ("pd_op.data", "pd_op.feed"):

@@ -34,44 +34,55 @@ def check_input_shapes(program: Program, shapes: Mapping[str, Shape]) -> None:
 def follow(program: Program, input_shapes: Mapping[str, Shape]) -> Iterator[Step]:
     """Each op with what is known of its inputs, which holds until the next is asked for."""
     check_input_shapes(program, input_shapes)
-    facts: dict[Variable, Fact] = {}
-    misdeclared: set[Variable] = set()
+    unsteady = _changed_by_bodies(program)
+    # Paddle saves the shape of a variable's last write. Lower ranks are counters and states.
+    misdeclared = {variable for variable in unsteady if len(variable.shape or ()) > 2}
+    facts = {variable: Fact(_all_open(variable), variable.dtype) for variable in misdeclared}
+    for name, shape in input_shapes.items():
+        if (variable := program.inputs[name]) not in unsteady:
+            facts[variable] = Fact(shape, variable.dtype)
 
     def fact_of(variable: Variable) -> Fact:
         return facts.get(variable) or Fact(variable.shape, variable.dtype)
 
-    unsteady = _changed_by_bodies(program)
-    given = {program.inputs[name]: shape for name, shape in input_shapes.items()}
-    facts.update({v: Fact(shape, v.dtype) for v, shape in given.items() if v not in unsteady})
     for op in program.ops:
         step = Step(op, fact_of)
         yield step
         if _only_passes_on(op):
             continue
-        is_misdeclared = not misdeclared.isdisjoint(op.reads) or _takes_open_for_a_size(op)
-        misdeclared.update(op.writes if is_misdeclared else ())
+        in_doubt = not misdeclared.isdisjoint(op.reads) or _misdeclares(op)
+        misdeclared.update(op.writes if in_doubt else ())
         # Paddle has already declared whatever follows from the declared shapes alone.
         has_news = not op.reads or any(v in facts for v in op.reads) or step.name in _SHAPE_READERS
         try:
-            found = _outputs(step) if has_news or is_misdeclared else {}
+            found = _outputs(step) if has_news or in_doubt else {}
         except _NOT_AS_EXPECTED:
             found = {}
         for slot, variables in op.outputs.items():
             for variable in variables:
-                declared = variable.shape
-                if is_misdeclared and declared is not None:
-                    declared = (OPEN,) * len(declared)
+                declared = _all_open(variable) if variable in misdeclared else variable.shape
                 followed = Fact() if variable in unsteady else found.get(slot, Fact())
                 facts[variable] = _refined(declared, variable.dtype, followed)
                 if facts[variable] == Fact(variable.shape, variable.dtype):
                     del facts[variable]
 
 
-def _takes_open_for_a_size(op: Op) -> bool:
-    """Some ops of early releases did arithmetic on the -1 of an open size, and saved the result."""
+def _all_open(variable: Variable) -> Shape | None:
+    return None if variable.shape is None else (OPEN,) * len(variable.shape)
+
+
+def _misdeclares(op: Op) -> bool:
+    """Whether Paddle saved sizes for the op's output that a run need not have."""
     if not (op.inputs.get("X") and op.outputs.get("Out")):
         return False
     before, after = (v.shape or () for v in (op.inputs["X"][0], op.outputs["Out"][0]))
+    if op.type == "select_input":
+        # It was given the shape of one branch.
+        return not all(fits(branch.shape or (), after) for branch in op.inputs["X"])
+    if "OutSize" in op.inputs or "Shape" in op.inputs:
+        # The sizes are an attribute's, which this tensor overrules.
+        return OPEN not in after[1:]
+    # Some ops of early releases did arithmetic on the -1 of an open size.
     slides = op.type.endswith("_with_index") and not (
         op.attr("adaptive") or op.attr("global_pooling")
     )

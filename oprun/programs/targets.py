@@ -39,7 +39,7 @@ def release(name: str) -> Release:
         raise InputError(f"{name!r} is not a Paddle release; write one like {RELEASES[-1]}")
     numbers = _numbers(name)
     measured = min(RELEASES, key=lambda known: abs(_numbers(known)[0] - numbers[0]))
-    if numbers[:2] == _numbers(measured)[: len(numbers[:2])]:
+    if numbers[:2] == _numbers(measured)[:2]:
         return Release(name, measured, None)
     place = RELEASES.index(measured) + (-1 if numbers < _numbers(measured) else 1)
     return Release(name, measured, RELEASES[place] if 0 <= place < len(RELEASES) else None)

@@ -1,10 +1,11 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from oprun import cases
+from oprun import cases, differences
 from oprun.programs import targets
 from oprun.programs.loading import load
 from oprun.programs.shapes import follow
@@ -102,7 +103,7 @@ def test_an_unknown_writer_needs_from(tmp_path):
         (
             "unet_v2.pdmodel",
             "x",
-            [(1, 4, 25, 20), (1, 4, 102, 82), (-1, 4, -1, -1), (1, 4, 102, 82)],
+            [(1, 4, 25, 20), (1, 4, 102, 82), (-1, -1, -1, -1), (1, 4, 102, 82)],
         ),
         ("unet_v3.json", "x", [(1, 4, 25, 20), (1, 4, 102, 82), (-1, 4, -1, -1), (1, 4, 102, 82)]),
     ],
@@ -134,6 +135,73 @@ def test_sizes_that_paddle_1_made_of_minus_one_are_not_believed(
     assert only_result(builder, tmp_path)[1]["status"] == "conditional"
     assert only_result(builder, tmp_path, "--shape", "x=1,4,16,16")[1]["status"] == "changed"
     assert only_result(builder, tmp_path, "--shape", "x=1,4,15,15")[1]["status"] == "same"
+
+
+def test_an_open_input_may_be_smaller_than_the_window(tmp_path):
+    window = {"ksize": [7, 7], "strides": [7, 7], "ceil_mode": False}
+    builder = one_op("pool2d", [-1, 4, -1, -1], **OVERHANGING | window)
+    _, result = only_result(builder, tmp_path)
+    assert (result["status"], result["cause"]) == ("conditional", "P1")
+    assert "smaller than the window" in result["reason"]
+    assert only_result(builder, tmp_path, "--shape", "x=1,4,5,5")[1]["status"] == "changed"
+
+
+def test_two_open_sizes_may_differ(tmp_path):
+    builder = Builder(2006002)
+    builder.variable("x", [-1, -1, -1])
+    builder.variable("index", [-1, -1, -1], "int64")
+    builder.op("take_along_axis", {"Input": "x", "Index": "index"}, {}, Axis=0)
+    _, result = only_result(builder, tmp_path)
+    assert (result["status"], result["cause"]) == ("conditional", "T4")
+
+
+def declaring_9_for_18():
+    """The pool overhangs at 18, and not at 9."""
+    builder = Builder()
+    builder.variable("x", [1, 1, 18, 18])
+    for name in ("half", "y"):
+        builder.variable(name, [1, 1, 9, 9])
+    builder.variable("given", [2], "int32")
+    return builder
+
+
+def test_a_variable_that_a_loop_overwrites_is_not_taken_as_declared(tmp_path):
+    builder = declaring_9_for_18()
+    body = builder.block(0)
+    builder.op("relu", {"X": "x"}, {"Out": "y"})
+    builder.op("pool2d", {"X": "y"}, {"Out": "half"}, block=body, **OVERHANGING)
+    builder.op("assign", {"X": "half"}, {"Out": "y"}, block=body)
+    builder.op("while", {"X": "y"}, {"Out": "y"}, sub_block=("block", 1))
+    assert verdicts(scan(builder.save(tmp_path))[1], "pool2d") == [("conditional", "P1")]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "verdict"),
+    [
+        ("select_input", {"X": "half,x"}, "conditional"),
+        ("select_input", {"X": "half,half"}, "same"),
+        ("nearest_interp", {"X": "x", "OutSize": "given"}, "conditional"),
+        ("nearest_interp", {"X": "x"}, "same"),
+    ],
+)
+def test_a_size_that_the_run_chooses_is_not_taken_as_declared(tmp_path, op, inputs, verdict):
+    builder = declaring_9_for_18().op(op, inputs, {"Out": "y"}, out_h=9, out_w=9)
+    builder.op("pool2d", {"X": "y"}, {}, **OVERHANGING)
+    assert only_result(builder, tmp_path)[1]["status"] == verdict
+
+
+def test_an_op_that_was_not_measured_is_uncovered(tmp_path, monkeypatch):
+    monkeypatch.setattr(differences, "measured", dict)
+    _, result = only_result(one_op("transpose2", [2, 3], axis=[1, 0]), tmp_path)
+    assert result["status"] == "uncovered"
+
+
+def test_an_earlier_pir_format_is_not_taken_for_the_latest_release(tmp_path):
+    document = json.loads((SAVED / "mixed_ops_pir.json").read_text())
+    for version, release in ((4, "3.3.1"), (1, "3.0")):
+        document["base_code"]["version"] = version
+        (tmp_path / "net.json").write_text(json.dumps(document))
+        assert scan(tmp_path)[1]["totals"]["from"] == release
 
 
 def test_attributes_held_in_variables(tmp_path):
@@ -213,6 +281,7 @@ def test_an_unknown_attribute_is_listed(tmp_path):
     [
         ("1.5.2", "1.8.5", None),
         ("2.0.0rc1", "2.6.2", "1.8.5"),
+        ("2", "2.6.2", "1.8.5"),
         ("2.6", "2.6.2", None),
         ("3.0.0", "3.3.1", "2.6.2"),
         ("4.1", "3.3.1", None),

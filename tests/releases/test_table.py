@@ -39,7 +39,10 @@ def test_overhang_is_judged_from_shapes_alone():
     assert rows_met("pool2d", (OPEN, 8, 16, 16), ceil)["P1"] is Applies.YES
     assert rows_met("pool2d", (OPEN, 8, 17, OPEN), ceil)["P1"] is Applies.DEPENDS_ON_SIZE
     assert "P1" not in rows_met("pool2d", (OPEN, 8, 17, 17), ceil)
-    assert "P1" not in rows_met("pool2d", (OPEN, 8, OPEN, OPEN), INCLUSIVE)
+    # A length of 2 still gets a window of 3, unless padding makes room for it.
+    any_size = (OPEN, 8, OPEN, OPEN)
+    assert rows_met("pool2d", any_size, INCLUSIVE)["P1"] is Applies.DEPENDS_ON_SIZE
+    assert "P1" not in rows_met("pool2d", any_size, INCLUSIVE | {"paddings": [1, 1]})
 
 
 def test_a_row_about_values_needs_data_to_be_settled():

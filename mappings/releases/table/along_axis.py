@@ -32,10 +32,7 @@ def _well_formed(call: Outline) -> bool:
 
 
 def _differ(one: Sequence[int], other: Sequence[int]) -> Maybe:
-    # Where both are open, they are taken to be the same size, such as the batch.
-    return any_of(
-        a != b and (None if OPEN in (a, b) else True) for a, b in zip(one, other, strict=True)
-    )
+    return any_of(None if OPEN in (a, b) else a != b for a, b in zip(one, other, strict=True))
 
 
 def _index_is_smaller(call: Outline) -> Maybe:
@@ -54,8 +51,10 @@ def _index_is_smaller(call: Outline) -> Maybe:
 
 
 def _value_is_larger(call: Outline) -> Maybe:
-    index = call.inputs["index"]
-    return _well_formed(call) and _differ(call.inputs.get("value", index).shape, index.shape)
+    # Sizes that are open in both are taken to be the same, as the batch is.
+    index = call.inputs["index"].shape
+    value = call.inputs["value"].shape if "value" in call.inputs else index
+    return _well_formed(call) and value != index and _differ(value, index)
 
 
 def _out_of_range(call: Outline) -> bool:

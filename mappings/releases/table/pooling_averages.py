@@ -84,7 +84,8 @@ ROWS = (
         id="P1",
         title="An average's divisor counts the overhang of its last window",
         kernels=POOLS,
-        condition="`avg` with `exclusive` false, and a last window that ends beyond the padding",
+        condition="`avg` with `exclusive` false, and a last window that ends beyond the padding, "
+        "by `ceil_mode` or because the padded input is smaller than the window",
         when=_overhangs,
         behaviours=(Behaviour(("1.8.5",), Effect.COMPUTES, "always divides by the whole window"),),
         explanation="Later CPU kernels count only the input and its padding, as oprun and PyTorch "

@@ -20,13 +20,14 @@ from .verdict import Verdict, judge
 FAILING = ("changed", "missing", "invalid")
 MOST_MEASUREMENTS = 20
 """Of how large a change is. Further ops get the table's general words."""
+_PIR_OF_3_3_1 = 4
 
 
 def releases(program: Program, old: str | None, new: str) -> tuple[Release, Release, list[str]]:
     """The two releases, and what had to be assumed about them."""
     notes = []
     if old is None and program.is_pir:
-        old = "3.3.1"
+        old = "3.3.1" if program.pir_version >= _PIR_OF_3_3_1 else "3.0"
         notes.append(f"PIR files name no release, so --from {old} is an assumption.")
     old = old or program.writer
     if old is None:

@@ -35,6 +35,8 @@ class Verdict:
 
 
 def judge(call: ShapedCall, old: Release, new: Release) -> Verdict:
+    if call.rule.op not in differences.measured():
+        return Verdict("uncovered", "what Paddle's releases do for it has not been measured")
     verdict = _between(call, old.measured, new.measured)
     doubts = [(old, old.neighbour, new.measured), (new, old.measured, new.neighbour)]
     for release, one, other in doubts:
@@ -97,15 +99,18 @@ def _lacks_ceil_mode(call: ShapedCall, old: str, new: str) -> Verdict | None:
 
 
 def _invalid(outline: Outline, reason: str, old: str, new: str) -> Verdict:
-    met = [row for row, answer in _rows(outline) if answer is Applies.YES]
-    causes = [row for row in met if row.trigger is Trigger.INVALID]
+    causes = [
+        row
+        for row in differences.rows_of(outline.rule.kernel)
+        if row.trigger is Trigger.INVALID and row.applies(outline) is Applies.YES
+    ]
     return Verdict("invalid", reason, causes, notes=[_story(r, outline, old, new) for r in causes])
 
 
 def _valid(outline: Outline, old: str, new: str) -> Verdict:
     verdict = Verdict("same")
     by_status: dict[str, list[Row]] = {"changed": [], "invalid": [], "conditional": []}
-    for row, answer in _rows(outline):
+    for row, answer in _rows_of_valid(outline):
         before, after = row.behaviour(outline, old), row.behaviour(outline, new)
         if row.trigger is not Trigger.GPU and before is None and after is None:
             continue
@@ -129,10 +134,13 @@ def _valid(outline: Outline, old: str, new: str) -> Verdict:
     return verdict
 
 
-def _rows(outline: Outline) -> Iterator[tuple[Row, Applies]]:
-    """Inference may switch oneDNN on unasked, so what that is sure to change always counts."""
+def _rows_of_valid(outline: Outline) -> Iterator[tuple[Row, Applies]]:
+    """The rows that a call may meet whose shapes and attributes are valid."""
     with_onednn = replace(outline, hints={**outline.hints, "use_mkldnn": True})
     for row in differences.rows_of(outline.rule.kernel):
+        if row.trigger is Trigger.INVALID and row.when_values is None:
+            continue
+        # Inference may switch oneDNN on unasked, so what that is sure to change always counts.
         is_sure = row.trigger is Trigger.ONEDNN and row.when_values is None
         if (answer := row.applies(with_onednn if is_sure else outline)) is not Applies.NO:
             yield row, answer
