@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
     Inputs = dict[str, Array | None]
 
+_RESULTS = (np.ndarray, np.generic)
+
 
 class KernelFile(Worker):
     def __init__(self, path: str) -> None:
@@ -27,7 +29,7 @@ class KernelFile(Worker):
         # As for a script, the modules beside it can be imported. They come last, so that a
         # file called torch.py can still import torch.
         sys.path.append(str(self._path.parent))
-        spec = importlib.util.spec_from_file_location(f"oprun_kernels_{self._path.stem}", path)
+        spec = importlib.util.spec_from_file_location("oprun_kernel_file", path)
         assert spec is not None and spec.loader is not None
         self._module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         # Not the loader: its cache misses an edit of the same length within the same second.
@@ -52,24 +54,26 @@ class KernelFile(Worker):
             return work
         return lambda: [np.array(x, order="C") for x in _as_list(work())]
 
-    def rehearse(self, kernel: str, inputs: Inputs, attrs: dict[str, Any]) -> None:
-        """Make the next `run` the second call on the same buffers. These values differ from its."""
+    def rehearse(
+        self, kernel: str, inputs: Inputs, attrs: dict[str, Any], fill: int | None, sizes: list[int]
+    ) -> list[int] | None:
+        """Make the next `run` the second call on these buffers. Its values differ from these.
+
+        Returns checksums of the inputs and results after the call, or None if it raised.
+        """
         self._rehearsal = None
         work = self.prepare(kernel=kernel, inputs=inputs, attrs=attrs)
         given = [x for x in inputs.values() if x is not None]
-        shapes = [x.shape for x in given]
+        forms = list(map(_form, given))
         try:
-            returned = _as_list(work())
+            with dirty_memory(fill, sizes):
+                results = [np.asarray(x) for x in _as_list(work()) if isinstance(x, _RESULTS)]
         except Exception:
-            return  # what matters is how it fares on the real values
-        results = [
-            (result, _checksum(result))
-            for result in returned
-            if isinstance(result, np.ndarray)
-            and not any(np.may_share_memory(result, x) for x in given)
-        ]
-        if shapes == [x.shape for x in given]:
-            self._rehearsal = inputs, results
+            return None  # what matters is how it fares on the real values
+        if forms == list(map(_form, given)):
+            own = [r for r in results if not any(np.may_share_memory(r, x) for x in given)]
+            self._rehearsal = inputs, [(result, _checksum(result)) for result in own]
+        return list(map(_checksum, (*given, *results)))
 
     def run(
         self, kernel: str, inputs: Inputs, attrs: dict[str, Any], fill: int | None, sizes: list[int]
@@ -84,7 +88,7 @@ class KernelFile(Worker):
         with dirty_memory(fill, sizes):
             returned = _as_list(work())
         for result in returned:
-            if not (result is None or isinstance(result, (np.ndarray, np.generic))):
+            if not (result is None or isinstance(result, _RESULTS)):
                 kind = f"{type(result).__module__}.{type(result).__name__}"
                 raise TypeError(f"{kernel} returned a {kind}, not a NumPy array")
         arrays = [np.asarray(result) for result in returned if result is not None]
@@ -99,6 +103,11 @@ class KernelFile(Worker):
 
 def _as_list(returned: Any) -> list[Any]:
     return list(returned) if isinstance(returned, (tuple, list)) else [returned]
+
+
+def _form(array: Array) -> object:
+    """What a kernel can change about an input, so that its buffer cannot be filled again."""
+    return array.shape, array.dtype, array.flags.writeable
 
 
 def _changed(array: Array, checksum: int) -> bool:

@@ -111,6 +111,17 @@ def test_a_stale_result_is_caught_by_one_case(kernels, key):
     assert "stale" in device.remarks[0]
 
 
+def test_a_stale_result_is_caught_though_the_last_bits_vary(kernels):
+    device = kernels("""
+        calls = []
+        def transpose(x, axis):
+            calls.append(x.T.copy())
+            late = calls[-2:][0]
+            return np.where(len(calls) == 2 and late.max() > 6, np.nextafter(late, 0), late)
+    """)
+    assert (check(device).status, device.child.starts) == ("mismatch", 2)
+
+
 @pytest.mark.parametrize(
     ("op", "name"),
     [
@@ -175,6 +186,28 @@ def test_a_kernel_that_is_wrong_every_other_time_is_caught(kernels, parity):
     assert check(device).status == "mismatch"
 
 
+@pytest.mark.parametrize(
+    ("fault", "status"), [("out += out", "mismatch"), ("x[0] = 0", "mismatch"), ("1 / 0", "error")]
+)
+def test_a_kernel_that_is_wrong_only_while_it_tunes_itself_is_caught(kernels, fault, status):
+    device = kernels(f"""
+        tuned = set()
+        def transpose(x, axis):
+            out = x.T.copy()
+            if x.shape not in tuned:
+                tuned.add(x.shape)
+                {fault}
+            return out
+    """)
+    assert [check(device, rows=rows).status for rows in (2, 3)] == [status, status]
+
+
+@pytest.mark.parametrize("habit", ["x.setflags(write=False)", "x.shape = -1", "x.dtype = 'u1'"])
+def test_a_right_kernel_passes_in_one_process_whatever_it_does_with_its_handle(kernels, habit):
+    device = kernels(f"def transpose(x, axis):\n    out = x.T.copy()\n    {habit}\n    return out")
+    assert (check(device).status, device.child.starts) == ("pass", 1)
+
+
 def test_the_call_arrives_as_written_with_defaults(kernels):
     device = kernels("""
         def put_along_axis_grad(x, index, value, out, out_grad, **attrs):
@@ -196,6 +229,13 @@ def test_a_file_imports_its_neighbours_and_shadows_nothing(kernel_file):
     kernel_file(RIGHT, "wire.py")
     with open_device(
         kernel_file("from wire import *\nfrom json import loads", "json.py")
+    ) as device:
+        assert check(device).status == "pass"
+
+
+def test_a_file_of_any_name_can_hand_its_functions_to_other_processes(kernel_file):
+    with open_device(
+        kernel_file(f"{RIGHT}import pickle\npickle.dumps(transpose)", "me@work.v2.py")
     ) as device:
         assert check(device).status == "pass"
 
@@ -229,6 +269,19 @@ def test_unknown_and_missing_devices():
         open_device("padle@python")
     with pytest.raises(oprun.DeviceError, match="there is no file"):
         open_device("no/such.py")
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("paddle@", "no interpreter"),
+        (f"{EXAMPLE}@", "no interpreter"),
+        ("cpu@python", "own process"),
+    ],
+)
+def test_a_missing_or_needless_interpreter_is_refused(name, reason):
+    with pytest.raises(oprun.InputError, match=reason):
+        open_device(name)
 
 
 def test_two_spellings_of_a_device_are_one(example):

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 from oprun.devices.base import Device, Settings
 from oprun.devices.outside.kernels import KernelFileDevice, PeerDevice
 from oprun.devices.outside.paddle import PaddleDevice
-from oprun.errors import DeviceError, unknown_name
+from oprun.errors import DeviceError, InputError, unknown_name
 
 # By device name: the module that it needs, and whether it runs on a card.
 PEERS = {
@@ -32,24 +31,40 @@ print(*filter(importlib.util.find_spec, sys.argv[1:]))
 
 
 def open_device(name: str, settings: Settings) -> Device:
-    kind, _, python = name.partition("@")
-    file = re.fullmatch(r"(.+\.py)|(.+?\.py)@(.*)", name)
-    if kind not in PEERS and file is None:
-        raise unknown_name("device", kind, [*_OWN, *PEERS, "FILE.py"])
+    what, python = _split(name)
     try:
-        if kind not in PEERS:
-            assert file is not None
-            return KernelFileDevice(name, Path(file[1] or file[2]), interpreter(file[3]), settings)
-        module, on_card = PEERS[kind]
+        if what not in PEERS:
+            return KernelFileDevice(name, Path(what), interpreter(python), settings)
+        module, on_card = PEERS[what]
         if module == "paddle":
             return PaddleDevice(name, interpreter(python), settings, on_card=on_card)
         return PeerDevice(name, module, interpreter(python), settings, on_card=on_card)
     except DeviceError as error:
         remedy = ""
         if "No module named" in str(error):
-            bare = file[1] or file[2] if file else kind
-            remedy = f"; install it, or name an interpreter that has it: {bare}@PYTHON"
+            remedy = f"; install it, or name an interpreter that has it: {what}@PYTHON"
         raise DeviceError(f"{name} is not available: {error}{remedy}") from None
+
+
+def _split(name: str) -> tuple[str, str]:
+    """The peer or the file, and the interpreter if one is named. A path may hold an @ too."""
+    what, at, python = name.partition("@")
+    if what not in PEERS:
+        if name.endswith(".py"):
+            return name, ""
+        stem, at, python = name.partition(".py@")
+        if at:
+            what = f"{stem}.py"
+        elif what in _OWN:
+            raise InputError(
+                f"{what} runs in oprun's own process, so {name!r} cannot name a Python"
+            )
+        else:
+            raise unknown_name("device", what, [*_OWN, *PEERS, "FILE.py"])
+    if at and not python:
+        # An unset shell variable must not pass for oprun's own interpreter.
+        raise InputError(f"{name!r} names no interpreter; write {what} or {what}@PYTHON")
+    return what, python
 
 
 def interpreter(python: str | None) -> str:

@@ -16,8 +16,7 @@ from oprun.mapping import LegacyCall, Rule
 from oprun.tensors import BFLOAT16, FLOATS, Array
 
 _LARGEST_REHEARSAL = 1 << 24
-"""Bytes of input. A stale buffer shows at any size, so large calls are spared the second run."""
-
+"""Bytes of input. A stale buffer shows at any size, so large calls are spared the rehearsal."""
 
 _REPEATED = (
     "the call before had other values in the same buffers, and returned the same: "
@@ -69,16 +68,24 @@ class KernelFileDevice(KernelDevice):
             show_prints=True,
         )
         super().__init__(name, str(path.resolve()), python, child, settings)
+        self._put_off = False
+        """The last run went without its rehearsal, so the next one gets it."""
 
     def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
         rule, call = catalog.translate(legacy)
-        arguments = self._arguments(call)
-        size = sum(x.nbytes for x in call.inputs.values() if x is not None)
+        sizes = [meta.nbytes for meta in call.outputs.values()]
+        arguments = self._arguments(call) | {"fill": fill, "sizes": sizes}
+        input_bytes = sum(x.nbytes for x in call.inputs.values() if x is not None)
         with self.child.lock:
-            if fill == self.fills[0] and size <= _LARGEST_REHEARSAL:
-                self.request("rehearse", **arguments | {"inputs": _other_values(call)})
-            sizes = [meta.nbytes for meta in call.outputs.values()]
-            reply = self.request("run", **arguments, fill=fill, sizes=sizes)
+            put_off, self._put_off = self._put_off, False
+            if (fill == self.fills[0] or put_off) and input_bytes <= _LARGEST_REHEARSAL:
+                steady = self._rehearse(arguments | {"inputs": _other_values(call)})
+                if fill == self.fills[0] and not steady:
+                    # Nothing judges a rehearsal, so it would hide a kernel that is wrong only the
+                    # first time, as when it tunes itself. Let the real call come first.
+                    self.child.stop()
+                    self._put_off = True
+            reply = self.request("run", **arguments)
         outputs = _by_slot(rule, call, reply["outputs"])
         suspect = reply["repeated_earlier_result"] and any(map(_would_double, outputs.values()))
         self.remarks = (_REPEATED,) if suspect else ()
@@ -92,6 +99,10 @@ class KernelFileDevice(KernelDevice):
                 "the kernel overwrote the result of the call before; return a new array each time"
             )
         return outputs
+
+    def _rehearse(self, arguments: Mapping[str, Any]) -> bool:
+        """Two calls on other values, so that a stale result shows. Whether they went alike."""
+        return bool(self.request("rehearse", **arguments) == self.request("rehearse", **arguments))
 
 
 def _by_slot(rule: Rule, call: Call, returned: Sequence[Array | None]) -> dict[str, Array]:
