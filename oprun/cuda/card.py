@@ -108,18 +108,13 @@ class Card:
             self._add(self.backend.copy, destination.address, source.address, source.nbytes)
 
     def launch(
-        self,
-        instance: Instance,
-        blocks: int,
-        threads: int,
-        *arguments: object,
-        strides: bool = True,
+        self, instance: Instance, blocks: int, threads: int, *arguments: object, loops: bool = False
     ) -> None:
-        """A kernel that `strides` over its grid may get fewer blocks. With none, nothing runs.
+        """A kernel that `loops` over its grid may get fewer blocks. With none, nothing runs.
 
-        Such a loop costs registers, since the compiler keeps whatever it can hoist out of it.
+        Few do: the compiler keeps in registers whatever it can hoist out of such a loop.
         """
-        grid = min(blocks, self.limit(MAX_BLOCKS)) if strides else blocks
+        grid = min(blocks, self.limit(MAX_BLOCKS)) if loops else blocks
         if not 0 <= grid <= MAX_BLOCKS.value or threads % WARP or not 0 < threads <= MAX_THREADS:
             raise LaunchError(f"{instance} cannot run as {blocks} blocks of {threads} threads")
         packed = instance.pack(arguments)

@@ -106,11 +106,11 @@ def take_along_axis(card: Card, x: Buffer, index: Buffer, out: Buffer, axis: int
         and x.size <= SPARSE * index.size
         and _keep_card_busy(card, tiles)
     ):
-        card.launch(TAKE_IN_TILES(W=word), tiles.blocks, THREADS, *tensors, tiles, strides=False)
+        card.launch(TAKE_IN_TILES(W=word), tiles.blocks, THREADS, *tensors, tiles)
     else:
         kernel = TAKE_DIRECTLY(W=word, Ix=card.index_type(x.size, index.size))
         blocks = ceil_div(index.size, PER_BLOCK)
-        card.launch(kernel, blocks, THREADS, *tensors, regions.whole(card, *shapes))
+        card.launch(kernel, blocks, THREADS, *tensors, regions.whole(card, *shapes), loops=True)
 
 
 @implements("take_along_axis_grad")
@@ -192,7 +192,7 @@ def _run_in_tiles(card: Card, put: Put, tiles: regions.Tiles) -> None:
     name = put.reduce.name.upper()
     reduce = name if name in OWN_KERNELS and not put.is_gradient else "ANY"
     kernel = PUT_IN_TILES(T=put.by_target.dtype, GRADIENT=put.is_gradient, R=reduce)
-    card.launch(kernel, tiles.blocks, THREADS, put, tiles, tables, strides=False)
+    card.launch(kernel, tiles.blocks, THREADS, put, tiles, tables)
 
 
 def _run_directly(card: Card, put: Put, whole: regions.Whole) -> None:
@@ -205,4 +205,5 @@ def _run_directly(card: Card, put: Put, whole: regions.Whole) -> None:
         steps[Step.WRITE_SOURCES] = whole.sources
     kernel = PUT_DIRECTLY(T=put.by_target.dtype, GRADIENT=put.is_gradient)
     for step, count in steps.items():
-        card.launch(kernel, ceil_div(count, PER_BLOCK), THREADS, put, whole, tally, step)
+        blocks = ceil_div(count, PER_BLOCK)
+        card.launch(kernel, blocks, THREADS, put, whole, tally, step, loops=True)

@@ -56,4 +56,4 @@ def _gradient(
     layout = (lanes.argument(windows.plane_size), lanes.argument(windows.out_plane_size), jobs)
     kernel = GRADIENT(T=x.dtype, PACKED=lanes.packed)
     arguments = (x, out, out_grad, x_grad, *layout, groups, windows.inner)
-    card.launch(kernel, ceil_div(jobs, THREADS), THREADS, *arguments, strides=False)
+    card.launch(kernel, ceil_div(jobs, THREADS), THREADS, *arguments)

@@ -70,9 +70,7 @@ def send_to_winners(
     slabs = {"axis": outermost, "cells": slab_cells, "outputs": slab_outputs}
     turns = {"count": _overlap(windows), "periods": [axis.overlap for axis in windows.all_axes]}
     arguments = (out_grad, winners, x_grad, windows.argument, slabs, turns, x_grad.size, strays)
-    card.launch(
-        ROUTE(T=x_grad.dtype), ceil_div(x_grad.size, TILE_CELLS), THREADS, *arguments, strides=False
-    )
+    card.launch(ROUTE(T=x_grad.dtype), ceil_div(x_grad.size, TILE_CELLS), THREADS, *arguments)
 
 
 def _overlap(windows: Windows) -> int:
@@ -100,4 +98,4 @@ def _gather(
     jobs = lanes.jobs(windows.plane_size)
     long_sums = _overlap(windows) > card.limit(PLAIN_TERMS)
     arguments = (tensors, winners, windows.argument, jobs, long_sums)
-    card.launch(kernel, ceil_div(jobs, THREADS), THREADS, *arguments, strides=False)
+    card.launch(kernel, ceil_div(jobs, THREADS), THREADS, *arguments)

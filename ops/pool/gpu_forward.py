@@ -137,10 +137,10 @@ class _Launcher:
         tiles = _Tiles(all_rows, rows, across, columns, packs)
         kernel = POOL_TILES(T=self.x.dtype, K=self.kind, ALIGNED=width.length % self.pack == 0)
         blocks = ceil_div(all_rows, rows) * across
-        self.card.launch(kernel, blocks, TILE_THREADS, self._pool(lanes), tiles, strides=False)
+        self.card.launch(kernel, blocks, TILE_THREADS, self._pool(lanes), tiles)
 
     def _launch(self, kernel: Instance, threads: int, *arguments: object) -> None:
-        self.card.launch(kernel, ceil_div(threads, THREADS), THREADS, *arguments, strides=False)
+        self.card.launch(kernel, ceil_div(threads, THREADS), THREADS, *arguments)
 
     def _pool(self, lanes: Lanes | None = None) -> dict[str, object]:
         windows = self.windows

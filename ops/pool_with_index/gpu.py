@@ -43,9 +43,7 @@ def _gradient(card: Card, windows: Windows, mask: Buffer, out_grad: Buffer, x_gr
     lanes = windows.across_planes(FIND_STRAYS.constant("LANES"))
     blocks = ceil_div(lanes.jobs(windows.out_plane_size), THREADS)
     arguments = (mask, windows.argument, lanes.argument(windows.out_plane_size), strays)
-    card.launch(
-        FIND_STRAYS(Ix=windows.index_type(card)), blocks, THREADS, *arguments, strides=False
-    )
+    card.launch(FIND_STRAYS(Ix=windows.index_type(card)), blocks, THREADS, *arguments)
 
     send_to_winners(card, windows, mask, out_grad, x_grad, strays)
 
@@ -54,4 +52,4 @@ def _gradient(card: Card, windows: Windows, mask: Buffer, out_grad: Buffer, x_gr
     )
     sizes = (windows.plane_size, windows.out_plane_size, x_grad.size)
     kernel = REDO_WITH_STRAYS(T=x_grad.dtype)
-    card.launch(kernel, blocks, THREADS, out_grad, mask, x_grad, *sizes, strays)
+    card.launch(kernel, blocks, THREADS, out_grad, mask, x_grad, *sizes, strays, loops=True)

@@ -83,7 +83,7 @@ def _merge(card: Card, measures: Buffer, parts: int) -> Buffer:
     runs, lanes = measures.shape[0] // parts, power_of_two(min(parts, MAX_LANES))
     merged = card.empty((runs, MEASURES), FLOAT64)
     sizes = (runs, parts, lanes.bit_length() - 1)
-    card.launch(MERGE_PARTS(), *_grid(runs, lanes), measures, merged, *sizes, strides=False)
+    card.launch(MERGE_PARTS(), *_grid(runs, lanes), measures, merged, *sizes)
     return merged
 
 
@@ -107,7 +107,7 @@ def _renorm(
     def launch(stages: int, of_slices: Buffer | None, of_parts: Buffer | None) -> None:
         grid = _grid(slices * walk.parts, 1 << walk.lanes_log2)
         buffers = (x, out_grad, result, of_slices, of_parts)
-        card.launch(kernel, *grid, *buffers, walk, stages, p, max_norm, strides=False)
+        card.launch(kernel, *grid, *buffers, walk, stages, p, max_norm)
 
     measuring = []
     if x.dtype == FLOAT64 or not UNSCALED_POWERS[0] <= p <= UNSCALED_POWERS[1]:

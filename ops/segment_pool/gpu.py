@@ -70,7 +70,7 @@ def _bounds(card: Card, segment_ids: Buffer, segments: int) -> Buffer:
     bounds, rows = card.empty((segments, 2), np.dtype(np.int64)), segment_ids.size
     card.fill(bounds, 0)
     kernel, blocks = FIND_BOUNDS(Id=segment_ids.dtype), ceil_div(rows, THREADS)
-    card.launch(kernel, blocks, THREADS, segment_ids, bounds, rows, strides=False)
+    card.launch(kernel, blocks, THREADS, segment_ids, bounds, rows)
     return bounds
 
 
@@ -79,7 +79,7 @@ def _reduce_chunks(card: Card, x: Buffer, ids: Ids, op: str, chunk: int, span: i
     chunks = card.empty((count, width), accumulator(x.dtype))
     teams = _teams(card, count, chunk, width, x.dtype)
     kernel = REDUCE_CHUNKS(T=x.dtype, V=pack_length(x.dtype, width), Op=op)
-    card.launch(kernel, teams.blocks, THREADS, x, ids, chunks, teams, chunk, span, strides=False)
+    card.launch(kernel, teams.blocks, THREADS, x, ids, chunks, teams, chunk, span)
     return chunks
 
 
@@ -108,9 +108,7 @@ def segment_pool(
     teams = _teams(card, segments, rows // segments, width, x.dtype)
     kernel = REDUCE_SEGMENTS(T=x.dtype, V=pack_length(x.dtype, width), Op=op)
     buffers = (x, fine, coarse, bounds, out, summed_ids)
-    card.launch(
-        kernel, teams.blocks, THREADS, *buffers, teams, chunk.bit_length() - 1, strides=False
-    )
+    card.launch(kernel, teams.blocks, THREADS, *buffers, teams, chunk.bit_length() - 1)
 
 
 @implements("segment_pool_grad")
@@ -130,4 +128,4 @@ def segment_pool_grad(
     blocks = ceil_div(x.size // pack, THREADS * SPREAD_GRADIENT.constant("GRADIENT_BATCH"))
     kernel = SPREAD_GRADIENT(T=x.dtype, V=pack, HOW=SPREADS[pooltype])
     buffers = (*compared, out_grad, _ids(segment_ids), bounds, x_grad)
-    card.launch(kernel, blocks, THREADS, *buffers, width // pack, x.size // pack, strides=False)
+    card.launch(kernel, blocks, THREADS, *buffers, width // pack, x.size // pack)

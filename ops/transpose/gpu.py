@@ -49,7 +49,7 @@ def _permute(card: Card, x: Buffer, out: Buffer, order: Shape) -> None:
     ):
         grid, *layout = plan_squares(move, side, threads)
         kernel = SQUARES(W=word, N=side)
-        card.launch(kernel, grid.tiles, threads, source, target, grid, *layout, strides=False)
+        card.launch(kernel, grid.tiles, threads, source, target, grid, *layout)
         return
 
     steps = min(TILES.constant("THREAD_BYTES") // move.word_bytes, TILES.constant("MAX_STEPS"))
@@ -57,7 +57,7 @@ def _permute(card: Card, x: Buffer, out: Buffer, order: Shape) -> None:
     shared_words = words + words // TILES.constant("PADDING_SHARE")
     grid, *sweeps = TilePlanner(move, threads, steps, shared_words).plan()
     kernel = TILES(W=word, Ix=card.index_type(source.size))
-    card.launch(kernel, grid.tiles, threads, source, target, grid, *sweeps, strides=False)
+    card.launch(kernel, grid.tiles, threads, source, target, grid, *sweeps)
 
 
 @implements("transpose")

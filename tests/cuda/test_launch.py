@@ -68,7 +68,7 @@ def test_a_missing_argument_is_refused():
 @pytest.mark.parametrize(("blocks", "threads"), [(-1, 32), (2**31, 32), (1, 0), (1, 33), (1, 1056)])
 def test_an_impossible_grid_is_refused(blocks, threads):
     with pytest.raises(LaunchError, match="cannot run as"):
-        CARD.launch(ECHO(), blocks, threads, *GOOD.values(), strides=False)
+        CARD.launch(ECHO(), blocks, threads, *GOOD.values())
 
 
 def test_an_empty_grid_launches_nothing():
