@@ -72,7 +72,9 @@ def bundled_cases() -> Step:
 def card_tests(name: str, *options: str) -> Step:
     passed, log = run(sys.executable, "-m", "pytest", "-m", "card", "-q", "--tb=short", *options)
     tally = re.findall(r"\d+ (?:passed|failed|skipped|errors?)", log.strip().rpartition("\n")[2])
-    return finish(name, passed, f"tests: {', '.join(tally)}", log)
+    # pytest also exits 0 when tests skip, as they do for want of a card or of its memory.
+    all_ran = [count.split()[1] for count in tally] == ["passed"]
+    return finish(name, passed and all_ran, f"tests: {', '.join(tally)}", log)
 
 
 def sanitized(tool: str) -> Step:
