@@ -4,6 +4,7 @@
     oprun fuzz maxout --device examples/cuda_kernels.py
 
 To check a kernel that you ported, put its source in SOURCE and launch it the same way.
+The source is known to compile, but this file has not run on a card.
 """
 
 import cupy

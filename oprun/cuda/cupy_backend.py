@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import statistics
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,9 +16,8 @@ from oprun.cuda.seam import Backend, CardSpoiledError
 from oprun.cuda.template import Instance
 from oprun.errors import DeviceError, KernelError
 from oprun.tensors import Array
+from oprun.workers.cupy_ops import CupyClock
 
-# Ten times an H100's L2 cache. Clearing it also keeps the card busy while the host queues a call.
-EVICTION_BYTES = 512 << 20
 DEFAULT_STREAM = 0
 INSUFFICIENT_DRIVER = 35
 
@@ -31,6 +29,7 @@ class CupyBackend(Backend):
         card = runtime.getDeviceProperties(number)
         self.multiprocessors = card["multiProcessorCount"]
         self._arch = f"sm_{card['major']}{card['minor']}"
+        _require_architecture(self._arch)
         self.description = (
             f"{card['name'].decode()} ({self._arch}), "
             f"CuPy {cupy.__version__}, NVRTC {nvrtc.version()}"
@@ -114,16 +113,7 @@ class CupyBackend(Backend):
 
     def time(self, work: Callable[[], None], repeats: int) -> float:
         with self._on_card():
-            eviction = cupy.cuda.alloc(EVICTION_BYTES)
-            events = [(cupy.cuda.Event(), cupy.cuda.Event()) for _ in range(repeats)]
-            for start, end in events:
-                self.fill(eviction.ptr, 0, EVICTION_BYTES)
-                start.record()
-                work()
-                end.record()
-            runtime.deviceSynchronize()
-            milliseconds: list[float] = [cupy.cuda.get_elapsed_time(*pair) for pair in events]
-        return statistics.fmean(milliseconds) / 1000
+            return CupyClock().time(work, repeats)
 
 
 def _require_card(number: int) -> None:
@@ -145,3 +135,12 @@ def _require_compiler() -> None:
         raise DeviceError(f"NVRTC, the CUDA compiler, was not found; {install_advice()}") from None
     if nvrtc.cuda_headers() is None:
         raise DeviceError(f"the CUDA headers were not found; {install_advice()}")
+
+
+def _require_architecture(arch: str) -> None:
+    known = nvrtc.architectures()
+    if arch not in known:
+        raise DeviceError(
+            f"NVRTC {nvrtc.version()} cannot compile for this card ({arch}); it takes {known[0]} "
+            f"to {known[-1]}. Older cards need `oprun[cuda12]`, and newer ones a newer NVRTC"
+        )

@@ -30,6 +30,11 @@ def version() -> str:
     return ".".join(map(str, nvrtc.getVersion()))
 
 
+def architectures() -> list[str]:
+    """Those that it compiles for, from the oldest."""
+    return [f"sm_{number}" for number in nvrtc.getSupportedArchs()]
+
+
 @functools.cache
 def cuda_headers() -> str | None:
     folder: str | None = pathfinder.find_nvidia_header_directory("cudart")

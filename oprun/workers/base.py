@@ -22,10 +22,11 @@ _MOST_GLANCES = 30
 _timed: dict[int, Callable[[], object]] = {}
 
 
-class Card(ABC):
-    """A GPU, as one framework drives it."""
+class CardClock(ABC):
+    """Times work on a GPU by one framework's events. oprun's own kernels are timed by it too."""
 
     name: str
+    """Of the card."""
     _sweep: Callable[[], object] | None = None
 
     @abstractmethod
@@ -53,7 +54,7 @@ class Card(ABC):
 
 
 class Worker(ABC):
-    card: Card | None = None
+    card: CardClock | None = None
 
     @abstractmethod
     def library(self) -> tuple[str, str]:

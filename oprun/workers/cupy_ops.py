@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 from . import numpy_ops
-from .base import L2_SWEEP_BYTES, Card
+from .base import L2_SWEEP_BYTES, CardClock
 from .peer import require
 
 if TYPE_CHECKING:
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from .wire import Array
 
 
-class CupyCard(Card):
+class CupyClock(CardClock):
     def __init__(self) -> None:
-        self.name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+        runtime = cupy.cuda.runtime
+        self.name = runtime.getDeviceProperties(runtime.getDevice())["name"].decode()
 
     def cache_sweep(self) -> Work:
         ballast = cupy.cuda.alloc(L2_SWEEP_BYTES)
@@ -39,7 +40,7 @@ class Peer(numpy_ops.Peer):
 
     def __init__(self, on_card: bool, threads: int) -> None:
         super().__init__(on_card, threads)
-        self.card = CupyCard()
+        self.card = CupyClock()
 
     def library(self) -> tuple[str, str]:
         return "CuPy", cupy.__version__

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator
 import numpy as np
 import paddle
 
-from .base import L2_SWEEP_BYTES, Card, Worker
+from .base import L2_SWEEP_BYTES, CardClock, Worker
 from .paddle_registry import Registry, core, fluid
 from .serving import RefusedError
 
@@ -34,7 +34,7 @@ def refusals() -> Iterator[None]:
         raise RefusedError(summary(error) or type(error).__name__) from None
 
 
-class PaddleCard(Card):
+class PaddleClock(CardClock):
     def __init__(self) -> None:
         if not core.is_compiled_with_cuda():
             raise RuntimeError("this Paddle was built without CUDA; install paddlepaddle-gpu")
@@ -65,7 +65,7 @@ class Paddle(Worker):
         # Paddle's own handlers can hang on a damaged heap, and turn one signal into another.
         for fatal in (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGILL):
             signal.signal(fatal, signal.SIG_DFL)
-        self.card = PaddleCard() if on_card else None
+        self.card = PaddleClock() if on_card else None
         self.place = fluid.CUDAPlace(0) if on_card else fluid.CPUPlace()
         self._registry = Registry(on_card, threads)
         core.set_num_threads(threads)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from . import torch_pooling
-from .base import L2_SWEEP_BYTES, Card
+from .base import L2_SWEEP_BYTES, CardClock
 from .peer import KernelPeer, corner, permutation, require
 from .torch_autograd import backward, require_same_maxima, widened
 
@@ -192,7 +192,7 @@ def _refusals_skip() -> Iterator[None]:
         raise NotImplementedError(f"PyTorch refuses it: {str(error).splitlines()[0]}") from None
 
 
-class TorchCard(Card):
+class TorchClock(CardClock):
     def __init__(self) -> None:
         if not torch.cuda.is_available():
             raise RuntimeError("PyTorch finds no CUDA card")
@@ -213,7 +213,7 @@ class TorchCard(Card):
 
 class Peer(KernelPeer):
     def __init__(self, on_card: bool, threads: int) -> None:
-        self.card = TorchCard() if on_card else None
+        self.card = TorchClock() if on_card else None
         torch.set_num_threads(threads)
         # The first gradient imports much more of PyTorch, which is no call's time.
         backward(torch.neg, [torch.ones(1)], torch.ones(1))()

@@ -14,7 +14,7 @@ from oprun.cuda import probe
 from oprun.cuda.seam import CardSpoiledError
 from oprun.devices import Settings, open_device
 from oprun.devices.gpu.recovery import RecoveringGpu
-from oprun.errors import KernelError
+from oprun.errors import DeviceError, KernelError
 from oprun.mapping import LegacyCall
 from tests.cuda import support
 from tests.support import assert_agrees_with_ref
@@ -59,31 +59,32 @@ def driver(shim_backend, monkeypatch, tmp_path):
 
     def alloc(nbytes):
         address, owner = shim_backend.allocate(nbytes)
-        return SimpleNamespace(ptr=address, owner=owner)
+        return SimpleNamespace(
+            ptr=address, owner=owner, memset_async=lambda byte, n: driver.log.append("evict")
+        )
 
-    def memset(address, byte, nbytes, stream):
-        if nbytes < 1 << 20:
-            shim_backend.fill(address, byte, nbytes)
-        else:
-            driver.log.append("evict")
+    def event():
+        return SimpleNamespace(
+            record=lambda: driver.log.append("event"), synchronize=lambda: driver.log.append("wait")
+        )
 
-    card = {"name": b"Stand-in", "major": 9, "minor": 0, "multiProcessorCount": 2}
+    driver.card = {"name": b"Stand-in", "major": 9, "minor": 0, "multiProcessorCount": 2}
     replacements = {
         cupy.cuda: {
             "Device": Device,
             "Stream": SimpleNamespace(null=contextlib.nullcontext()),
             "Module": Module,
-            "Event": lambda: SimpleNamespace(record=lambda: driver.log.append("event")),
+            "Event": event,
             "get_elapsed_time": lambda start, end: 250.0,
             "alloc": alloc,
         },
         runtime: {
             "getDeviceCount": lambda: 1,
-            "getDeviceProperties": lambda number: card,
-            "deviceSynchronize": lambda: driver.log.append("wait"),
+            "getDeviceProperties": lambda number: driver.card,
+            "getDevice": lambda: 0,
             "memcpy": lambda to, source, n, kind: shim_backend.copy(to, source, n),
             "memcpyAsync": lambda to, source, n, kind, stream: driver.log.append(f"copy {n}"),
-            "memsetAsync": memset,
+            "memsetAsync": lambda to, byte, n, stream: shim_backend.fill(to, byte, n),
         },
         probe: {"driver_release": lambda: 13},
         cubins: {"cache_folder": lambda: tmp_path},
@@ -104,13 +105,19 @@ def test_a_kernel_is_compiled_once_and_then_comes_from_the_cache(driver):
     assert "Stand-in (sm_90)" in gpu.describe()
 
 
+def test_a_card_that_the_compiler_has_dropped_is_unavailable(driver):
+    driver.card["major"] = 7  # a V100, whose driver may well be one for CUDA 13
+    with pytest.raises(DeviceError, match=r"sm_70.*cuda12"):
+        open_device("gpu")
+
+
 def test_only_the_call_lies_between_the_events(driver):
     gpu = open_device("gpu")
     stopwatches = {"launch": gpu.stopwatch(TRANSPOSE), "copy 32": gpu.copy_stopwatch(64)}
     for work, stopwatch in stopwatches.items():
         driver.log.clear()
         assert stopwatch(2) == 0.25
-        assert driver.log == [*["evict", "event", work, "event"] * 2, "wait"]
+        assert driver.log == [*["evict"] * 4, "event", work, "event"] * 2 + ["wait"] * 2
 
 
 @pytest.mark.parametrize("failure", ["memory", "passing", "lasting"])

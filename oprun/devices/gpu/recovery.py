@@ -5,11 +5,11 @@ their tensors cross no pipe. From then on they run in a child, which each new fa
 """
 
 import contextlib
+import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
-import oprun
 from oprun import catalog
 from oprun.cuda.seam import Backend, CardSpoiledError
 from oprun.devices import open_device
@@ -67,7 +67,7 @@ class RecoveringGpu(Gpu):
 
     def _ask(self, method: str, **arguments: object) -> Any:
         if self._child is None:
-            environment = {"PYTHONPATH": str(Path(oprun.__file__).parent.parent)}
+            environment = {"PYTHONPATH": os.pathsep.join(sys.path)}
             try:
                 self._child = Child(self.worker, {"name": self.name}, environment=environment)
             except DeviceError as error:

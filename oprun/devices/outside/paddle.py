@@ -21,8 +21,6 @@ ENVIRONMENT = {
     "FLAGS_enable_pir_api": "0",  # from 3.0 on, legacy ops exist only without it
     "FLAGS_enable_api_kernel_fallback": "0",
 }
-_DOUBLE_GRAD = "pool2d_double_grad"
-_DOUBLE_GRAD_SLOTS = ("grad_x@GRAD", "grad_out@GRAD")
 
 
 class PaddleDevice(OutsideDevice):
@@ -38,7 +36,7 @@ class PaddleDevice(OutsideDevice):
         self.paddle_release = None if on_card else self.version
 
     def start_child(self, worker: str) -> Child:
-        """A process of this release that runs `worker`, a subclass of `paddle_ops.Paddle`."""
+        """A process of this release that runs `worker`, which takes `on_card` and `threads`."""
         return Child(
             worker, self._setup, python=self.python, environment=ENVIRONMENT, forks=not self.on_card
         )
@@ -77,9 +75,10 @@ class PaddleDevice(OutsideDevice):
         inputs = {slot: as_paddle_keeps_it(array) for slot, array in legacy.inputs.items()}
         if call is not None:
             inputs |= {s: x for s, x in _unread_inputs(rule, call).items() if s not in inputs}
-        if rule.kernel == _DOUBLE_GRAD:
-            op, outputs = _DOUBLE_GRAD, [_DOUBLE_GRAD_SLOTS[1]]
-            inputs = dict(zip(_DOUBLE_GRAD_SLOTS[:1], inputs.values(), strict=False))
+        if rule.kernel == "pool2d_double_grad":
+            # Whichever of its names the call uses, Paddle can run it only by these.
+            op, outputs = rule.kernel, ["grad_out@GRAD"]
+            inputs = dict(zip(["grad_x@GRAD"], inputs.values(), strict=False))
         return {
             "op": op,
             "inputs": inputs,
