@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oprun.errors import InputError
-from oprun.tensors import Array, DType, accumulator
+from oprun.tensors import HALVES, Array, DType, accumulator
 
 MOST_FLOAT64_ROUNDINGS = 1 << 22
 
@@ -20,8 +20,10 @@ class Tolerance(NamedTuple):
     """The absolute error that the arithmetic may make, before a half type's one rounding."""
     moved: Array | bool = False
     """Where values are only moved, so that a zero keeps its sign."""
+    running_factor: Array | float = 1.0
+    """How many times `error` a running sum may be off."""
     settled: Array | float = np.nan
-    """In a half type, what all values within `error` of the true one round to, if that is one
+    """In a half type, what the result rounds to in any order of summing, or NaN if that is not one
     value. The checks work it out; a spec leaves it alone."""
 
 
@@ -73,4 +75,6 @@ def summed(dtype: DType, terms: Array | float, magnitude: Array, extra: float = 
 
     `extra` counts roundings besides the additions, such as a mean's division.
     """
-    return Tolerance(rounding_error(dtype, sum_roundings(dtype, terms) + extra, magnitude))
+    roundings = sum_roundings(dtype, terms) + extra
+    running_factor = np.maximum(terms / (roundings + 1), 1) if dtype in HALVES else 1.0
+    return Tolerance(rounding_error(dtype, roundings, magnitude), running_factor=running_factor)

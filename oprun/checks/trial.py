@@ -34,12 +34,13 @@ def _with_settled_values(call: Call, declared: Mapping[str, Tolerance]) -> dict[
     ref = Reference()
     unrounded = ref.compute(call._replace(inputs=wide), ref.implementation(call), None)
 
-    def settled(true: Array, error: Array | float) -> Array:
+    def settled(true: Array, tolerance: Tolerance) -> Array:
+        error = tolerance.error * tolerance.running_factor
         low, high = (np.asarray(end).astype(call.dtype) for end in (true - error, true + error))
         return np.where(low == high, low.astype(np.float32), np.nan)
 
     return {
-        name: tolerance._replace(settled=settled(unrounded[name], tolerance.error))
+        name: tolerance._replace(settled=settled(unrounded[name], tolerance))
         for name, tolerance in declared.items()
         if name in unrounded
     }

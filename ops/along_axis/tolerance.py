@@ -35,11 +35,11 @@ def put(
     terms = hits + include_self
     magnitude = reference.put_along_axis(_size(x), index, _size(value), axis, reduce, include_self)
     if reduce in ("add", "mean"):
-        error = summed(x.dtype, terms, magnitude, DIVISION_ROUNDINGS * (reduce == "mean")).error
+        bound = summed(x.dtype, terms, magnitude, DIVISION_ROUNDINGS * (reduce == "mean"))
     else:
         # No order of multiplying saves a rounding.
-        error = rounding_error(x.dtype, np.maximum(terms - 1, 0), magnitude)
-    return {"out": Tolerance(np.where(hits > 0, error, 0.0), moved=hits == 0)}
+        bound = Tolerance(rounding_error(x.dtype, np.maximum(terms - 1, 0), magnitude))
+    return {"out": bound._replace(error=np.where(hits > 0, bound.error, 0.0), moved=hits == 0)}
 
 
 def put_grad(

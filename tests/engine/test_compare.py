@@ -160,6 +160,13 @@ def test_a_half_mean_may_round_either_way_only_at_a_boundary(dtype, step):
     assert passing([0, 0, 1, 1]) == [0, 1]
 
 
+def test_a_long_half_sum_may_run_in_float32():
+    x = np.full((1, 1, 1, 50_000), 0.7, "float16")
+    out = (x.cumsum(dtype="float32")[-1] / x.size).astype("float16").reshape(1, 1, 1, 1)
+    assert out != x.max()
+    oprun.assert_matches("pool2d", {"X": x}, GLOBAL_MEAN, {"Out": out})
+
+
 def test_terms_that_cancel_are_judged_by_their_size():
     x = np.array([[[[1e4, 1e-4, -1e4, 1e-4]]]], "float32")
     in_float32 = (x.cumsum()[-1] / 4).reshape(1, 1, 1, 1)

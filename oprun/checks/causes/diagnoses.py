@@ -62,7 +62,7 @@ def is_rounding(trial: Trial, outputs: Mapping[str, Array]) -> bool:
     What the op only moves or selects has a bound of 0, and so is never excused.
     """
     for slot, actual in outputs.items():
-        wanted, (error, moved, _) = trial.reference[slot], trial.tolerances[slot]
+        wanted, (error, moved, *_) = trial.reference[slot], trial.tolerances[slot]
         if not same_kind(actual, wanted):
             return False
         allowed = error * ROUNDING_SLACK
