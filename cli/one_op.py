@@ -36,7 +36,7 @@ class Destination:
             if path.exists() and any(s.exists() and path.samefile(s) for s in self.sources):
                 raise InputError(f"-o would overwrite the input {path}; pass --force to allow it")
         folder = self.folder.resolve()
-        case = folder.parent if folder.name == "expected" else folder
+        case = folder.parent if folder.name.lower() == cases.EXPECTED else folder
         if cases.manifest_path(case).exists():
             raise InputError(f"-o would write into the case {case}; pass --force to allow it")
 

@@ -11,6 +11,7 @@ from oprun.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+TIMEOUT = 30.0
 PATH = click.Path(path_type=Path, readable=False)
 """Checked by whatever reads it, which can name the cause."""
 
@@ -170,8 +171,8 @@ device_settings = stack(
     click.option(
         "--timeout",
         type=Amount(min=0, min_open=True, max=1e6),
-        default=30.0,
+        default=TIMEOUT,
         metavar="SECONDS",
-        help="For one call in a child process.  [default: 30]",
+        help=f"For one call in a child process.  [default: {TIMEOUT:g}]",
     ),
 )

@@ -81,7 +81,7 @@ def take_reports(given: dict[str, Any]) -> dict[str, Path]:
 
 def _files_named(given: dict[str, Any]) -> list[Path]:
     paths = [value for value in given.values() if isinstance(value, Path)]
-    paths += [Path(typed.partition("=")[2]) for typed in given.get("typed_inputs", ())]
+    paths += [Path(typed.partition("=")[2]).expanduser() for typed in given.get("typed_inputs", ())]
     return [path for path in paths if path.is_file()]
 
 
@@ -89,7 +89,7 @@ class Session:
     """One run of a checking command. The command adds to `run` and calls `show`."""
 
     def __init__(
-        self, reports: dict[str, Path], threads: int | None = None, timeout: float = 30.0
+        self, reports: dict[str, Path], threads: int | None = None, timeout: float = options.TIMEOUT
     ) -> None:
         from oprun import environment
         from oprun.results import Run
@@ -103,6 +103,7 @@ class Session:
         self._closing = contextlib.ExitStack()
         self._render: Callable[[Console, Run], None] | None = None
         self._rerun_flags = ["--threads", str(threads)] if threads else []
+        self._rerun_flags += ["--timeout", f"{timeout:g}"] if timeout != options.TIMEOUT else []
         self.exit_status: int | None = None
         """Set by a command that checks nothing and succeeds all the same."""
 
@@ -196,7 +197,7 @@ def with_session(*, devices: bool = True) -> Callable[[Callable[..., None]], Cal
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
-        def run(threads: int | None = None, timeout: float = 30.0, **given: Any) -> None:
+        def run(threads: int | None = None, timeout: float = options.TIMEOUT, **given: Any) -> None:
             session = Session(take_reports(given), threads, timeout)
             sys.exit(session.perform(lambda: command(session, **given)))
 

@@ -153,11 +153,11 @@ def load(folder: Path) -> Case:
 
 def _expected_files(folder: Path) -> list[Path]:
     """Misplaced ones are refused, or the case would quietly be compared with `ref`."""
-    subfolders = [path for path in entries(folder) if path.is_dir()]
-    files = [path for at in subfolders if at.name.lower() == EXPECTED for path in entries(at)]
+    inside = entries(folder)
+    files = [path for at in inside if at.name.lower() == EXPECTED for path in entries(at)]
     if files and not any(map(is_tensor, files)):
         raise InputError(f"{files[0]} is not named as an expected output must be: SLOT.npy")
-    for at in () if files else subfolders:
+    for at in () if files else filter(Path.is_dir, inside):
         if difflib.get_close_matches(at.name.lower(), [EXPECTED]) and any(
             map(is_tensor, entries(at))
         ):

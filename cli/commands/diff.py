@@ -15,7 +15,7 @@ from ..session import Session, with_session
 @click.argument("actual", metavar="A", type=options.PATH)
 @click.argument("expected", metavar="B", type=options.PATH)
 @options.tolerance
-@click.option("--bfloat16", is_flag=True, help="The files hold bfloat16 bits.")
+@click.option("--bfloat16", is_flag=True, help="Read uint16 files as bfloat16 bits.")
 @click.option("--any-dtype", is_flag=True, help="Compare the values even if the dtypes differ.")
 @with_session(devices=False)
 def command(

@@ -13,6 +13,7 @@ from oprun.cases import Case
 from oprun.checks.calls import backward, forward_op, random_calls
 from oprun.checks.compare import compare
 from oprun.checks.trial import run_isolated
+from oprun.checks.verdict import set_error
 from oprun.devices.base import Device
 from oprun.devices.ref import Reference
 from oprun.errors import InputError, KernelError, MisbehaviourError, UnsupportedError
@@ -100,13 +101,8 @@ class GradCheck:
         result = Result(self._grad_op, self._case.name, device.name, "pass", attrs=self._attrs)
         try:
             self._check(device, result)
-        except UnsupportedError as error:
-            result.status, result.reason = "skipped", str(error)
-        except InputError as error:
-            result.status, result.reason = "error", f"refused a valid call: {error}"
-        except KernelError as error:
-            result.status, result.reason, result.cause = error.status, str(error), error.cause
-            result.causes = [error.cause] if error.cause else []
+        except (InputError, KernelError) as error:
+            set_error(result, error)
         return result
 
     def _check(self, device: Device, result: Result) -> None:

@@ -10,6 +10,7 @@ from oprun.cases import Case
 from oprun.checks.folders import cases_under, load_check
 from oprun.checks.trial import run_isolated
 from oprun.checks.unmapped import UnmappedCheck
+from oprun.checks.verdict import set_error
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices.base import Device
 from oprun.differences import Effect, Outline, departures
@@ -61,7 +62,9 @@ def record(folder: Path, device: Device, destination: Path, *, force: bool) -> R
                 outputs = check.run(device)
             case = replace(case, expected=_defined(outputs, case, device))
         except (InputError, KernelError) as error:
-            return _unrecorded(case, device, error)
+            result = Result(case.call.op, case.name, device.name, "error")
+            set_error(result, error)
+            return result
         again = Criteria(explain=False)
         check = UnmappedCheck(case, case.layout, again) if case.layout else CaseCheck(case, again)
         result = check.on(device)
@@ -86,13 +89,3 @@ def _defined(outputs: Mapping[str, Array], case: Case, device: Device) -> dict[s
     if not defined:
         raise KernelError("returned no output")
     return defined
-
-
-def _unrecorded(case: Case, device: Device, error: InputError | KernelError) -> Result:
-    result = Result(case.call.op, case.name, device.name, "error", reason=str(error))
-    if isinstance(error, KernelError):
-        result.status, result.cause = error.status, error.cause
-        result.causes = [error.cause] if error.cause else []
-    elif isinstance(error, UnsupportedError):
-        result.status = "skipped"
-    return result

@@ -3,7 +3,20 @@
 from collections.abc import Callable
 
 from oprun.checks.causes import describe_cause
+from oprun.errors import InputError, KernelError, UnsupportedError
 from oprun.results import Result
+
+
+def set_error(result: Result, error: InputError | KernelError) -> None:
+    """What a device's error on a valid call comes to, for a check that looks for no cause."""
+    result.reason = str(error)
+    if isinstance(error, KernelError):
+        result.status, result.cause = error.status, error.cause
+        result.causes = [error.cause] if error.cause else []
+    elif isinstance(error, UnsupportedError):
+        result.status = "skipped"
+    else:
+        result.status, result.reason = "error", f"refused a valid call: {error}"
 
 
 class Verdict:

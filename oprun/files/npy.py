@@ -37,11 +37,19 @@ class _Header(NamedTuple):
 
 def load(path: Path, *, bfloat16: bool = False) -> Array:
     """The tensor in C order and native byte order. `FILE:NAME` picks a member of an archive."""
-    return as_tensor(_read(path, bfloat16, mapped=False))
+    array = as_tensor(_read(path, bfloat16, mapped=False))
+    if bfloat16 and array.dtype != BFLOAT16:
+        raise InputError(
+            f"{path} is marked bfloat16 but holds {array.dtype}, not uint16; drop the mark"
+        )
+    return array
 
 
 def view(path: Path, *, bfloat16: bool = False) -> Array:
-    """The tensor as it is stored, left on disk where that is possible."""
+    """The tensor as it is stored, left on disk where that is possible.
+
+    `bfloat16` applies only if the file can hold it, so it may be said of a folder with a Mask.
+    """
     return _read(path, bfloat16, mapped=True)
 
 
@@ -176,9 +184,7 @@ def _tensor_dtype(stored: DType, bfloat16: bool) -> DType:
     if stored.names:
         raise InputError(f"has the fields {', '.join(stored.names)}; save one as a plain array")
     raw_pairs = stored.kind == "V" and stored.itemsize == 2 and not stored.shape
-    if bfloat16:
-        if not (raw_pairs or (stored.kind == "u" and stored.itemsize == 2)):
-            raise InputError(f"is marked bfloat16 but holds {stored}, not uint16; drop the mark")
+    if bfloat16 and (raw_pairs or (stored.kind == "u" and stored.itemsize == 2)):
         return BFLOAT16
     if raw_pairs:
         raise InputError(

@@ -71,13 +71,7 @@ def _show_counts(console: Console, run: Run) -> None:
 
 
 def _show_ending(console: Console, run: Run) -> None:
-    reasons = Counter((r.device, r.reason) for r in run.results if r.status == "skipped")
-    lines = [f"{n:,} skipped on {device}: {why}" for (device, why), n in reasons.most_common()]
-    if len(lines) > SKIP_REASONS_SHOWN:
-        more = len(lines) - SKIP_REASONS_SHOWN
-        lines[SKIP_REASONS_SHOWN:] = [
-            f"and {wording.counted(more, 'more reason')}, listed by --json"
-        ]
+    lines = wording.first_few(wording.skip_reasons(run), SKIP_REASONS_SHOWN)
     for line in (*lines, *run.notes):
         console.print(text(line, "yellow"))
     console.print(f"seed {run.totals['seed']}")

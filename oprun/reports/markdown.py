@@ -40,9 +40,8 @@ def _code(text: str) -> str:
     return f"{fence}{padding}{plain(text) or ' '}{padding}{fence}"
 
 
-def _list(lines: Sequence[str]) -> str:
-    more = [f"- and {len(lines) - MOST_SHOWN:,} more"] if len(lines) > MOST_SHOWN else []
-    return "\n".join([*(f"- {_code(line)}" for line in lines[:MOST_SHOWN]), *more])
+def _list(lines: list[str]) -> str:
+    return "\n".join(f"- {_code(line)}" for line in wording.first_few(lines, MOST_SHOWN))
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

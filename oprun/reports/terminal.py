@@ -78,10 +78,7 @@ def show_findings(console: Console, run: Run) -> None:
     """Each failure in full, what was skipped or proves little, and the verdict."""
     for number, result in enumerate(run.failures):
         show_failure(console, result, with_map=number < MAPS_SHOWN)
-    warnings = wording.weak_passes(run)
-    if len(warnings) > WARNINGS_SHOWN:
-        warnings[WARNINGS_SHOWN:] = [f"and {len(warnings) - WARNINGS_SHOWN} more, listed by --json"]
-    if warnings:
+    if warnings := wording.first_few(wording.weak_passes(run), WARNINGS_SHOWN):
         console.print(text("Passes that prove little:", "yellow"))
         indented(console, text("\n".join(map(wording.plain, warnings))))
     for line in (*wording.skip_reasons(run), *run.notes):

@@ -172,8 +172,14 @@ def explanation(result: Result) -> list[str]:
 
 
 def skip_reasons(run: Run) -> list[str]:
+    """The commonest first."""
     reasons = Counter((r.device, r.reason) for r in run.results if r.status == "skipped")
-    return [f"{count:,} skipped on {device}: {why}" for (device, why), count in reasons.items()]
+    return [f"{n:,} skipped on {device}: {why}" for (device, why), n in reasons.most_common()]
+
+
+def first_few(lines: list[str], most: int) -> list[str]:
+    more = len(lines) - most
+    return [*lines[:most], f"and {more:,} more, listed by --json"] if more > 0 else lines
 
 
 def weak_passes(run: Run) -> list[str]:

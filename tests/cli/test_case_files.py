@@ -126,3 +126,9 @@ def test_a_misnamed_expected_file_is_not_passed_over(manifest):
 def test_misplaced_expected_files_do_not_fall_back_to_ref(manifest, old, new):
     (manifest.parent / old).rename(manifest.parent / new)
     assert_refused(verify(), new)
+
+
+def test_a_broken_link_to_the_expected_files_does_not_fall_back_to_ref(manifest):
+    (manifest.parent / "expected").rename("moved")
+    (manifest.parent / "expected").symlink_to("nowhere")
+    assert_refused(verify(), "cannot read cases/one/expected")

@@ -50,6 +50,12 @@ def test_one_changed_bit_fails_and_the_printed_command_reruns_it():
     assert oprun("verify-all", "cases", "-d", "cpu", "--against", "ref").exit_code == 0
 
 
+def test_the_rerun_command_repeats_the_options_that_decide_a_verdict():
+    flags = "--threads 1 --timeout 2.5 --rtol 0.5 --accept P1"
+    _, document = oprun_json("maxout", "-d", "ref", *flags.split())
+    assert document["results"][0]["rerun"].endswith(f"--device ref {flags}")
+
+
 def test_a_bad_case_is_reported_and_the_others_still_run():
     copy_case("transpose/matrix_float32", "cases/good")
     (copy_case("transpose/matrix_float32", "cases/bad") / "X.npy").unlink()

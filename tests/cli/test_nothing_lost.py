@@ -40,7 +40,7 @@ def test_outputs_never_replace_an_input_without_force():
     assert np.load("Out.npy").shape == (3, 2)
 
 
-@pytest.mark.parametrize("target", ["case", "case/expected"])
+@pytest.mark.parametrize("target", ["case", "case/expected", "case/Expected"])
 def test_outputs_never_land_in_a_case_without_force(target):
     copy_case("transpose/matrix_float32", "case")
     before = snapshot()

@@ -112,6 +112,15 @@ def test_bfloat16_needs_its_option(stored):
     assert np.load("out/Out.npy").view(BFLOAT16).item() == 4
 
 
+def test_diff_reads_bfloat16_beside_other_dtypes():
+    for side, value in (("a", 1), ("b", 1 + 2**-7)):
+        npy.save_all(Path(side), {"Out": np.array([value], BFLOAT16), "Mask": np.int32([3])})
+    _, document = oprun_json("diff", "a", "b", "--bfloat16", "--rtol", "0.01")
+    assert document["summary"] == {"pass": 2}
+    np.save("wide.npy", np.float32([1]))
+    assert oprun("diff", "a/Out.npy", "wide.npy", "--bfloat16", "--any-dtype").exit_code == 0
+
+
 def test_bfloat16_is_never_a_cast():
     assert_refused(transpose(saved(X), "--bfloat16", "X"), "x.npy", "float32")
 
