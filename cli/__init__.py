@@ -55,6 +55,11 @@ class Commands(click.Group):
             ctx.exit(
                 2 if isinstance(error, InputError) else 3 if isinstance(error, DeviceError) else 1
             )
+        except BrokenPipeError:
+            raise  # click ends quietly on it
+        except OSError as error:  # such as a full disk under standard output
+            complain(str(error))
+            ctx.exit(2)
         except KeyboardInterrupt:
             complain("interrupted")
             ctx.exit(INTERRUPTED)

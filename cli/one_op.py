@@ -8,7 +8,7 @@ from rich.console import Console
 
 from oprun import cases, catalog
 from oprun.cases import Case
-from oprun.checks.calls import backward, seeded_backward
+from oprun.checks.calls import backward, seeded_backward, upstream_meta
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices.base import Device
 from oprun.errors import InputError
@@ -95,10 +95,14 @@ def _with_backward(case: Case) -> list[Case]:
     """The call and its gradient's, on the upstream gradient given or else on a seeded one."""
     rule = catalog.rule(case.call.op, case.call.inputs)
     inputs = dict(case.call.inputs)
-    upstream = inputs.pop(f"{rule.outputs[0]}@GRAD", None)
+    slot = f"{rule.outputs[0]}@GRAD"
+    upstream = inputs.pop(slot, None)
     forward = case.call._replace(inputs=inputs)
     if case.error:
         raise InputError("--grad needs a valid call, and this case must be refused")
+    # A transpose's gradient never sees X, so it would take an upstream gradient of any shape.
+    if upstream is not None and (upstream.shape, upstream.dtype) != (out := upstream_meta(forward)):
+        raise InputError(f"{slot} must be {shape_text(out.shape)} {out.dtype}, as the output is")
     call = seeded_backward(forward) if upstream is None else backward(forward, lambda *_: upstream)
     if call is None:
         raise InputError(f"--grad: {case.call.op} has no gradient for this call")

@@ -164,6 +164,7 @@ def test_ref_just_runs_and_says_so():
         ((*POOL, "-d", "cuda"), "unknown device"),
         ((*POOL, "--json", "-", "--html", "-"), "one place"),
         (("pool2d", "-a", "ksize=3,3"), "-i"),
+        (("transpose", "-iX=x.npy", "-iOut@GRAD=x.npy", "-aaxis=3,2,1,0", "--grad"), "4x4x1x1"),
         (("pool2d", "--case", BUNDLED[0]), "not of pool2d"),
     ],
 )

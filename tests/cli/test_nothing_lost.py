@@ -89,6 +89,12 @@ def test_a_full_disk_leaves_the_old_report(kind):
     assert (done.returncode, snapshot()) == (2, {Path("report"): b"old"})
 
 
+def test_a_full_disk_under_standard_output_gives_no_traceback():
+    done = oprun_process("list", preexec_fn=lambda: os.dup2(os.open("/dev/full", os.O_WRONLY), 1))
+    assert done.returncode in (2, 120)  # Python's own, if it cannot flush at exit
+    assert done.stderr.startswith("oprun: [Errno 28] No space left on device\n")
+
+
 def test_ctrl_c_leaves_the_old_case(monkeypatch):
     case = cases.load(copy_case("transpose/matrix_float32", "case"))
     before, write = snapshot(), npy.write
