@@ -6,7 +6,7 @@
             at = block * LANES
             store(out, at, load(x, at, size - at) * 2, size - at)
 
-    parallel(_double, -(-x.size // LANES), x.nbytes + out.nbytes, x, out, x.size)
+    parallel(_double, ceil_div(x.size, LANES), x.nbytes + out.nbytes, x, out, x.size)
 
 Nothing is bounds-checked, negative indices do not wrap, and a kernel cannot allocate.
 """
@@ -18,13 +18,14 @@ from oprun.jit.memory import (
     load,
     load_every,
     prefetch,
+    prefetch_far,
     stack,
     store,
     store_every,
     stream,
 )
 from oprun.jit.threads import Launch, Scratch, parallel, threads_for
-from oprun.jit.values import LANES, Pointer, Vector, Work
+from oprun.jit.values import CACHE_LINE, LANES, Pointer, Vector, Work
 from oprun.jit.vectors import (
     any_lane,
     cast,
@@ -39,6 +40,7 @@ from oprun.jit.vectors import (
 )
 
 __all__ = [
+    "CACHE_LINE",
     "LANES",
     "Const",
     "Launch",
@@ -60,6 +62,7 @@ __all__ = [
     "minimum",
     "parallel",
     "prefetch",
+    "prefetch_far",
     "shuffle",
     "splat",
     "stack",

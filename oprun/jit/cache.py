@@ -51,7 +51,7 @@ def read(path: Path) -> Any:
     digest, payload = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
     if digest != hashlib.sha256(payload).digest():
         return None
-    # Code that can raise, as a `range` with a step can, links against Numba's run-time library.
+    # Code that can raise links against Numba's run-time library.
     rtsys.initialize(cpu_target.target_context)
     # Numba's format. The file holds machine code, so it is trusted like the installation itself.
     return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))

@@ -10,9 +10,10 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
 from oprun.jit import cache, settings
+from oprun.jit.handoff import Orders
 from oprun.jit.pipeline import Pipeline
 from oprun.jit.values import PointerType
-from oprun.jit.work import Counter, WorkType
+from oprun.jit.work import WorkType
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -78,7 +79,7 @@ class Kernel:
 
 
 def _type_of(value: Any) -> Any:
-    if isinstance(value, Counter):
+    if isinstance(value, Orders):
         return WorkType()
     if isinstance(value, np.ndarray):
         if type(value) is not np.ndarray:

@@ -15,11 +15,9 @@ from numba import types
 
 from oprun.jit import halves, machine
 from oprun.jit.primitives import I8, I32, I64, Emitter, Value, constants, operation, primitive
-from oprun.jit.values import LANES, PointerType, VectorType
+from oprun.jit.values import CACHE_LINE, LANES, PointerType, VectorType
 from oprun.jit.vectors import element_type
 from oprun.tensors import HALVES
-
-CACHE_LINE = 64
 
 
 def _address(e: Emitter, pointer: Value, index: Value) -> Any:
@@ -73,15 +71,19 @@ def _vector_address(e: Emitter, pointer: Value, index: Value, lanes: int) -> Any
 
 
 def _unless_whole(
-    e: Emitter, mask: Any, masked: Callable[[], Any], whole: Callable[[], Any]
+    e: Emitter, only: Value, lanes: int, masked: Callable[[Any], Any], whole: Callable[[], Any]
 ) -> Any:
-    """Where masks are slow, most vectors can still do without."""
-    if machine.masks_are_free() or mask.type.count == 1:
-        return masked()
+    """Most vectors can do without a mask that is slow, or that would have to be made first."""
     b, outcomes = e.builder, []
-    bits = b.bitcast(mask, ir.IntType(mask.type.count))
-    with b.if_else(b.icmp_signed("==", bits, bits.type(-1)), likely=True) as branches:
-        for branch, access in zip(branches, (whole, masked), strict=True):
+    if not isinstance(only.type, VectorType):
+        is_whole = b.icmp_signed(">=", e.convert(only, types.int64), I64(lanes))
+    elif machine.masks_are_free() or lanes == 1:
+        return masked(only.ir)
+    else:
+        is_whole = b.icmp_signed("==", b.bitcast(only.ir, ir.IntType(lanes)), ir.IntType(lanes)(-1))
+    accesses: list[Callable[[], Any]] = [whole, lambda: masked(_mask(e, only, lanes))]
+    with b.if_else(is_whole, likely=True) as branches:
+        for branch, access in zip(branches, accesses, strict=True):
             with branch:
                 outcomes.append((access(), b.block))
     if outcomes[0][0].type == ir.VoidType():
@@ -112,9 +114,8 @@ def load(
     if only is None:
         stored = whole()
     else:
-        mask = _mask(e, only, lanes)
-        masked = functools.partial(_masked_read, e, "load", pointer, address, mask, fill)
-        stored = _unless_whole(e, mask, masked, whole)
+        masked = functools.partial(_masked_read, e, "load", pointer, address, fill=fill)
+        stored = _unless_whole(e, only, lanes, masked, whole)
     return Value(VectorType(pointer.type.element, lanes), _decoded(e, pointer, stored))
 
 
@@ -155,9 +156,9 @@ def store(
     if only is None:
         whole()
     else:
-        mask = _mask(e, only, stored.type.count)
         call = ("masked.store", [stored.type, address.type], ir.VoidType())
-        _unless_whole(e, mask, lambda: e.call(*call, stored, address, I32(1), mask), whole)
+        masked = functools.partial(e.call, *call, stored, address, I32(1))
+        _unless_whole(e, only, stored.type.count, masked, whole)
 
 
 @primitive
@@ -187,11 +188,21 @@ def fence(e: Emitter) -> None:
 @primitive
 def prefetch(e: Emitter, pointer: Value, index: Value, count: Value | None = None) -> None:
     """Start fetching an element, or a constant `count` of them. They may lie outside the array."""
+    _prefetch(e, pointer, index, count, locality=3)
+
+
+@primitive
+def prefetch_far(e: Emitter, pointer: Value, index: Value, count: Value | None = None) -> None:
+    """The same for what is not needed soon: it stays out of the innermost cache."""
+    _prefetch(e, pointer, index, count, locality=2)
+
+
+def _prefetch(e: Emitter, pointer: Value, index: Value, count: Value | None, locality: int) -> None:
     start = e.builder.bitcast(_address(e, pointer, index), I8.as_pointer())
     size = 1 if count is None else count.type.literal_value * pointer.type.stored.itemsize
     for offset in range(0, size, CACHE_LINE):
         address = e.builder.gep(start, [I64(offset)])
-        e.call("prefetch", [address.type], ir.VoidType(), address, I32(0), I32(3), I32(1))
+        e.call("prefetch", [address.type], ir.VoidType(), address, I32(0), I32(locality), I32(1))
 
 
 @primitive

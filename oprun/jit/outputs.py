@@ -6,6 +6,7 @@ import weakref
 
 import numpy as np
 
+from oprun.jit.values import CACHE_LINE
 from oprun.tensors import Array, Meta
 
 SMALLEST_POOLED = 128 * 1024
@@ -13,7 +14,6 @@ SMALLEST_POOLED = 128 * 1024
 
 MOST_IDLE_BYTES = 1024**3
 MOST_IDLE_BLOCKS = 4
-ALIGNMENT = 64
 
 # Blocks come back from finalisers, at any moment on any thread, so this is used without a lock:
 # only through operations that are atomic.
@@ -36,8 +36,8 @@ def allocate(meta: Meta) -> Array:
 
 
 def aligned_bytes(nbytes: int) -> Array:
-    spacious = np.empty(nbytes + ALIGNMENT, np.uint8)
-    return spacious[-spacious.ctypes.data % ALIGNMENT :][:nbytes]
+    spacious = np.empty(nbytes + CACHE_LINE, np.uint8)
+    return spacious[-spacious.ctypes.data % CACHE_LINE :][:nbytes]
 
 
 def _reuse(nbytes: int) -> Array | None:

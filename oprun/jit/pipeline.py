@@ -1,5 +1,6 @@
 """Numba's compiler, adjusted for kernels that are built of short loops over explicit vectors."""
 
+import copy
 from typing import Any
 
 from llvmlite import ir as llvm
@@ -12,7 +13,9 @@ from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import IRProcessing
 
+from oprun.jit.handoff import write_entry
 from oprun.jit.ranges import plain_range
+from oprun.jit.work import WorkType
 
 # The set-up of an unrolled or duplicated loop takes longer than a window's few iterations.
 # Loops of a constant length are still unrolled.
@@ -54,7 +57,18 @@ class _UsePlainRanges(FunctionPass):  # type: ignore[misc]
         return True
 
 
-class _LowerWithHints(Lower):  # type: ignore[misc]
+class _Lower(Lower):  # type: ignore[misc]
+    def setup_function(self, described: Any) -> None:
+        """The code of a kernel that takes `Work` lies behind an entry that shares it out."""
+        if described.argtypes[:1] == (WorkType(),):
+            entry = self.context.declare_function(self.module, described)
+            described = copy.copy(described)
+            described.mangled_name += ".body"
+            body = self.context.declare_function(self.module, described)
+            body.linkage = "internal"
+            write_entry(self.context, entry, body, described.argtypes, described.restype)
+        super().setup_function(described)
+
     def lower_inst(self, instruction: Any) -> None:
         super().lower_inst(instruction)
         if isinstance(instruction, ir.Jump | ir.Branch):
@@ -72,7 +86,7 @@ class _LowerWithHints(Lower):  # type: ignore[misc]
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(NativeLowering):  # type: ignore[misc]
     _name = "oprun_lowering"
-    lowering_class = _LowerWithHints
+    lowering_class = _Lower
 
     def run_pass(self, state: Any) -> Any:
         state.library = state.targetctx.codegen().create_library(state.func_id.func_qualname)

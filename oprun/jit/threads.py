@@ -1,28 +1,22 @@
 """Runs a kernel on several threads at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oprun.jit import crew, settings
 from oprun.jit.compiler import Kernel
-from oprun.jit.outputs import aligned_bytes
-from oprun.jit.work import all_of, counter
-from oprun.tensors import Array, DType
+from oprun.jit.handoff import Orders, orders
+from oprun.jit.values import CACHE_LINE
+from oprun.tensors import Array, DType, ceil_div
 
-BYTES_PER_THREAD = 384 * 1024
+BYTES_PER_THREAD = 192 * 1024
 """With less to do than this, a thread takes longer to wake than it saves."""
-
-SHARES_PER_THREAD = 4
-"""Runs shrink as the work runs out, so that all threads end together even if one is held up."""
-
-SMALL_SCRATCH = 16 * 1024
-"""From this size on, it is worth the time to start on a cache line."""
 
 
 class Scratch(NamedTuple):
-    """An argument of `parallel` in whose place each thread gets an unset array of its own."""
+    """An argument in whose place each thread gets an unset array of its own, on a cache line."""
 
     size: int
     dtype: DType
@@ -38,41 +32,51 @@ def parallel(kernel: Kernel, count: int, nbytes: int, *arguments: object) -> boo
 
     Tells whether any of the calls returned something true, which is how one reports bad data.
     """
-    threads = min(threads_for(nbytes), count)
-    own = _with_scratch(arguments) if Scratch in map(type, arguments) else arguments
-    if threads <= 1:
-        return bool(kernel(all_of(count), *own))
-    work = counter(count, threads * SHARES_PER_THREAD)
-    compiled = kernel.compiled_for((work, *own))
-    others = [(work, *_with_scratch(arguments)) for _ in range(threads - 1)]
-    return crew.run(compiled, (work, *own), others)
+    return Launch(kernel, count, nbytes, *arguments)()
+
+
+class _Call(NamedTuple):
+    function: Callable[..., Any]
+    told: Orders
+    workers: int
+    rooms: list[tuple[int, Scratch]]
+    """The arguments that are scratch, each with what all the threads need together."""
 
 
 class Launch:
-    """A call of `parallel` that lacks only its leading tensors, whose dtypes the first settles."""
+    """A call of `parallel` that lacks only its leading tensors. It is quicker to repeat."""
 
-    def __init__(self, kernel: Kernel, count: int, elements: int, *arguments: object) -> None:
-        self.count = count
+    def __init__(self, kernel: Kernel, count: int, nbytes: int, *arguments: object) -> None:
         self._kernel = kernel
-        self._elements = elements
+        self._count = count
+        self._nbytes = nbytes
         self._arguments = arguments
-        self._work = all_of(count)
-        self._compiled: dict[DType, Callable[..., Any]] = {}
+        self._calls: dict[tuple[object, ...], _Call] = {}
 
-    def __call__(self, first: Array, *others: Array | None) -> bool:
-        nbytes = self._elements * first.itemsize
-        if nbytes >= 2 * BYTES_PER_THREAD:
-            return parallel(self._kernel, self.count, nbytes, first, *others, *self._arguments)
-        arguments = (self._work, first, *others, *self._arguments)
-        if first.dtype not in self._compiled:
-            self._compiled[first.dtype] = self._kernel.compiled_for(arguments)
-        return bool(self._compiled[first.dtype](*arguments))
+    def __call__(self, *tensors: Array | None) -> bool:
+        threads = threads_for(self._nbytes) if self._count > 1 else 1
+        key: tuple[object, ...] = (threads,)
+        for tensor in tensors:
+            key += (None if tensor is None else tensor.dtype,)
+        call = self._calls.get(key)
+        if call is None:
+            call = self._calls[key] = self._prepare(min(threads, self._count) or 1, tensors)
+        function, told, workers, rooms = call
+        if workers:
+            crew.rouse(workers)
+        arguments = [told, *tensors, *self._arguments]
+        for at, room in rooms:
+            arguments[at] = np.empty(*room)
+        return bool(function(*arguments))
 
-
-def _with_scratch(arguments: tuple[object, ...]) -> tuple[object, ...]:
-    return tuple([_allocate(*value) if type(value) is Scratch else value for value in arguments])
-
-
-def _allocate(size: int, dtype: DType) -> Array:
-    nbytes = size * np.dtype(dtype).itemsize
-    return np.empty(size, dtype) if nbytes < SMALL_SCRATCH else aligned_bytes(nbytes).view(dtype)
+    def _prepare(self, threads: int, tensors: Sequence[Array | None]) -> _Call:
+        arguments: list[object] = [*tensors, *self._arguments]
+        strides, rooms = [0] * len(arguments), []
+        for at, value in enumerate(arguments):
+            if type(value) is Scratch:
+                per_line = CACHE_LINE // value.dtype.itemsize
+                lines = ceil_div(value.size, per_line)
+                strides[at], arguments[at] = lines * CACHE_LINE, np.empty(0, value.dtype)
+                rooms.append((at + 1, Scratch((threads * lines + 1) * per_line, value.dtype)))
+        told = orders(self._count, threads, strides)
+        return _Call(self._kernel.compiled_for((told, *arguments)), told, threads - 1, rooms)

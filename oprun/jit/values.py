@@ -13,6 +13,8 @@ from oprun.tensors import HALVES, DType, accumulator
 LANES = 16
 """Lanes in a vector. LLVM spreads one over as many registers as the machine needs."""
 
+CACHE_LINE = 64
+
 Pointer: TypeAlias = Any
 """What a C-ordered array becomes in a kernel: `p[i]`, `p[i] = value` and `p + offset`.
 

@@ -129,6 +129,8 @@ def _extreme(relation: str, e: Emitter, *values: Value) -> Value:
     # This is the machine's own instruction, which loses only a NaN in `first`.
     result = e.builder.select(_compare(e, relation, kind, first, second), first, second)
     if _is_float(kind):
+        # Without the fence, LLVM would merge the two choices and lose that instruction.
+        result = e.call("arithmetic.fence", [result.type], result.type, result)
         result = e.builder.select(_compare(e, "!=", kind, first, first), first, result)
     return Value(kind, result)
 

@@ -4,15 +4,13 @@ It suits a kernel that computes in float64 or int64 anyway. Converting a small t
 microsecond, and compiling for its dtype about a second.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from oprun.jit import threads
 from oprun.jit.compiler import Kernel
-from oprun.jit.threads import Scratch, parallel
-from oprun.jit.work import all_of
+from oprun.jit.threads import Launch
 from oprun.tensors import ALL_DTYPES, FLOATS, Array, DType
 
 SMALL_BYTES = 256 * 1024
@@ -28,44 +26,30 @@ def seen_as(dtype: DType, nbytes: int) -> DType:
 
 
 class WideningLaunch:
-    """A call of `parallel` that lacks only its tensors, and makes them `WIDE` if they are small.
+    """A `Launch` that makes its tensors `WIDE` if they are small.
 
-    The kernel takes the inputs, the outputs and then `arguments`, of which only the first may be a
-    `Scratch`. For a tensor that it will not touch, pass None.
+    The kernel takes the inputs, the outputs and then `arguments`. For a tensor that it will not
+    touch, pass None.
     """
 
     def __init__(self, kernel: Kernel, count: int, nbytes: int, *arguments: Any) -> None:
-        self._kernel = kernel
-        self._count = count
-        self._nbytes = nbytes
-        self._arguments = arguments
-        self._work = all_of(count)
-        self._compiled: Callable[..., Any] | None = None
+        self._launch = Launch(kernel, count, nbytes, *arguments)
+        self._widens = nbytes < SMALL_BYTES
 
     def __call__(self, inputs: Sequence[Array | None], *outputs: Array | None) -> bool:
-        if self._nbytes < SMALL_BYTES:
-            return self._run_widened((*inputs, *outputs), len(inputs))
-        return self._run([inputs[0] if t is None else t for t in (*inputs, *outputs)])
-
-    def _run(self, tensors: Sequence[Array | None]) -> bool:
-        return parallel(self._kernel, self._count, self._nbytes, *tensors, *self._arguments)
+        if self._widens:
+            return self._run_widened(inputs, outputs)
+        return self._launch(*[inputs[0] if t is None else t for t in (*inputs, *outputs)])
 
     @np.errstate(all="ignore")
-    def _run_widened(self, tensors: Sequence[Any], first_output: int) -> bool:
-        first = tensors[0].astype(WIDE[tensors[0].dtype], copy=False)
-        wide = [first]
-        for tensor in tensors[1:]:
-            wide.append(first if tensor is None else tensor.astype(WIDE[tensor.dtype], copy=False))
-        if self._nbytes >= threads.BYTES_PER_THREAD:
-            found = self._run(wide)
-        else:
-            arguments = [self._work, *wide, *self._arguments]
-            if type(scratch := self._arguments[0]) is Scratch:
-                arguments[len(wide) + 1] = np.empty(*scratch)
-            if self._compiled is None:
-                self._compiled = self._kernel.compiled_for(arguments)
-            found = bool(self._compiled(*arguments))
-        for at in range(first_output, len(wide)):
-            if tensors[at] is not None and tensors[at] is not wide[at]:
-                tensors[at][...] = wide[at]
+    def _run_widened(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
+        wide: list[Array] = []
+        for tensor in inputs:
+            wide.append(wide[0] if tensor is None else np.asarray(tensor, WIDE[tensor.dtype]))
+        for tensor in outputs:
+            wide.append(wide[0] if tensor is None else np.asarray(tensor, WIDE[tensor.dtype]))
+        found = self._launch(*wide)
+        for at, tensor in enumerate(outputs, len(inputs)):
+            if tensor is not None and tensor is not wide[at]:
+                tensor[...] = wide[at]
         return found
