@@ -46,7 +46,7 @@ class Routine:
         self.arguments = filler(implementation.function).arguments
         """From the inputs by slot. They still lack the outputs."""
         self._check = self._size = None
-        if kernel.check_values and (kernel.open_size or not implementation.checks_values):
+        if kernel.check_values and not implementation.checks_values:
             self._check = filler(kernel.check_values)
         if kernel.open_size:
             self._size, self._size_then = filler(kernel.open_size), call.invoke(kernel.open_size)

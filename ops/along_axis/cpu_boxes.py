@@ -13,8 +13,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oprun.jit import LANES, Pointer, any_lane, cast, helper, lane_numbers, load, store, where
-from oprun.tensors import Array, Shape
+from oprun.jit import (
+    LANES,
+    Pointer,
+    any_lane,
+    cast,
+    helper,
+    lane_numbers,
+    load,
+    maximum,
+    splat,
+    store,
+    where,
+)
+from oprun.tensors import Array, Shape, ceil_div
 
 LONGEST_RUN = 256
 """The most index entries that are turned into slots at a time."""
@@ -22,6 +34,7 @@ BOX_BYTES = 512 * 1024
 SCRATCH_SHARE = 0.2
 """Of the bytes of a call, what all threads together may take for boxes larger than `BOX_BYTES`."""
 PART_ENTRIES = 16 * 1024
+LOW = 2**32 - 1
 RUNS_AHEAD = 4
 ENTRIES_AHEAD = 2 * LONGEST_RUN
 
@@ -62,10 +75,6 @@ class Plan(NamedTuple):
     """Slots in a box, and a vector more that absorbs the writes meant for other windows."""
 
 
-def _divide_up(size: int, step: int) -> int:
-    return -(-size // step)
-
-
 def _split(shape: Shape, axis: int) -> tuple[int, int, int]:
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
@@ -82,11 +91,11 @@ def plan_gather(
     """Also tells whether a box is worth copying to a dense array first."""
     outer, length, inner = _split(shape, axis)
     fitting = BOX_BYTES // (length * itemsize)
-    columns = _columns(inner, min(fitting, _divide_up(inner * outer, threads)))
+    columns = _columns(inner, min(fitting, ceil_div(inner * outer, threads)))
     packs = columns < inner and 4 * fitting >= LANES and 4 * entries >= length
     if not packs:
         columns = _columns(inner, inner)
-    part = entries if packs else min(_divide_up(PART_ENTRIES, columns), entries)
+    part = entries if packs else min(ceil_div(PART_ENTRIES, columns), entries)
     return _plan(outer, length, entries, inner, columns, length, part), packs
 
 
@@ -97,20 +106,20 @@ def plan_scatter(
     slot_bytes = 8 * planes
     outer, length, inner = _split(shape, axis)
     fitting = BOX_BYTES // (length * slot_bytes)
-    columns = _columns(inner, min(fitting, _divide_up(inner * outer, threads)))
+    columns = _columns(inner, min(fitting, ceil_div(inner * outer, threads)))
     windows = 1
     if columns > fitting:
         room = max(int(nbytes * SCRATCH_SHARE) // threads, BOX_BYTES)
-        windows = _divide_up(length * columns * slot_bytes, room)
+        windows = ceil_div(length * columns * slot_bytes, room)
         if outer * inner < threads * columns:
-            windows = _divide_up(windows, threads) * threads
-    return _plan(outer, length, entries, inner, columns, _divide_up(length, windows), entries)
+            windows = ceil_div(windows, threads) * threads
+    return _plan(outer, length, entries, inner, columns, ceil_div(length, windows), entries)
 
 
 def _plan(
     outer: int, length: int, entries: int, inner: int, columns: int, window: int, part: int
 ) -> Plan:
-    pieces = _divide_up(inner, columns) * _divide_up(length, window) * _divide_up(entries, part)
+    pieces = ceil_div(inner, columns) * ceil_div(length, window) * ceil_div(entries, part)
     rows = min(LONGEST_RUN // (max(entries, length) * inner), outer) if pieces == 1 else 1
     if rows > 1:
         run = rows * entries * inner
@@ -122,7 +131,7 @@ def _plan(
         first_slots += places // (entries * inner) * (length * inner)
     boxes = Boxes(outer, length, entries, inner, rows, columns, window, part, run)
     capacity = rows * window * columns + LANES
-    return Plan(_divide_up(outer, rows) * pieces, boxes, first_slots, capacity)
+    return Plan(ceil_div(outer, rows) * pieces, boxes, first_slots, capacity)
 
 
 @helper
@@ -164,9 +173,19 @@ def find_slots(
 
     Targets outside the window get spare slots too. Tells whether an entry is out of range.
     """
+    # Most entries need no wrapping and no window, and their products fit a quick multiplication.
+    plain = count & -LANES if boxes.window == boxes.length and boxes.window | stride <= LOW else 0
+    highest = splat(0, np.uint64)
+    for i in range(0, plain, LANES):
+        entry = cast(load(index, i), np.int64)
+        highest = maximum(highest, entry)
+        store(slots, i, (entry & LOW) * (stride & LOW) + load(first_slots, i))
+    if any_lane(highest >= boxes.length):
+        plain = 0
+
     spare = cast(lane_numbers(), np.int64) + spare_slot(boxes)
     bad = spare < 0
-    for i in range(0, count, LANES):
+    for i in range(plain, count, LANES):
         entry = cast(load(index, i, count - i), np.int64)
         position = where(entry < 0, entry + boxes.length, entry)
         bad |= cast(position, np.uint64) >= boxes.length

@@ -5,11 +5,11 @@ side, as many as there are lanes, so that the planes serve as channels.
 """
 
 import math
-from collections.abc import Callable
 
 from oprun.jit import (
     LANES,
     Const,
+    Launch,
     Pointer,
     Scratch,
     Vector,
@@ -18,7 +18,6 @@ from oprun.jit import (
     kernel,
     lane_numbers,
     load,
-    parallel,
     prefetch,
     shuffle,
     stack,
@@ -217,7 +216,7 @@ def _hand_back_planes(
         _turn_back(sums, x_grad + first * cells, planes, cells)
 
 
-def plan(g: Geometry, dtype: DType, *, is_max: bool) -> Callable[..., bool] | None:
+def plan(g: Geometry, dtype: DType, *, is_max: bool) -> Launch | None:
     """The result takes `x`, `out`, `out_grad` and `x_grad`. None if the windows do not suit."""
     if math.prod(axis.inverse().longest for axis in g.axes) > DEEPEST_OVERLAP:
         return None
@@ -232,9 +231,7 @@ def plan(g: Geometry, dtype: DType, *, is_max: bool) -> Callable[..., bool] | No
             return None
         room = Scratch(2 * (cells + windows) * LANES, accumulator(dtype))
         sets = -(-g.planes // LANES)
-        return lambda *tensors: parallel(
-            _hand_back_planes, sets, nbytes, *tensors, *arguments, room
-        )
+        return Launch(_hand_back_planes, sets, nbytes, *arguments, room)
     # A half type would be rounded after every term.
     overlaps = any(axis.inverse().longest > 1 for axis in g.axes)
     if overlaps and dtype != accumulator(dtype):
@@ -247,9 +244,7 @@ def plan(g: Geometry, dtype: DType, *, is_max: bool) -> Callable[..., bool] | No
     items = g.planes * -(-g.channels // lanes)
     if items < FEWEST_ITEMS:
         return None
-    return lambda *tensors: parallel(
-        _hand_back_channels, items, nbytes, *tensors, *arguments, Const(lanes)
-    )
+    return Launch(_hand_back_channels, items, nbytes, *arguments, Const(lanes))
 
 
 def _in_bands(g: Geometry) -> Geometry:

@@ -120,9 +120,9 @@ def plan_max_grad(g: Geometry) -> Launch:
 
 
 def _layout(g: Geometry) -> tuple[int, int, int, int, int]:
-    """The items, the elements, and a plane's rows, channels and widest strip."""
+    """The items, the bytes, and a plane's rows, channels and widest strip."""
     strip = WIDEST_STRIP
     while strip > NARROWEST_STRIP and g.planes * -(-g.channels // strip) < FEWEST_ITEMS:
         strip //= 2
     items, rows = g.planes * -(-g.channels // strip), g.plane_cells // g.channels
-    return items, g.elements, rows, g.channels, min(strip, g.channels)
+    return items, g.nbytes, rows, g.channels, min(strip, g.channels)

@@ -38,7 +38,8 @@ from .cpu_reductions import (
 )
 
 CELLS_PER_PIECE = 32768
-PREFETCH_AHEAD = 64
+PREFETCH_AHEAD = 512
+WRITE_AHEAD = 256
 
 
 class Pieces(NamedTuple):
@@ -81,6 +82,7 @@ def _pool_windows(
             is_empty = (front >= back) | (top >= bottom) | (left >= right)
             for channel in range(low, high, lanes):
                 at = (row * g.width.windows + column) * g.channels + channel
+                prefetch(out, at + WRITE_AHEAD, lanes)
                 used = lane_numbers(lanes) < high - channel
                 if reduction == MAX:
                     result = splat(where(is_empty, EMPTY_WINDOW_MAX, -np.inf), x, lanes)
@@ -102,7 +104,7 @@ def _pool_windows(
                             prefetch(cells, cell + PREFETCH_AHEAD, lanes)
                             value = load(cells, cell, used)
                             if reduction == MAX:
-                                result = maximum(result, value)
+                                result = maximum(value, result)
                             elif reduction == ARGMAX:
                                 better = beats(value, result)
                                 place = where(better, cell, place)
@@ -137,4 +139,4 @@ def plan(forward: Geometry, reduction: Const, lanes: int) -> Launch:
     pieces = Pieces(columns, channels, per_column, per_column * -(-g.width.windows // columns))
     count = g.planes * g.depth.windows * g.height.windows * pieces.per_row
     divisors = forward if reduction == SPREAD else None
-    return Launch(_pool_windows, count, g.elements, g, divisors, pieces, reduction, Const(lanes))
+    return Launch(_pool_windows, count, g.nbytes, g, divisors, pieces, reduction, Const(lanes))

@@ -92,6 +92,11 @@ class Geometry(NamedTuple):
         """Of the input and the output together."""
         return self.planes * (self.plane_cells + self.plane_windows)
 
+    @property
+    def nbytes(self) -> int:
+        """Of the same in float32, which is near enough to choose the number of threads by."""
+        return 4 * self.elements
+
     def inverse(self) -> "Geometry":
         depth, height, width = (axis.inverse() for axis in self.axes)
         return Geometry(self.planes, depth, height, width, self.channels)

@@ -46,16 +46,13 @@ def _plan(g: Geometry, reduction: Const) -> Pooling:
     if g.elements <= SMALL_CALL:
         return cpu_direct.plan(g, reduction, lanes=1)
     specialised = g.elements >= LARGE_CALL
-    length = cpu_runs.run_length(g) or 0
+    length, runs = cpu_runs.run_length(g) or 0, g.planes * g.plane_windows
     if length >= LANES and reduction in (AVERAGE, MAX):
-        return lambda x, out, _: cpu_runs.reduce_runs(
-            x, out, length, reduction, specialised=specialised
-        )
+        return _maskless(cpu_runs.plan_reduction(runs, length, reduction, specialised=specialised))
     if length >= LANES and reduction == SPREAD:
-        return lambda x, out, _: cpu_runs.spread_runs(x, out, length)
+        return _maskless(cpu_runs.plan_spread(runs, length))
     if specialised and cpu_columns.suits(g) and reduction in (AVERAGE, MAX):
-        columns = cpu_columns.plan_reduction(g, reduction)
-        return lambda x, out, _: columns(x, out)
+        return _maskless(cpu_columns.plan_reduction(g, reduction))
     vectors = min(2 ** math.ceil(math.log2(-(-g.channels // LANES))), 4) if specialised else 1
     direct = cpu_direct.plan(g, reduction, lanes=vectors * LANES if g.channels > 1 else 1)
     separable = cpu_separable.plan(g, reduction, specialised=specialised)
@@ -63,6 +60,10 @@ def _plan(g: Geometry, reduction: Const) -> Pooling:
         return direct
     # `separable` returns True if it had to give up.
     return lambda *tensors: separable(*tensors) and direct(*tensors)
+
+
+def _maskless(launch: Callable[[Array, Array], object]) -> Pooling:
+    return lambda x, out, _: launch(x, out)
 
 
 def average_grad(g: Geometry, out_grad: Array, x_grad: Array) -> None:
@@ -85,7 +86,8 @@ def _plan_one_pass(g: Geometry, dtype: DType, *, is_max: bool) -> Callable[..., 
         return None
     length = cpu_runs.run_length(g) or 0
     if length >= LANES:
-        return cpu_runs.route_runs if is_max and length <= cpu_runs.LONGEST_ROUTED else None
+        is_routed = is_max and length <= cpu_runs.LONGEST_ROUTED
+        return cpu_runs.plan_max_grad(g.planes * g.plane_windows, length) if is_routed else None
     if is_max and cpu_columns.suits(g):
         return cpu_columns.plan_max_grad(g)
     return cpu_backward.plan(g, dtype, is_max=is_max)

@@ -1,10 +1,14 @@
 """Pooling where each window is one unbroken run of memory, as in global pooling."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from oprun.jit import (
     LANES,
     Const,
+    Launch,
     Pointer,
     Work,
     cast,
@@ -13,7 +17,6 @@ from oprun.jit import (
     largest,
     load,
     maximum,
-    parallel,
     prefetch,
     shuffle,
     splat,
@@ -21,7 +24,7 @@ from oprun.jit import (
     store,
     where,
 )
-from oprun.tensors import Array, accumulator
+from oprun.tensors import Array, accumulator, ceil_div
 
 from .cpu_geometry import Geometry, quotient
 from .cpu_reductions import MAX
@@ -89,17 +92,25 @@ def _reduce_chunks(
         store(out, first, folded / divisor, count)
 
 
-def reduce_runs(x: Array, out: Array, length: int, reduction: Const, *, specialised: bool) -> None:
-    divisor = 1 if reduction == MAX else length
-    while length > CHUNK:
-        chunks = -(-length // CHUNK)
-        partial = np.empty(out.size * chunks, accumulator(x.dtype))
-        items = -(-partial.size // LANES)
-        parallel(_reduce_chunks, items, x.nbytes, x, partial, out.size, length, 1, reduction, CHUNK)
-        x, length = partial, chunks
-    items = -(-out.size // LANES)
-    longest = Const(length) if specialised and length <= LONGEST_UNROLLED else length
-    parallel(_reduce_chunks, items, x.nbytes, x, out, out.size, length, divisor, reduction, longest)
+def plan_reduction(
+    runs: int, length: int, reduction: Const, *, specialised: bool, divisor: int = 0
+) -> Callable[[Array, Array], object]:
+    """The result takes `x` and `out`."""
+    divisor = 1 if reduction == MAX else divisor or length
+    chunks, nbytes = ceil_div(length, CHUNK), 4 * runs * length
+    launch = functools.partial(Launch, _reduce_chunks, ceil_div(runs * chunks, LANES), nbytes)
+    if chunks == 1:
+        longest = Const(length) if specialised and length <= LONGEST_UNROLLED else length
+        return launch(runs, length, divisor, reduction, longest)
+    first = launch(runs, length, 1, reduction, CHUNK)
+    then = plan_reduction(runs, chunks, reduction, specialised=False, divisor=divisor)
+
+    def in_stages(x: Array, out: Array) -> None:
+        partial = np.empty(runs * chunks, accumulator(x.dtype))
+        first(x, partial)
+        then(partial, out)
+
+    return in_stages
 
 
 @kernel
@@ -110,12 +121,14 @@ def _fill_runs(work: Work, shares: Pointer, out: Pointer, size: int, length: int
             share = splat(shares[run] / cast(length, shares), shares)
             end = min((run + 1) * length, stop)
             for at in range(max(run * length, start), end, LANES):
+                prefetch(out, at + PREFETCH_AHEAD)
                 store(out, at, share, lane_numbers() < end - at)
 
 
-def spread_runs(out_grad: Array, x_grad: Array, length: int) -> None:
-    items = -(-x_grad.size // (CHUNK * LANES))
-    parallel(_fill_runs, items, x_grad.nbytes, out_grad, x_grad, x_grad.size, length)
+def plan_spread(runs: int, length: int) -> Launch:
+    """It takes `out_grad` and `x_grad`."""
+    size = runs * length
+    return Launch(_fill_runs, ceil_div(size, CHUNK * LANES), 4 * size, size, length)
 
 
 @kernel
@@ -138,6 +151,6 @@ def _route_runs(
             sums[length - first] = out_grad[run]
 
 
-def route_runs(x: Array, out: Array, out_grad: Array, x_grad: Array) -> None:
-    """The gradient of a maximum. A run stays with one thread, and is numbered in int32."""
-    parallel(_route_runs, out.size, 2 * x.nbytes, x, out, out_grad, x_grad, x.size // out.size)
+def plan_max_grad(runs: int, length: int) -> Launch:
+    """A run stays with one thread, and is numbered in int32."""
+    return Launch(_route_runs, runs, 8 * runs * length, length)

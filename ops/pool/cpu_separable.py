@@ -4,7 +4,7 @@ First the rows of a window are reduced into one row of a small buffer. Then that
 across. A tile is as many output rows as fill the buffer, or a strip of one that is too long for it.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from oprun.jit import (
     Const,
     Launch,
     Pointer,
+    Vector,
     Work,
     any_lane,
     gather,
@@ -41,6 +42,7 @@ ROOM = BUFFER + (LONGEST_STRIDE + 1) * LANES
 
 TILE = 1024
 PREFETCH_AHEAD = 1024
+WRITE_AHEAD = 256
 LONGEST_UNROLLED = 4
 GATHERED = 0
 """In place of a stride, when windows are irregular or rows are narrow."""
@@ -62,6 +64,20 @@ class Tiles(NamedTuple):
     channels: int
 
 
+class Rows(NamedTuple):
+    """The input of one output row: `size` cells from `left` on, in the rows from `top` on."""
+
+    top: int
+    left: int
+    size: int
+    row_size: int
+    height: int
+
+
+Room: TypeAlias = tuple[Pointer, Pointer, Pointer, Pointer]
+"""A row of the buffer, where its values came from, and the weights of columns and of rows."""
+
+
 @kernel
 def _pool_tiles(
     work: Work,
@@ -79,8 +95,10 @@ def _pool_tiles(
     layers: int,
     lines: int,
     taps: int,
+    unrolled: int,
 ) -> bool:
     """`layers`, `lines` and `taps` are the most that a window has in depth, height and width.
+    With `unrolled`, the first two are constants.
 
     With a `stride`, buffer rows are padded with a neutral value, so edges need no special care.
     Without one, `firsts` and `counts` say where each window lies in the buffer.
@@ -124,51 +142,31 @@ def _pool_tiles(
             elif reduction == SPREAD:
                 _weigh(weights, forward_width, left, right - left, t.channels)
 
-        # Down: the input rows of each output row become one row of the buffer.
         plane = quotient(first_row, t.plane_rows)
-        row, slot = first_row - plane * t.plane_rows, margin
-        for _ in range(rows):
-            top = window_rows[3 * row]
-            own_layers, own_lines = window_rows[3 * row + 1], window_rows[3 * row + 2]
-            cells = x + (plane * t.plane_cells + top * row_size + left * t.channels)
-            for at in range(0, size, LANES):
-                result, terms, place = neutral, empty_sum(neutral), splat(0, places)
-                for layer in range(layers):
-                    for tap in range(lines):
-                        line = layer * t.height + tap
-                        is_own = (layer < own_layers) & (tap < own_lines)
-                        prefetch(cells, line * row_size + at + PREFETCH_AHEAD)
-                        used = lane_numbers() + at < where(is_own, size, 0)
-                        value = load(cells, line * row_size + at, used, neutral)
-                        if reduction == MAX:
-                            result = maximum(value, result)
-                        elif reduction == AVERAGE:
-                            terms = add(terms, value)
-                        elif reduction == SPREAD:
-                            terms = add(terms, value * row_weights[where(is_own, top + line, 0)])
-                        else:
-                            better = beats(value, result)
-                            place = where(better, line * row_size, place)
-                            result = where(better, value, result)
-                used = lane_numbers() + at < size
-                if reduction == AVERAGE:
-                    result = value_of(terms) * row_weights[row]
-                elif reduction == SPREAD:
-                    result = value_of(terms) * load(weights, at, used)
-                store_every(values, slot + at * spacing, result, spacing)
-                if mask is not None:
-                    place += lane_numbers() + (top * row_size + left * t.channels + at)
-                    store(places, slot + at, where(used, place, NOWHERE))
-            row, slot = row + 1, slot + t.pitch
-            if row == t.plane_rows:
-                plane, row = plane + 1, 0
-
-        # Across. Gathered windows are numbered through the tile, so narrow rows waste no lanes.
-        runs, run_size = (rows, out_size) if stride else (1, rows * out_size)
-        for run in range(runs):
-            target = (first_row + run) * out_row_size + first_window * t.channels
+        cells, row = x + plane * t.plane_cells, first_row - plane * t.plane_rows
+        target = first_row * out_row_size + first_window * t.channels
+        # Across follows a row behind Down, so that memory is kept busy and no write is awaited.
+        for turn in range(rows + 1):
+            if turn < rows:
+                source = Rows(window_rows[3 * row], left * t.channels, size, row_size, t.height)
+                deep, high = window_rows[3 * row + 1], window_rows[3 * row + 2]
+                slot, own = margin + turn * t.pitch, row if reduction == AVERAGE else 0
+                room = (values + slot, places + slot, weights, row_weights + own)
+                if unrolled and deep == layers and high == lines:
+                    _down(cells, source, room, neutral, reduction, spacing, layers, lines)
+                else:
+                    _down(cells, source, room, neutral, reduction, spacing, deep, high)
+                row += 1
+                if row == t.plane_rows:
+                    cells, row = cells + t.plane_cells, 0
+            # Gathered windows are numbered through the tile, so narrow rows waste no lanes.
+            if turn < (1 if stride else rows):
+                continue
+            run_size = out_size if stride else rows * out_size
+            start = (turn - 1) * t.pitch + margin - padding
             for at in range(0, run_size, LANES):
-                used = lane_numbers() + at < run_size
+                prefetch(out, target + at + WRITE_AHEAD)
+                used = lane_numbers() < run_size - at
                 result, terms, place = neutral, empty_sum(neutral), splat(NOWHERE, places)
                 for tap in range(taps):
                     if stride == GATHERED:
@@ -178,12 +176,12 @@ def _pool_tiles(
                         if mask is not None:
                             candidate = gather(places, slots, inside, NOWHERE)
                     else:
-                        slot = run * t.pitch + margin - padding + at * stride + tap * t.channels
+                        slot = start + at * stride + tap * t.channels
                         value = load_every(values, slot, stride)
                         if mask is not None:
                             candidate = load_every(places, slot, stride)
                     if reduction == MAX:
-                        result = maximum(value, result)
+                        result = maximum(value, result) if tap else value
                     elif mask is None:
                         terms = add(terms, value)
                     else:
@@ -203,8 +201,59 @@ def _pool_tiles(
                 else:
                     store(out, target + at, result, used)
                 if mask is not None:
+                    prefetch(mask, target + at + WRITE_AHEAD)
                     store(mask, target + at, place, used)
+            target += out_row_size
     return False
+
+
+@helper
+def _down(
+    cells: Pointer,
+    rows: Rows,
+    room: Room,
+    neutral: Vector,
+    reduction: int,
+    spacing: int,
+    layers: int,
+    lines: int,
+) -> None:
+    """Reduces so many `layers` of so many `lines` into one row of the buffer."""
+    top, left, size, row_size, height = rows
+    values, places, weights, row_weights = room
+    cells += top * row_size + left
+    for at in range(0, size, LANES):
+        used = numbers = lane_numbers() < size - at
+        result, terms, place = neutral, empty_sum(neutral), splat(0, places)
+        for layer in range(layers):
+            peak = neutral  # A maximum for each layer, so that they need not wait for each other.
+            for tap in range(lines):
+                line = layer * height + tap
+                prefetch(cells, line * row_size + at + PREFETCH_AHEAD)
+                value = load(cells, line * row_size + at, used)
+                if reduction == MAX:
+                    peak = where(value > peak, value, peak) if tap else value
+                    numbers &= value == value
+                elif reduction == AVERAGE:
+                    terms = add(terms, value)
+                elif reduction == SPREAD:
+                    terms = add(terms, value * row_weights[top + line])
+                else:
+                    better = beats(value, result)
+                    place = where(better, line * row_size, place)
+                    result = where(better, value, result)
+            if reduction == MAX:
+                result = where(peak > result, peak, result) if layer else peak
+        if reduction == MAX:
+            result = where(numbers, result, np.nan)
+        elif reduction == AVERAGE:
+            result = value_of(terms) * row_weights[0]
+        elif reduction == SPREAD:
+            result = value_of(terms) * load(weights, at, used)
+        else:
+            place += lane_numbers() + (top * row_size + left + at)
+            store(places, at, where(used, place, NOWHERE))
+        store_every(values, at * spacing, where(used, result, neutral), spacing)
 
 
 @helper
@@ -263,7 +312,7 @@ def plan(forward: Geometry, reduction: Const, *, specialised: bool) -> Launch | 
     return Launch(
         _pool_tiles,
         strips * -(-rows // tile_rows),
-        g.elements,
+        g.nbytes,
         Tiles(
             rows,
             plane_rows,
@@ -283,6 +332,7 @@ def plan(forward: Geometry, reduction: Const, *, specialised: bool) -> Launch | 
         Const(stride),
         Const(spacing),
         *(Const(n) if specialised and n <= LONGEST_UNROLLED else n for n in loops),
+        Const(specialised and max(loops[:2]) <= LONGEST_UNROLLED),
     )
 
 

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from oprun.jit import parallel
+from oprun.jit import Const, parallel
 from oprun.jit.widening import SMALL_BYTES, WideningLaunch
 from oprun.kernel import implements
 from oprun.tensors import Array, Shape
@@ -31,7 +31,8 @@ def _prepare(
     groups, layout = plan(shape, axis % len(shape))
     tasks, nbytes = groups * layout.pieces, (2 + backward) * math.prod(shape) * itemsize
     job = Job(p, max_norm, _limit(p, max_norm), backward)
-    launch = functools.partial(WideningLaunch, kernels.renorm, tasks, nbytes, layout, job)
+    kind = map(int if nbytes < SMALL_BYTES else Const, (p if p in (1, 2) else 0, backward))
+    launch = functools.partial(WideningLaunch, kernels.renorm, tasks, nbytes, layout, job, *kind)
     # In float64, the squares of float32 values need no scaling.
     first = ADD_POWERS if itemsize == 4 and p in (1, 2) else FIND_PEAKS
     if layout.pieces == 1:

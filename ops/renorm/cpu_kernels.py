@@ -10,6 +10,7 @@ from oprun.jit import (
     Pointer,
     Vector,
     Work,
+    any_lane,
     cast,
     helper,
     kernel,
@@ -37,6 +38,7 @@ UNIT, NORM, FACTOR, PULL = PEAK, POWERS, POWERS_LOST, DOT
 
 ELEMENTS_AHEAD = 2 * STRIP * LANES
 LARGEST_EXPONENT = 1023
+SMALLEST_FLOAT32 = float(np.finfo(np.float32).smallest_normal)
 STACK_FIGURES = PLANES * MOST_LANES
 
 
@@ -115,6 +117,14 @@ def _scale(
     p, at = job.p, strip.start
     norm, factor = load(figures, NORM * plane), load(figures, FACTOR * plane)
     pull, unit = load(figures, PULL * plane), load(figures, UNIT * plane)
+    if not (job.backward or any_lane(factor < SMALLEST_FLOAT32)):
+        own_factor = cast(factor, x)  # One more rounding, in place of two conversions a value.
+        for at in range(strip.start, strip.end, strip.pitch):
+            prefetch(x, at + strip.ahead)
+            prefetch(out, at + strip.ahead)
+            lanes = min(strip.lanes, strip.end - at)
+            store(out, at, load(x, at, lanes) * own_factor, lanes)
+        return
     while at < strip.end:
         prefetch(out, at + strip.ahead)
         values = _read(x, strip, at)
@@ -209,11 +219,17 @@ def renorm(
     shared: Pointer,
     layout: Layout,
     job: Job,
+    whole_p: int,
+    backward: int,
     first_phase: int,
     stop_phase: int,
     starts: bool,
 ) -> None:
-    """A group that is cut into pieces keeps its figures in `shared`, between calls."""
+    """A group that is cut into pieces keeps its figures in `shared`, between calls.
+
+    `whole_p` (a `p` of 1 or 2, or else 0) and `backward` repeat the job, and may be constants.
+    """
+    job = Job(float(whole_p) if whole_p else job.p, job.max_norm, job.limit, backward != 0)
     slices, inner, group, span, repeats, runs, run_length, pitch, per_run, pieces, plane = layout
     own = stack(shared, STACK_FIGURES)
     for task in work:

@@ -8,7 +8,7 @@ import numpy as np
 from oprun.jit import LANES
 from oprun.jit.reductions import ADD, MAXIMUM, MINIMUM, identity, limits
 from oprun.jit.widening import WIDE, WideningLaunch
-from oprun.kernel import implements
+from oprun.kernel import BadValuesError, implements
 from oprun.tensors import Array, DType, Shape
 
 from . import cpu_kernels as kernels
@@ -49,22 +49,16 @@ def _prepare(
     return pieces, layout, beforehand, launch(layout, pooling, neutral, False)
 
 
-def _continues_a_segment(ids: Array, piece: int) -> bool:
-    """Whether any piece holds nothing but more rows of the segment before it."""
-    last_ids = np.append(ids[piece - 1 : -1 : piece], ids[-1])
-    return bool((last_ids[1:] == last_ids[:-1]).any())
-
-
-# The ids have been checked already, since the size of the output comes from them.
 @implements("segment_pool", checks_values=True)
 def segment_pool(
     x: Array, segment_ids: Array, out: Array, summed_ids: Array | None, pooltype: str
 ) -> None:
     pieces, layout, beforehand, launch = _prepare(x.shape, len(out), pooltype, x.dtype)
     partials = np.empty((pieces, layout.width), WIDE[x.dtype])
-    if pieces > 1 and _continues_a_segment(segment_ids.ravel(), layout.piece):
-        beforehand((x, segment_ids), None, None, partials)
-    launch((x, segment_ids), out, summed_ids, partials)
+    if pieces > 1 and beforehand((x, segment_ids), None, None, partials):
+        raise BadValuesError
+    if launch((x, segment_ids), out, summed_ids, partials):
+        raise BadValuesError
 
 
 @functools.lru_cache(maxsize=64)

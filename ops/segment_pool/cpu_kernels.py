@@ -14,9 +14,11 @@ from oprun.jit import (
     Pointer,
     Vector,
     Work,
+    any_lane,
     cast,
     helper,
     kernel,
+    lane_numbers,
     largest,
     load,
     maximum,
@@ -40,6 +42,8 @@ from oprun.jit.reductions import (
 
 STRIP = LANES
 """Vectors that are added one after the other; few enough that float64 stays accurate."""
+BROAD = 4 * LANES
+"""Wide rows are taken in vectors of this length, for fewer and longer loops."""
 PANEL = 1024
 PANEL_AND_LOSSES = 2 * PANEL
 
@@ -71,10 +75,23 @@ def _rows_with_id(ids: Pointer, segment: int, row: int, stop: int) -> int:
 
 
 @helper
-def _combine(operation: int, first: Vector, second: Vector) -> Vector:
-    if operation == ADD:
-        return first + second
+def _are_in_order(ids: Pointer, row: int, stop: int, rows: int) -> bool:
+    """Whether the ids from the one before `row` up to `stop` rise, from 0 to the last of all."""
+    row = max(row - 1, 0)
+    falls = splat(ids[row] < 0 or ids[stop - 1] > ids[rows - 1], np.bool_)
+    for at in range(row + 1, stop, LANES):
+        falls |= load(ids, at, stop - at) < load(ids, at - 1, stop - at)
+    return not any_lane(falls)
+
+
+@helper
+def _extreme(operation: int, first: Vector, second: Vector) -> Vector:
     return maximum(first, second) if operation == MAXIMUM else minimum(first, second)
+
+
+@helper
+def _combine(operation: int, first: Vector, second: Vector) -> Vector:
+    return first + second if operation == ADD else _extreme(operation, first, second)
 
 
 @helper
@@ -86,16 +103,37 @@ def _combine_lanes(operation: int, terms: Vector) -> Any:
 
 @helper
 def _strip(
-    operation: int, neutral: float, x: Pointer, size: int, pitch: int, lanes: int, ahead: int
-) -> Vector:
-    """Combines the vectors that lie `pitch` apart in the first `size` elements."""
-    result, at = splat(neutral, neutral), 0
-    while at < size:
-        prefetch(x, at + ahead)
-        terms = load(x, at, min(lanes, size - at), neutral)
-        result = _combine(operation, result, cast(terms, neutral))
-        at += pitch
-    return result
+    operation: int,
+    neutral: float,
+    x: Pointer,
+    size: int,
+    pitch: int,
+    columns: int,
+    ahead: int,
+    results: Pointer,
+) -> None:
+    """Combines, column by column, the rows that lie `pitch` apart in the first `size` elements."""
+    broad, every = columns & -BROAD, lane_numbers(BROAD) >= 0
+    for i in range(0, broad, BROAD):
+        if operation == ADD:
+            sums = splat(neutral, neutral, BROAD)
+            for at in range(i, size, pitch):
+                prefetch(x, at + ahead, BROAD)
+                sums += load(x, at, every)
+            store(results, i, sums)
+        else:
+            extremes = splat(neutral, x, BROAD)
+            for at in range(i, size, pitch):
+                prefetch(x, at + ahead, BROAD)
+                extremes = _extreme(operation, load(x, at, every), extremes)
+            store(results, i, extremes)
+    for i in range(broad, columns, LANES):
+        result = splat(neutral, neutral)
+        for at in range(i, size, pitch):
+            prefetch(x, at + ahead)
+            terms = load(x, at, min(columns - i, size - at), neutral)
+            result = _combine(operation, result, cast(terms, neutral))
+        store(results, i, result)
 
 
 @helper
@@ -124,6 +162,7 @@ def _pool_long_segment(
 ) -> int:
     """Leaves the result in `totals`, and returns the row after the segment, or else `limit`."""
     _, width, piece, _, stacked, ahead = layout
+    room = stack(totals, PANEL)
     segment, border = ids[row], min((row // piece + 1) * piece, limit)
     for i in range(0, columns, LANES):
         store(totals, i, neutral)
@@ -137,14 +176,13 @@ def _pool_long_segment(
         prefetch(ids, stop - 1 + 4 * STRIP * stacked)
         if ids[stop - 1] != segment:
             stop = row + _rows_with_id(ids, segment, row, stop)
+        latest = partials + row // piece * width if is_partial else room
+        if not is_partial:
+            size, pitch = (stop - row - 1) * width + columns, stacked * width
+            _strip(operation, neutral, x + row * width, size, pitch, stacked * columns, ahead, room)
         for i in range(0, columns, LANES):
-            if is_partial:
-                terms = load(partials, row // piece * width + i, columns - i, neutral)
-            else:
-                size, lanes = (stop - row - 1) * width + columns - i, stacked * columns - i
-                corner = x + (row * width + i)
-                terms = _strip(operation, neutral, corner, size, stacked * width, lanes, ahead)
-            _absorb(operation, totals, i, terms)
+            lanes = columns - i if is_partial else LANES
+            _absorb(operation, totals, i, load(latest, i, lanes, neutral))
         row = stop
     for i in range(0, columns, LANES):
         result = corrected(load(totals, i), load(totals, PANEL + i))
@@ -167,8 +205,11 @@ def segment_pool(
     pooling: Pooling,
     neutral: float,
     fills_partials: bool,
-) -> None:
-    """`partials` has a row for each piece, which is used if the piece continues one segment."""
+) -> bool:
+    """`partials` has a row for each piece, which is used if the piece continues one segment.
+
+    Returns True on meeting ids that are out of order.
+    """
     rows, width, piece, panels, _, ahead = layout
     operation, averages, lowest, highest = pooling
     totals = stack(partials, PANEL_AND_LOSSES)
@@ -178,6 +219,8 @@ def segment_pool(
         previous = ids[row - 1] if row else -1
         if fills_partials != (ids[last - 1] == previous):
             continue
+        if not _are_in_order(ids, row, last, rows):
+            return True
         while not fills_partials and ids[row] == previous:
             row += _rows_with_id(ids, previous, row, last)
 
@@ -191,23 +234,20 @@ def segment_pool(
             previous = segment
 
             row += _rows_with_id(ids, segment, row, rows)
-            is_long = row - start == STRIP or fills_partials
-            if is_long:
+            if row - start == STRIP or fills_partials:
                 limit = last if fills_partials else rows
                 panel, sums = x + left, partials + left
                 row = _pool_long_segment(
                     panel, ids, sums, totals, layout, operation, neutral, start, limit, columns
                 )
+            elif width == 1:
+                terms = cast(load(x, start, lane_numbers() < row - start, neutral), totals)
+                store(totals, 0, _combine_lanes(operation, terms))
+            else:
+                corner, size = x + (start * width + left), (row - start - 1) * width + columns
+                _strip(operation, neutral, corner, size, width, columns, ahead, totals)
             for i in range(0, columns, LANES):
-                lanes, column = columns - i, left + i
-                if is_long:
-                    result = load(totals, i)
-                elif width == 1:
-                    terms = cast(load(x, start, row - start, neutral), totals)
-                    result = splat(_combine_lanes(operation, terms), totals)
-                else:
-                    corner, size = x + (start * width + column), (row - start) * width - column
-                    result = _strip(operation, neutral, corner, size, width, lanes, ahead)
+                result, lanes, column = load(totals, i), columns - i, left + i
                 if fills_partials:
                     store(partials, start // piece * width + column, result, lanes)
                     continue
@@ -217,6 +257,7 @@ def segment_pool(
                 store(out, segment * width + column, result, lanes)
             if averages and not fills_partials:
                 counts[segment] = row - start
+    return False
 
 
 @helper

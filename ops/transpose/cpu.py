@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from oprun.jit import Launch, Pointer, Work, fence, helper, kernel, prefetch
+from oprun.jit import CACHE_LINE, Launch, Pointer, Work, fence, helper, kernel, prefetch
 from oprun.jit.tiles import move_tile
 from oprun.kernel import implements
 from oprun.tensors import Array, Shape
 
-from .cpu_plan import CACHE_LINE, plan
+from .cpu_plan import plan
 from .spec import inverse_permutation, permutation
 
 BYTE = np.dtype(np.uint8)

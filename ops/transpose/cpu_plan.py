@@ -12,12 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oprun.jit import Const
+from oprun.jit import CACHE_LINE, Const
 from oprun.tensors import Array, Shape
 
 from .axes import Axis, merged_axes
 
-CACHE_LINE = 64
 FEW_ITEMS = 4096
 """Up to so many go through the one general kernel, since another is not worth compiling."""
 LONGEST_SIDE = 16
@@ -26,6 +25,8 @@ LONGEST_COPY = 4096
 RUN_BYTES = 512
 """A block is read, and written, in runs of at least this length."""
 BLOCK_BYTES = 16 * 1024
+CACHED_BYTES = 3 * 1024 * 1024
+"""A tensor up to this size is likely in some cache, where prefetching costs more than it saves."""
 STREAMED_ROWS = 32
 """Rows of the source that are read side by side, which the processor can still follow unaided."""
 
@@ -69,7 +70,7 @@ def plan(shape: Shape, permutation: Shape, itemsize: int, may_stream: bool) -> P
     tiles = np.column_stack([_offsets(origins, side) for side in strides])
     lines = np.empty((0, 2), np.int64)
     # Prefetches would compete with streamed writes for the same few buffers.
-    if grid and not tile.streams:
+    if grid and not tile.streams and math.prod(shape) * itemsize > CACHED_BYTES:
         sides = [_lines(block_shape, side) for side in strides]
         lines = np.column_stack([np.resize(side, max(map(len, sides))) for side in sides])
     return Plan(math.prod(counts), np.array(grid, np.int64), tiles, lines, tile)
