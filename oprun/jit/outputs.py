@@ -2,7 +2,9 @@
 
 import collections
 import contextlib
+import math
 import weakref
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,27 +14,28 @@ from oprun.tensors import Array, Meta
 SMALLEST_POOLED = 128 * 1024
 """Below this, malloc reuses memory by itself."""
 
-MOST_IDLE_BYTES = 1024**3
-MOST_IDLE_BLOCKS = 4
+MOST_POOLED_BYTES = 1024**3
+MOST_POOLED_BLOCKS = 6
 
-# Blocks come back from finalisers, at any moment on any thread, so this is used without a lock:
-# only through operations that are atomic.
-_idle: collections.deque[Array] = collections.deque(maxlen=MOST_IDLE_BLOCKS)
+_Lent: TypeAlias = tuple[memoryview, weakref.ref[Array]]
+"""A block, and the array that every view of it keeps alive."""
+
+# Used from any thread without a lock: a block is taken out before it is looked at.
+_pool: collections.deque[_Lent] = collections.deque(maxlen=MOST_POOLED_BLOCKS)
 
 
 def allocate(meta: Meta) -> Array:
     """An unset array. A large one starts on a cache line, and may reuse a result that is gone."""
-    nbytes = meta.nbytes
+    shape, dtype = meta
+    nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < SMALLEST_POOLED:
-        return np.empty(*meta)
-    block = _reuse(nbytes)
-    if block is None:
-        _idle.clear()  # The pool must never add to the peak.
-        block = aligned_bytes(nbytes)
+        return np.empty(shape, dtype)
+    block = _reuse(nbytes) or _fresh(nbytes)
     # NumPy makes `lease` the base of every view, since what lies behind it is not an array.
-    lease = np.frombuffer(block.data, np.uint8)
-    weakref.finalize(lease, _take_back, block).atexit = False
-    return lease.view(meta.dtype).reshape(meta.shape)
+    lease = np.frombuffer(block, np.uint8)
+    if nbytes <= MOST_POOLED_BYTES:
+        _pool.append((block, weakref.ref(lease)))
+    return np.ndarray(shape, dtype, lease)
 
 
 def aligned_bytes(nbytes: int) -> Array:
@@ -40,16 +43,26 @@ def aligned_bytes(nbytes: int) -> Array:
     return spacious[-spacious.ctypes.data % CACHE_LINE :][:nbytes]
 
 
-def _reuse(nbytes: int) -> Array | None:
-    with contextlib.suppress(IndexError):
-        for _ in range(len(_idle)):
-            block = _idle.pop()
-            if block.size == nbytes:
-                return block
-            _idle.appendleft(block)
+def _reuse(nbytes: int) -> memoryview | None:
+    for _ in range(len(_pool)):
+        try:
+            block, lease = lent = _pool.pop()
+        except IndexError:
+            break
+        if len(block) == nbytes and lease() is None:
+            return block
+        _pool.appendleft(lent)
     return None
 
 
-def _take_back(block: Array) -> None:
-    if block.size + sum(idle.size for idle in _idle.copy()) <= MOST_IDLE_BYTES:
-        _idle.append(block)
+def _fresh(nbytes: int) -> memoryview:
+    """First lets go of the idle blocks, which must not add to the peak, and of any excess."""
+    room = MOST_POOLED_BYTES - nbytes
+    with contextlib.suppress(IndexError):
+        for _ in range(len(_pool)):
+            lent = _pool.pop()
+            if lent[1]() is not None and len(lent[0]) <= room:
+                room -= len(lent[0])
+                _pool.appendleft(lent)
+            del lent
+    return aligned_bytes(nbytes).data
