@@ -10,7 +10,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from oprun.errors import InputError
 from oprun.limits import require_memory
@@ -145,6 +145,10 @@ class Call(NamedTuple):
         assert first is not None
         return first.dtype
 
+    @property
+    def has_work(self) -> bool:
+        return any(0 not in meta.shape for meta in self.outputs.values())
+
     def invoke(self, function: Callable[..., Any], **extra: Any) -> Any:
         return self.kernel.invoke(function, {**self.inputs, **self.attrs, **extra})
 
@@ -161,6 +165,11 @@ class Implementation:
     kernels: tuple[str, ...]
     dtypes: tuple[DType, ...] | None
     checks_values: bool
+    only_plans: bool = False
+
+
+Step: TypeAlias = Callable[..., object]
+"""Takes the tensors, and writes the outputs. It returns something true on meeting bad values."""
 
 
 def implements(
@@ -177,6 +186,21 @@ def implements(
 
     def register(function: Function) -> Function:
         vars(function)["implementation"] = Implementation(function, kernels, dtypes, checks_values)
+        return function
+
+    return register
+
+
+def plans(*kernels: str, checks_values: bool = False) -> Callable[[Function], Function]:
+    """Like `implements`, for a function in `cpu.py` whose work is kept for the next such call.
+
+    It gets a `Meta` for each tensor and returns a `Step`, which takes those same tensors in the
+    order in which the function names them: inputs, and then outputs.
+    """
+
+    def register(function: Function) -> Function:
+        planner = Implementation(function, kernels, None, checks_values, only_plans=True)
+        vars(function)["implementation"] = planner
         return function
 
     return register

@@ -51,10 +51,17 @@ class Meta(NamedTuple):
         return self.size * self.dtype.itemsize
 
 
-def as_tensor(array: Array) -> Array:
-    """The same values in C order, aligned and in native byte order; copied only if need be."""
+def is_tensor(array: Array) -> bool:
+    """Whether it is a plain array in C order, aligned and in native byte order."""
     flags = array.flags
-    if type(array) is np.ndarray and flags.c_contiguous and flags.aligned and array.dtype.isnative:
+    return (
+        type(array) is np.ndarray and flags.c_contiguous and flags.aligned and array.dtype.isnative
+    )
+
+
+def as_tensor(array: Array) -> Array:
+    """The same values, copied only if need be."""
+    if is_tensor(array):
         return array
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     return np.array(array, dtype=native, order="C")

@@ -143,10 +143,9 @@ class OwnDevice(Device):
 
     def _run_bound(self, call: Call, fill: int | None) -> Mapping[str, Array]:
         implementation = self.implementation(call)
-        has_work = any(0 not in meta.shape for meta in call.outputs.values())
-        if not (implementation.checks_values and has_work):
+        if not (implementation.checks_values and call.has_work):
             call.check_values()
-        if not has_work:
+        if not call.has_work:
             return {name: np.empty(*meta) for name, meta in call.outputs.items()}
         try:
             return self.compute(call, implementation, fill)

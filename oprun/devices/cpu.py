@@ -1,22 +1,18 @@
 """`cpu`: the tuned Numba kernels."""
 
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numba
-import numpy as np
 
 from oprun import catalog
 from oprun.devices.base import OwnDevice, Settings, Stopwatch, wall_clock
 from oprun.devices.cpu_routines import MOST_ROUTINES, Routine, is_repeatable, key_of
-from oprun.errors import InputError
 from oprun.jit import machine
 from oprun.jit import settings as jit
 from oprun.jit.copying import copies
-from oprun.jit.outputs import allocate
-from oprun.kernel import BadValuesError, Call, Implementation, parameters
+from oprun.kernel import BadValuesError, Call, Implementation
 from oprun.mapping import LegacyCall
-from oprun.tensors import Array, Meta
+from oprun.tensors import Array
 
 
 class Cpu(OwnDevice):
@@ -34,46 +30,28 @@ class Cpu(OwnDevice):
         return f"Numba {numba.__version__} kernels for {processor}, {threads} thread{plural}"
 
     def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
+        jit.current.set(self._settings)
         key = key_of(legacy)
-        if routine := self._routines.get(key):
-            try:
-                if metas := routine.outputs(legacy.inputs):
-                    arguments = routine.arguments(legacy.inputs)
-                    outputs = self._call(routine.function, arguments, metas, fill)
-                    return routine.rule.to_legacy(outputs)
-            except (BadValuesError, InputError):
-                pass  # The long way words the refusal.
+        if (routine := self._routines.get(key)) and (outputs := routine.run(legacy.inputs, fill)):
+            return outputs
         rule, call = catalog.translate(legacy, check_values=False)
-        outputs = self.run_translated(rule, call, fill)
-        if key and is_repeatable(legacy) and any(array.size for array in outputs.values()):
+        if key and is_repeatable(legacy) and call.has_work:
             if len(self._routines) >= MOST_ROUTINES:
                 self._routines.clear()
-            self._routines[key] = Routine(rule, call, self.implementation(call))
-        return outputs
+            routine = Routine(call, self.implementation(call), rule.legacy_names)
+            self._routines[key] = routine
+            if outputs := routine.run(legacy.inputs, fill):
+                return outputs
+        return self.run_translated(rule, call, fill)  # which also words any refusal
 
     def compute(
         self, call: Call, implementation: Implementation, fill: int | None
     ) -> Mapping[str, Array]:
-        given = {**call.inputs, **call.attrs}
-        function = implementation.function
-        arguments = {name: given.get(name) for name in parameters(call.kernel, function)}
-        return self._call(function, arguments, call.outputs, fill)
-
-    def _call(
-        self,
-        function: Callable[..., None],
-        arguments: dict[str, Any],
-        metas: Mapping[str, Meta],
-        fill: int | None,
-    ) -> dict[str, Array]:
-        outputs = {}
-        for name, meta in metas.items():
-            arguments[name] = outputs[name] = array = allocate(meta)
-            if fill is not None:
-                array.reshape(-1).view(np.uint8).fill(fill)
         jit.current.set(self._settings)
-        function(**arguments)
-        return outputs
+        names = {name: name for name in call.inputs}
+        if outputs := Routine(call, implementation, names).run(call.inputs, fill):
+            return outputs
+        raise BadValuesError
 
     def copy_stopwatch(self, nbytes: int) -> Stopwatch:
         jit.current.set(self._settings)

@@ -1,67 +1,94 @@
-"""Calls that have been seen before. Mapping and inference take longer than a small kernel does."""
+"""Calls that have been seen before. Mapping and planning take longer than a small kernel does."""
 
 import marshal
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from oprun.kernel import Call, Implementation, parameters
-from oprun.mapping import LegacyCall, Rule
-from oprun.tensors import Array, Meta
+from oprun.errors import InputError
+from oprun.jit.outputs import allocate
+from oprun.kernel import BadValuesError, Call, Implementation, Step, parameters
+from oprun.mapping import LegacyCall
+from oprun.tensors import Array, Meta, is_tensor
 
 MOST_ROUTINES = 256
 
 
-class _Filler(NamedTuple):
-    """A function of a kernel's arguments, and the slots that its tensors come from."""
-
-    function: Callable[..., Any]
-    fixed: dict[str, Any]
-    slots: list[tuple[str, str]]
-
-    def arguments(self, given: Mapping[str, Array]) -> dict[str, Any]:
-        arguments = self.fixed.copy()
-        for name, slot in self.slots:
-            arguments[name] = given.get(slot)
-        return arguments
-
-    def call(self, given: Mapping[str, Array]) -> Any:
-        return self.function(**self.arguments(given))
-
-
 class Routine:
-    """What is settled about a valid call before its data is looked at."""
+    """All that is settled about a valid call before its data is looked at."""
 
-    def __init__(self, rule: Rule, call: Call, implementation: Implementation) -> None:
-        self.rule = rule
-        self.function = implementation.function
-        self._outputs, kernel = call.outputs, call.kernel
+    def __init__(
+        self, call: Call, implementation: Implementation, names: Mapping[str, str]
+    ) -> None:
+        """`names` has what the caller calls each tensor."""
+        kernel, function = call.kernel, implementation.function
+        tensors = _tensors_of(call, function)
+        self._step = _plan(call, implementation, tensors)
+        self._inputs = [names[name] for name in tensors if name in kernel.inputs]
+        self._outputs = [
+            (names.get(n, n), call.outputs.get(n)) for n in tensors[len(self._inputs) :]
+        ]
+        self._guards: list[tuple[Step, list[str], object]] = []
+        """Functions of some inputs, and what they must give."""
 
-        def filler(function: Callable[..., Any]) -> _Filler:
-            wanted = parameters(kernel, function)
-            slots = [(name, rule.legacy_names[name]) for name in call.inputs if name in wanted]
-            return _Filler(function, {name: call.attrs.get(name) for name in wanted}, slots)
+        def guard(function: Callable[..., Any], expected: object) -> None:
+            wanted = _tensors_of(call, function)
+            self._guards.append(
+                (_by_position(call, function, wanted), [names[n] for n in wanted], expected)
+            )
 
-        self.arguments = filler(implementation.function).arguments
-        """From the inputs by slot. They still lack the outputs."""
-        self._check = self._size = None
         if kernel.check_values and not implementation.checks_values:
-            self._check = filler(kernel.check_values)
+            guard(kernel.check_values, None)
         if kernel.open_size:
-            self._size, self._size_then = filler(kernel.open_size), call.invoke(kernel.open_size)
+            guard(kernel.open_size, call.invoke(kernel.open_size))
 
-    def outputs(self, given: Mapping[str, Array]) -> Mapping[str, Meta] | None:
-        """Refuses bad data. None if the data gives the outputs another size this time."""
-        if self._check is not None:
-            self._check.call(given)
-        if self._size is not None and self._size.call(given) != self._size_then:
+    def run(self, given: Mapping[str, Any], fill: int | None) -> dict[str, Array] | None:
+        """None if the data is bad, or gives the outputs another size this time."""
+        for guard, slots, expected in self._guards:
+            try:
+                if guard(*map(given.get, slots)) != expected:
+                    return None
+            except InputError:
+                return None
+        tensors, outputs = list(map(given.get, self._inputs)), {}
+        for name, meta in self._outputs:
+            if meta is not None:
+                outputs[name] = allocate(meta)
+                if fill is not None:
+                    outputs[name].reshape(-1).view(np.uint8).fill(fill)
+            tensors.append(outputs.get(name))
+        try:
+            return None if self._step(*tensors) else outputs
+        except BadValuesError:
             return None
-        return self._outputs
+
+
+def _tensors_of(call: Call, function: Callable[..., Any]) -> list[str]:
+    """Those that it asks for: first the inputs, and then the outputs."""
+    names = [name for name in parameters(call.kernel, function) if name not in call.attrs]
+    return sorted(names, key=lambda name: name not in call.inputs)
+
+
+def _plan(call: Call, implementation: Implementation, tensors: Sequence[str]) -> Step:
+    if not implementation.only_plans:
+        return _by_position(call, implementation.function, tensors)
+    metas = {name: x if x is None else Meta(x.shape, x.dtype) for name, x in call.inputs.items()}
+    outputs = {name: call.outputs.get(name) for name in call.kernel.outputs}
+    step: Step = call.invoke(implementation.function, **metas, **outputs)
+    return step
+
+
+def _by_position(call: Call, function: Callable[..., Any], tensors: Sequence[str]) -> Step:
+    wanted = parameters(call.kernel, function)
+    if list(wanted) == tensors:
+        return function
+    attrs = {name: call.attrs[name] for name in wanted if name in call.attrs}
+    return lambda *arrays: function(**dict(zip(tensors, arrays, strict=True)), **attrs)
 
 
 def key_of(legacy: LegacyCall) -> Hashable:
-    """All of a call but its data, or None if an input needs converting or is no array."""
+    """All of a call but its data, or None if some of it cannot be written down."""
     described: Any = (legacy.op, legacy.attrs)
     try:
         # Unlike equality, these bytes tell True from 1 and 0.0 from -0.0.
@@ -69,18 +96,19 @@ def key_of(legacy: LegacyCall) -> Hashable:
     except ValueError:
         return None
     for slot, array in legacy.inputs.items():
-        if type(array) is not np.ndarray or not (
-            (flags := array.flags).c_contiguous and flags.aligned
-        ):
+        if type(array) is not np.ndarray:
             return None
-        key += (slot, array.shape, array.dtype)
+        key += (slot, array.shape, array.dtype, array.flags.num)
     return tuple(key)
 
 
 def is_repeatable(legacy: LegacyCall) -> bool:
-    """Whether the key says all about the call: marshal writes a NumPy value without its type."""
-    native = all(array.dtype.isnative for array in legacy.inputs.values())
-    return native and _is_plain([legacy.op, *legacy.attrs, *legacy.attrs.values()])
+    """Whether the inputs can be used as they are, and the key says all about the attributes.
+
+    marshal writes a NumPy value without its type.
+    """
+    ready = all(map(is_tensor, legacy.inputs.values()))
+    return ready and _is_plain([legacy.op, *legacy.attrs, *legacy.attrs.values()])
 
 
 def _is_plain(value: object) -> bool:

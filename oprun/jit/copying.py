@@ -9,8 +9,9 @@ from oprun.jit.compiler import kernel
 from oprun.jit.memory import fence, load, prefetch, store, stream
 from oprun.jit.outputs import aligned_bytes
 from oprun.jit.primitives import I64, Emitter, Value, primitive
-from oprun.jit.threads import parallel, threads_for
+from oprun.jit.threads import Launch, threads_for
 from oprun.jit.values import LANES, Pointer, Work
+from oprun.tensors import ceil_div
 
 PREFETCH_AHEAD = 512
 _LIBRARY, _CACHED, _STREAMED = range(3)
@@ -40,14 +41,14 @@ def _copy(work: Work, source: Pointer, target: Pointer, size: int, piece: int, w
 
 def copies(nbytes: int) -> list[Callable[[], object]]:
     """Ways to read and write `nbytes` in all. Which is the fastest depends on size and machine."""
-    size = -(-nbytes // (2 * 4 * LANES)) * LANES or LANES
+    size = ceil_div(nbytes, 2 * 4 * LANES) * LANES or LANES
     source, target = (aligned_bytes(4 * size).view(np.int32) for _ in range(2))
     source.fill(1)
     target.fill(0)
 
     def copy(way: int, pieces: int) -> Callable[[], object]:
-        piece = -(-size // (pieces * LANES)) * LANES
-        return lambda: parallel(_copy, -(-size // piece), nbytes, source, target, size, piece, way)
+        piece = ceil_div(size, pieces * LANES) * LANES
+        return Launch(_copy, ceil_div(size, piece), nbytes, source, target, size, piece, way)
 
     threads = threads_for(nbytes)
     return [copy(_LIBRARY, threads), copy(_CACHED, 16 * threads), copy(_STREAMED, 16 * threads)]

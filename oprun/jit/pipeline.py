@@ -6,6 +6,7 @@ from typing import Any
 from llvmlite import ir as llvm
 from numba import types
 from numba.core import ir
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions
@@ -83,16 +84,40 @@ class _Lower(Lower):  # type: ignore[misc]
         return node
 
 
+class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Numba would optimise the code three times. The last, with its helpers, does it all."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _HelperLibrary(_KernelLibrary):
+    """A helper is only ever inlined, so it needs no machine code of its own."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(NativeLowering):  # type: ignore[misc]
     _name = "oprun_lowering"
     lowering_class = _Lower
 
     def run_pass(self, state: Any) -> Any:
-        state.library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
+        kind = _HelperLibrary if state.flags.forceinline else _KernelLibrary
+        state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
-        # Numba would optimise the function alone and then with its helpers. The latter does it all.
-        state.library._optimize_functions = lambda _: None
+        if state.flags.forceinline:
+            # Numba looks a function up by its entry point, so any unique built-in method will do.
+            token = object().__sizeof__
+            state.targetctx = state.targetctx.subtarget(get_executable=lambda *_: token)
         return super().run_pass(state)
 
 

@@ -1,7 +1,7 @@
 """Runs a kernel on several threads at once."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -35,48 +35,50 @@ def parallel(kernel: Kernel, count: int, nbytes: int, *arguments: object) -> boo
     return Launch(kernel, count, nbytes, *arguments)()
 
 
-class _Call(NamedTuple):
-    function: Callable[..., Any]
-    told: Orders
-    workers: int
-    rooms: list[tuple[int, Scratch]]
-    """The arguments that are scratch, each with what all the threads need together."""
+_Prepared: TypeAlias = tuple[Callable[..., Any], Orders, list[tuple[int, int, DType]]]
+"""The machine code, its orders, and the place and size of each scratch for all threads."""
 
 
 class Launch:
-    """A call of `parallel` that lacks only its leading tensors. It is quicker to repeat."""
+    """A call of `parallel` that lacks only its leading tensors, and is quick to repeat.
 
-    def __init__(self, kernel: Kernel, count: int, nbytes: int, *arguments: object) -> None:
-        self._kernel = kernel
-        self._count = count
-        self._nbytes = nbytes
-        self._arguments = arguments
-        self._calls: dict[tuple[object, ...], _Call] = {}
+    Their dtypes must be the same each time, unless the kernel is to see them all as `dtype`.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        count: int,
+        nbytes: int,
+        *arguments: object,
+        dtype: DType | None = None,
+    ) -> None:
+        self._kernel, self._count, self._arguments, self._dtype = kernel, count, arguments, dtype
+        self._workers = min(threads_for(nbytes), max(count, 1)) - 1
+        self._prepared: _Prepared | None = None
 
     def __call__(self, *tensors: Array | None) -> bool:
-        threads = threads_for(self._nbytes) if self._count > 1 else 1
-        key: tuple[object, ...] = (threads,)
-        for tensor in tensors:
-            key += (None if tensor is None else tensor.dtype,)
-        call = self._calls.get(key)
-        if call is None:
-            call = self._calls[key] = self._prepare(min(threads, self._count) or 1, tensors)
-        function, told, workers, rooms = call
-        if workers:
-            crew.rouse(workers)
+        function, told, rooms = self._prepared or self._prepare(tensors)
+        if self._workers:
+            crew.rouse(self._workers)
+        if not rooms:
+            return bool(function(told, *tensors, *self._arguments))
         arguments = [told, *tensors, *self._arguments]
-        for at, room in rooms:
-            arguments[at] = np.empty(*room)
+        for at, size, dtype in rooms:
+            arguments[at] = np.empty(size, dtype)
         return bool(function(*arguments))
 
-    def _prepare(self, threads: int, tensors: Sequence[Array | None]) -> _Call:
+    def _prepare(self, tensors: Sequence[Array | None]) -> _Prepared:
+        if self._dtype is not None:
+            tensors = [np.empty(0, self._dtype)] * len(tensors)
         arguments: list[object] = [*tensors, *self._arguments]
-        strides, rooms = [0] * len(arguments), []
+        threads, strides, rooms = self._workers + 1, [0] * len(arguments), []
         for at, value in enumerate(arguments):
             if type(value) is Scratch:
                 per_line = CACHE_LINE // value.dtype.itemsize
                 lines = ceil_div(value.size, per_line)
                 strides[at], arguments[at] = lines * CACHE_LINE, np.empty(0, value.dtype)
-                rooms.append((at + 1, Scratch((threads * lines + 1) * per_line, value.dtype)))
+                rooms.append((at + 1, (threads * lines + 1) * per_line, value.dtype))
         told = orders(self._count, threads, strides)
-        return _Call(self._kernel.compiled_for((told, *arguments)), told, threads - 1, rooms)
+        self._prepared = (self._kernel.compiled_for((told, *arguments)), told, rooms)
+        return self._prepared

@@ -4,13 +4,11 @@ It suits a kernel that computes in float64 or int64 anyway. Converting a small t
 microsecond, and compiling for its dtype about a second.
 """
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from oprun.jit.compiler import Kernel
 from oprun.jit.threads import Launch
+from oprun.kernel import Step
 from oprun.tensors import ALL_DTYPES, FLOATS, Array, DType
 
 SMALL_BYTES = 256 * 1024
@@ -18,38 +16,42 @@ SMALL_BYTES = 256 * 1024
 WIDE: dict[DType, DType] = {
     dtype: np.dtype(np.float64 if dtype in FLOATS else np.int64) for dtype in ALL_DTYPES
 }
+_WIDER = {dtype: wide for dtype, wide in WIDE.items() if wide != dtype}
 
 
 def seen_as(dtype: DType, nbytes: int) -> DType:
-    """The dtype in which a `WideningLaunch` of this size hands a tensor to its kernel."""
+    """The dtype in which a `widening_launch` of this size hands a tensor to its kernel."""
     return dtype if nbytes >= SMALL_BYTES else WIDE[dtype]
 
 
-class WideningLaunch:
+def widening_launch(
+    kernel: Kernel, count: int, nbytes: int, *arguments: object, inputs: int
+) -> Step:
     """A `Launch` that makes its tensors `WIDE` if they are small.
 
-    The kernel takes the inputs, the outputs and then `arguments`. For a tensor that it will not
-    touch, pass None.
+    After so many `inputs` come the outputs. For a tensor that the kernel will not touch, pass None.
     """
+    launch = Launch(kernel, count, nbytes, *arguments)
 
-    def __init__(self, kernel: Kernel, count: int, nbytes: int, *arguments: Any) -> None:
-        self._launch = Launch(kernel, count, nbytes, *arguments)
-        self._widens = nbytes < SMALL_BYTES
-
-    def __call__(self, inputs: Sequence[Array | None], *outputs: Array | None) -> bool:
-        if self._widens:
-            return self._run_widened(inputs, outputs)
-        return self._launch(*[inputs[0] if t is None else t for t in (*inputs, *outputs)])
+    def as_they_are(*tensors: Array | None) -> bool:
+        return launch(*[tensors[0] if tensor is None else tensor for tensor in tensors])
 
     @np.errstate(all="ignore")
-    def _run_widened(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
-        wide: list[Array] = []
-        for tensor in inputs:
-            wide.append(wide[0] if tensor is None else np.asarray(tensor, WIDE[tensor.dtype]))
-        for tensor in outputs:
-            wide.append(wide[0] if tensor is None else np.asarray(tensor, WIDE[tensor.dtype]))
-        found = self._launch(*wide)
-        for at, tensor in enumerate(outputs, len(inputs)):
-            if tensor is not None and tensor is not wide[at]:
-                tensor[...] = wide[at]
+    def widened(*tensors: Array | None) -> bool:
+        wide, results = list(tensors), []
+        for at, tensor in enumerate(tensors):
+            if tensor is None:
+                wide[at] = wide[0]
+            elif (dtype := _WIDER.get(tensor.dtype)) is None:
+                continue
+            elif at < inputs:
+                wide[at] = tensor.astype(dtype)
+            else:
+                wide[at] = result = np.empty(tensor.shape, dtype)
+                results.append((tensor, result))
+        found = launch(*wide)
+        for output, result in results:
+            output[...] = result
         return found
+
+    return as_they_are if nbytes >= SMALL_BYTES else widened

@@ -24,6 +24,7 @@ from oprun.jit import (
     maximum,
     splat,
     store,
+    threads_for,
     where,
 )
 from oprun.tensors import Array, Shape, ceil_div
@@ -99,11 +100,9 @@ def plan_gather(
     return _plan(outer, length, entries, inner, columns, length, part), packs
 
 
-def plan_scatter(
-    shape: Shape, entries: int, axis: int, planes: int, threads: int, nbytes: int
-) -> Plan:
+def plan_scatter(shape: Shape, entries: int, axis: int, planes: int, nbytes: int) -> Plan:
     """A slot holds so many `planes` of 8 bytes, and the whole call moves `nbytes`."""
-    slot_bytes = 8 * planes
+    slot_bytes, threads = 8 * planes, threads_for(nbytes)
     outer, length, inner = _split(shape, axis)
     fitting = BOX_BYTES // (length * slot_bytes)
     columns = _columns(inner, min(fitting, ceil_div(inner * outer, threads)))

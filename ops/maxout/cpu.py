@@ -1,11 +1,10 @@
 """maxout on the CPU: max pooling along the channels."""
 
-import functools
 import math
 
-from oprun.jit import LANES, Pointer, Work, kernel, lane_numbers, load, parallel, store, where
-from oprun.kernel import implements
-from oprun.tensors import Array, Shape
+from oprun.jit import LANES, Launch, Pointer, Work, kernel, lane_numbers, load, store, where
+from oprun.kernel import Step, plans
+from oprun.tensors import Meta, Shape, ceil_div
 
 from ..pool import cpu_pooling
 from ..pool.cpu_geometry import NO_AXIS, Geometry, quotient, tiling
@@ -15,7 +14,6 @@ ROW_GROUPS = 256
 PIECE = 2048
 
 
-@functools.lru_cache(maxsize=256)
 def _geometry(shape: Shape, groups: int, axis: int) -> Geometry:
     """The groups lie end to end, so they can be dealt into rows of any length that divides them."""
     inner = math.prod(shape[2:]) if axis == 1 else 1
@@ -24,9 +22,9 @@ def _geometry(shape: Shape, groups: int, axis: int) -> Geometry:
     return Geometry(count // per_row, NO_AXIS, NO_AXIS, tiling(per_row, groups), inner)
 
 
-@implements("maxout")
-def maxout(x: Array, out: Array, groups: int, axis: int) -> None:
-    cpu_pooling.pool(_geometry(x.shape, groups, axis), MAX, x, out)
+@plans("maxout")
+def maxout(x: Meta, out: Meta, groups: int, axis: int) -> Step:
+    return cpu_pooling.plan(_geometry(x.shape, groups, axis), MAX, x.dtype)
 
 
 @kernel
@@ -53,14 +51,10 @@ def _route_to_first(
                 unmatched = unmatched & ~first
 
 
-@implements("maxout_grad")
-def maxout_grad(
-    x: Array, out: Array, out_grad: Array, x_grad: Array, groups: int, axis: int
-) -> None:
+@plans("maxout_grad")
+def maxout_grad(x: Meta, out: Meta, out_grad: Meta, x_grad: Meta, groups: int, axis: int) -> Step:
     g = _geometry(x.shape, groups, axis)
     if g.channels < LANES // 2 or x.size <= cpu_pooling.SMALL_CALL:
-        cpu_pooling.max_grad(g, x, out, out_grad, x_grad)
-    else:
-        items = out.size // g.channels * -(-g.channels // PIECE)
-        nbytes = 2 * (x.nbytes + out.nbytes)
-        parallel(_route_to_first, items, nbytes, x, out, out_grad, x_grad, groups, g.channels)
+        return cpu_pooling.plan_max_grad(g, x.dtype)
+    items = out.size // g.channels * ceil_div(g.channels, PIECE)
+    return Launch(_route_to_first, items, 2 * (x.nbytes + out.nbytes), groups, g.channels)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from oprun.kernel import implements
-from oprun.tensors import Array
+from oprun.kernel import Step, plans
+from oprun.tensors import Meta
 
 from ..windows import resolve_windows
 from . import cpu_pooling
@@ -11,18 +11,16 @@ from .cpu_geometry import geometry_of
 from .cpu_reductions import AVERAGE, MAX
 
 
-@implements("pool2d", "pool3d", "pool2d_double_grad")
-def pool(x: Array, out: Array, pooling_type: str, **attrs: Any) -> None:
+@plans("pool2d", "pool3d", "pool2d_double_grad")
+def pool(x: Meta, out: Meta, pooling_type: str, **attrs: Any) -> Step:
     g = geometry_of(resolve_windows(x.shape, **attrs))
-    cpu_pooling.pool(g, MAX if pooling_type == "max" else AVERAGE, x, out)
+    return cpu_pooling.plan(g, MAX if pooling_type == "max" else AVERAGE, x.dtype)
 
 
-@implements("pool2d_grad", "pool3d_grad")
+@plans("pool2d_grad", "pool3d_grad")
 def pool_grad(
-    x: Array, out: Array, out_grad: Array, x_grad: Array, pooling_type: str, **attrs: Any
-) -> None:
+    x: Meta, out: Meta, out_grad: Meta, x_grad: Meta, pooling_type: str, **attrs: Any
+) -> Step:
     g = geometry_of(resolve_windows(x.shape, **attrs))
-    if pooling_type == "max":
-        cpu_pooling.max_grad(g, x, out, out_grad, x_grad)
-    else:
-        cpu_pooling.average_grad(g, out_grad, x_grad)
+    plan = cpu_pooling.plan_max_grad if pooling_type == "max" else cpu_pooling.plan_average_grad
+    return plan(g, x.dtype)

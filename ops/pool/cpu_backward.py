@@ -24,7 +24,7 @@ from oprun.jit import (
     store,
     where,
 )
-from oprun.tensors import DType, accumulator
+from oprun.tensors import DType, accumulator, ceil_div
 
 from .cpu_geometry import NO_AXIS, Geometry, quotient, span, tiling
 
@@ -230,7 +230,7 @@ def plan(g: Geometry, dtype: DType, *, is_max: bool) -> Launch | None:
         if is_dense or g.planes < LANES or cells + windows > LARGEST_TURNED:
             return None
         room = Scratch(2 * (cells + windows) * LANES, accumulator(dtype))
-        sets = -(-g.planes // LANES)
+        sets = ceil_div(g.planes, LANES)
         return Launch(_hand_back_planes, sets, nbytes, *arguments, room)
     # A half type would be rounded after every term.
     overlaps = any(axis.inverse().longest > 1 for axis in g.axes)
@@ -239,9 +239,9 @@ def plan(g: Geometry, dtype: DType, *, is_max: bool) -> Launch | None:
     if g.channels < FEWEST_CHANNELS and not is_tiled:
         return None
     lanes = min(2 ** math.ceil(math.log2(g.channels)), WIDEST_VECTOR)
-    while lanes > LANES and g.planes * -(-g.channels // lanes) < FEWEST_ITEMS:
+    while lanes > LANES and g.planes * ceil_div(g.channels, lanes) < FEWEST_ITEMS:
         lanes //= 2
-    items = g.planes * -(-g.channels // lanes)
+    items = g.planes * ceil_div(g.channels, lanes)
     if items < FEWEST_ITEMS:
         return None
     return Launch(_hand_back_channels, items, nbytes, *arguments, Const(lanes))

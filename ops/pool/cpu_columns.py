@@ -23,6 +23,7 @@ from oprun.jit import (
     store,
     where,
 )
+from oprun.tensors import ceil_div
 
 from .cpu_geometry import Geometry, quotient, tiling
 from .cpu_reductions import MAX, add_compensated
@@ -122,7 +123,7 @@ def plan_max_grad(g: Geometry) -> Launch:
 def _layout(g: Geometry) -> tuple[int, int, int, int, int]:
     """The items, the bytes, and a plane's rows, channels and widest strip."""
     strip = WIDEST_STRIP
-    while strip > NARROWEST_STRIP and g.planes * -(-g.channels // strip) < FEWEST_ITEMS:
+    while strip > NARROWEST_STRIP and g.planes * ceil_div(g.channels, strip) < FEWEST_ITEMS:
         strip //= 2
-    items, rows = g.planes * -(-g.channels // strip), g.plane_cells // g.channels
+    items, rows = g.planes * ceil_div(g.channels, strip), g.plane_cells // g.channels
     return items, g.nbytes, rows, g.channels, min(strip, g.channels)

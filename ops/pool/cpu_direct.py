@@ -22,6 +22,7 @@ from oprun.jit import (
     store,
     where,
 )
+from oprun.tensors import ceil_div
 
 from .cpu_geometry import Geometry, quotient, span
 from .cpu_reductions import (
@@ -31,6 +32,7 @@ from .cpu_reductions import (
     FIND,
     MAX,
     SPREAD,
+    absent_mask,
     add,
     beats,
     empty_sum,
@@ -135,8 +137,9 @@ def plan(forward: Geometry, reduction: Const, lanes: int) -> Launch:
     window = math.prod(axis.longest for axis in g.axes)
     channels = min(max(CELLS_PER_PIECE // window // lanes, 1) * lanes, g.channels)
     columns = max(CELLS_PER_PIECE // (window * channels), 1)
-    per_column = -(-g.channels // channels)
-    pieces = Pieces(columns, channels, per_column, per_column * -(-g.width.windows // columns))
+    per_column = ceil_div(g.channels, channels)
+    pieces = Pieces(columns, channels, per_column, per_column * ceil_div(g.width.windows, columns))
     count = g.planes * g.depth.windows * g.height.windows * pieces.per_row
     divisors = forward if reduction == SPREAD else None
-    return Launch(_pool_windows, count, g.nbytes, g, divisors, pieces, reduction, Const(lanes))
+    arguments = (*absent_mask(reduction), g, divisors, pieces, reduction, Const(lanes))
+    return Launch(_pool_windows, count, g.nbytes, *arguments)

@@ -1,6 +1,5 @@
 """Windows in the one form that CPU kernels know: planes of depth, height, width and channels."""
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -102,7 +101,6 @@ class Geometry(NamedTuple):
         return Geometry(self.planes, depth, height, width, self.channels)
 
 
-@functools.lru_cache(maxsize=256)
 def geometry_of(windows: Windows) -> Geometry:
     axes = [spans for axis in windows.axes if (spans := _spans(axis, windows)) != NO_AXIS]
     depth, height, width = [NO_AXIS] * (3 - len(axes)) + axes

@@ -1,20 +1,17 @@
 """Chooses the kernel for a pooling call. Each of the families that pool comes through here."""
 
-import functools
 import math
-from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from oprun.jit import LANES, Const
 from oprun.jit.outputs import allocate
-from oprun.tensors import Array, DType, Meta
+from oprun.kernel import Step
+from oprun.tensors import HALVES, Array, DType, Meta, ceil_div
 
-from . import cpu_backward, cpu_columns, cpu_direct, cpu_runs, cpu_separable
+from . import cpu_backward, cpu_columns, cpu_direct, cpu_runs, cpu_scatter, cpu_separable
 from .cpu_geometry import Geometry
 from .cpu_reductions import AVERAGE, FIND, MAX, SPREAD
-from .cpu_scatter import scatter
 
 SMALL_CALL = 1024
 """Up to so many cells and windows, speed is not worth a compilation."""
@@ -25,35 +22,39 @@ LARGE_CALL = 2**16
 MOST_MASK_BYTES = 16 * 1024**2
 """Of the temporary mask in a gradient, unless one plane needs more."""
 
-Pooling: TypeAlias = Callable[[Array, Array, Array | None], object]
 
+def plan(g: Geometry, reduction: Const, dtype: DType) -> Step:
+    """The step takes `x` and `out`, and for `ARGMAX` and `FIND` a mask.
 
-def pool(g: Geometry, reduction: Const, x: Array, out: Array, mask: Array | None = None) -> None:
-    """`FIND` reads `out`. `SPREAD` takes the gradient of the output, and gives the input's."""
-    if x.itemsize > 2 or x.size + out.size > SMALL_CALL:
-        _plan(g, reduction)(x, out, mask)
-        return
+    `FIND` reads `out`. `SPREAD` takes the gradient of the output, and gives the input's.
+    """
+    if g.elements > SMALL_CALL:
+        return _plan_by_shape(g, reduction)
+    direct = cpu_direct.plan(g, reduction, lanes=1)
+    if dtype not in HALVES:
+        return direct
+
     # The arithmetic is float32's anyway, so a small call borrows its kernel.
-    with np.errstate(all="ignore"):
+    @np.errstate(all="ignore")
+    def in_float32(x: Array, out: Array, *mask: Array) -> None:
         wide = out.astype(np.float32)
-        _plan(g, reduction)(x.astype(np.float32), wide, mask)
+        direct(x.astype(np.float32), wide, *mask)
         if reduction != FIND:
             out[...] = wide
 
+    return in_float32
 
-@functools.lru_cache(maxsize=64)
-def _plan(g: Geometry, reduction: Const) -> Pooling:
-    if g.elements <= SMALL_CALL:
-        return cpu_direct.plan(g, reduction, lanes=1)
+
+def _plan_by_shape(g: Geometry, reduction: Const) -> Step:
     specialised = g.elements >= LARGE_CALL
     length, runs = cpu_runs.run_length(g) or 0, g.planes * g.plane_windows
     if length >= LANES and reduction in (AVERAGE, MAX):
-        return _maskless(cpu_runs.plan_reduction(runs, length, reduction, specialised=specialised))
+        return cpu_runs.plan_reduction(runs, length, reduction, specialised=specialised)
     if length >= LANES and reduction == SPREAD:
-        return _maskless(cpu_runs.plan_spread(runs, length))
+        return cpu_runs.plan_spread(runs, length)
     if specialised and cpu_columns.suits(g) and reduction in (AVERAGE, MAX):
-        return _maskless(cpu_columns.plan_reduction(g, reduction))
-    vectors = min(2 ** math.ceil(math.log2(-(-g.channels // LANES))), 4) if specialised else 1
+        return cpu_columns.plan_reduction(g, reduction)
+    vectors = min(2 ** math.ceil(math.log2(ceil_div(g.channels, LANES))), 4) if specialised else 1
     direct = cpu_direct.plan(g, reduction, lanes=vectors * LANES if g.channels > 1 else 1)
     separable = cpu_separable.plan(g, reduction, specialised=specialised)
     if separable is None:
@@ -62,45 +63,54 @@ def _plan(g: Geometry, reduction: Const) -> Pooling:
     return lambda *tensors: separable(*tensors) and direct(*tensors)
 
 
-def _maskless(launch: Callable[[Array, Array], object]) -> Pooling:
-    return lambda x, out, _: launch(x, out)
+def plan_average_grad(g: Geometry, dtype: DType) -> Step:
+    """The step takes `x` and `out`, which it does not read, `out_grad` and `x_grad`."""
+    is_runs = (cpu_runs.run_length(g) or 0) >= LANES
+    if (
+        g.elements >= LARGE_CALL
+        and not is_runs
+        and (one_pass := cpu_backward.plan(g, dtype, is_max=False))
+    ):
+        return one_pass
+    spread = plan(g, SPREAD, dtype)
+    return lambda x, out, out_grad, x_grad: spread(out_grad, x_grad)
 
 
-def average_grad(g: Geometry, out_grad: Array, x_grad: Array) -> None:
-    if one_pass := _plan_one_pass(g, x_grad.dtype, is_max=False):
-        one_pass(x_grad, out_grad, out_grad, x_grad)  # The first two are not read.
-    else:
-        pool(g, SPREAD, out_grad, x_grad)
-
-
-def max_grad(g: Geometry, x: Array, out: Array, out_grad: Array, x_grad: Array) -> None:
-    if one_pass := _plan_one_pass(g, x.dtype, is_max=True):
-        one_pass(x, out, out_grad, x_grad)
-    else:
-        _find_and_scatter(g, x, out, out_grad, x_grad)
-
-
-@functools.lru_cache(maxsize=64)
-def _plan_one_pass(g: Geometry, dtype: DType, *, is_max: bool) -> Callable[..., object] | None:
-    if g.elements < LARGE_CALL:
-        return None
-    length = cpu_runs.run_length(g) or 0
-    if length >= LANES:
-        is_routed = is_max and length <= cpu_runs.LONGEST_ROUTED
-        return cpu_runs.plan_max_grad(g.planes * g.plane_windows, length) if is_routed else None
-    if is_max and cpu_columns.suits(g):
-        return cpu_columns.plan_max_grad(g)
-    return cpu_backward.plan(g, dtype, is_max=is_max)
-
-
-def _find_and_scatter(g: Geometry, x: Array, out: Array, out_grad: Array, x_grad: Array) -> None:
-    """Finds each window's maximum and scatters the gradient there, some planes at a time."""
+def plan_max_grad(g: Geometry, dtype: DType) -> Step:
+    """The step takes `x`, `out`, `out_grad` and `x_grad`."""
+    if g.elements >= LARGE_CALL:
+        length = cpu_runs.run_length(g) or 0
+        if LANES <= length <= cpu_runs.LONGEST_ROUTED:
+            return cpu_runs.plan_max_grad(g.planes * g.plane_windows, length)
+        if cpu_columns.suits(g):
+            return cpu_columns.plan_max_grad(g)
+        if one_pass := cpu_backward.plan(g, dtype, is_max=True):
+            return one_pass
     places = np.dtype(np.int32 if g.plane_cells < 2**31 - 1 else np.int64)
-    batches = math.ceil(out.size * places.itemsize / MOST_MASK_BYTES)
-    step = -(-g.planes // batches)
-    mask = allocate(Meta((step, g.plane_windows), places))
-    by_plane = [tensor.reshape(g.planes, -1) for tensor in (x, out, out_grad, x_grad)]
-    for start in range(0, g.planes, step):
-        x, out, out_grad, x_grad = (tensor[start : start + step] for tensor in by_plane)
-        pool(g._replace(planes=len(x)), FIND, x, out, mask)
-        scatter(mask[: len(x)], out_grad, x_grad, len(x), within=g)
+    batches = ceil_div(g.planes * g.plane_windows * places.itemsize, MOST_MASK_BYTES)
+    if batches == 1:
+        return _plan_find_and_scatter(g, dtype, places)
+    most = ceil_div(g.planes, batches)
+    sizes = {most, g.planes % most} - {0}
+    steps = {size: _plan_find_and_scatter(g._replace(planes=size), dtype, places) for size in sizes}
+
+    def in_batches(*tensors: Array) -> None:
+        for start in range(0, g.planes, most):
+            batch = [tensor.reshape(g.planes, -1)[start : start + most] for tensor in tensors]
+            steps[len(batch[0])](*batch)
+
+    return in_batches
+
+
+def _plan_find_and_scatter(g: Geometry, dtype: DType, places: DType) -> Step:
+    """Finds each window's maximum, and scatters the gradient there."""
+    found = Meta((g.planes, g.plane_windows), places)
+    find = plan(g, FIND, dtype)
+    scatter = cpu_scatter.plan(found, Meta((g.planes, g.plane_cells), dtype), g.planes, within=g)
+
+    def step(x: Array, out: Array, out_grad: Array, x_grad: Array) -> None:
+        mask = allocate(found)
+        find(x, out, mask)
+        scatter(mask, out_grad, x_grad)
+
+    return step

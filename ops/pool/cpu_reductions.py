@@ -15,6 +15,12 @@ FIND = Const(3)
 SPREAD = Const(4)
 """The gradient of an average: over inverse windows, the sum of each cell over its own divisor."""
 
+
+def absent_mask(reduction: Const) -> tuple[None, ...]:
+    """What a launch passes by itself, where the step takes no mask."""
+    return () if reduction in (ARGMAX, FIND) else (None,)
+
+
 EMPTY_WINDOW_MAX = -float(np.finfo(np.float32).max)
 
 

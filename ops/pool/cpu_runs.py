@@ -1,7 +1,6 @@
 """Pooling where each window is one unbroken run of memory, as in global pooling."""
 
 import functools
-from collections.abc import Callable
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from oprun.jit import (
     store,
     where,
 )
+from oprun.kernel import Step
 from oprun.tensors import Array, accumulator, ceil_div
 
 from .cpu_geometry import Geometry, quotient
@@ -94,7 +94,7 @@ def _reduce_chunks(
 
 def plan_reduction(
     runs: int, length: int, reduction: Const, *, specialised: bool, divisor: int = 0
-) -> Callable[[Array, Array], object]:
+) -> Step:
     """The result takes `x` and `out`."""
     divisor = 1 if reduction == MAX else divisor or length
     chunks, nbytes = ceil_div(length, CHUNK), 4 * runs * length

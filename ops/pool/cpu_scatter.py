@@ -4,6 +4,7 @@ import numpy as np
 
 from oprun.jit import (
     LANES,
+    Launch,
     Pointer,
     Scratch,
     Work,
@@ -11,15 +12,13 @@ from oprun.jit import (
     kernel,
     lane_numbers,
     load,
-    parallel,
     prefetch,
     stack,
     store,
     threads_for,
     where,
 )
-from oprun.kernel import BadValuesError
-from oprun.tensors import Array
+from oprun.tensors import Array, Meta, ceil_div
 
 from .cpu_geometry import Geometry, quotient
 from .cpu_reductions import add_compensated
@@ -86,24 +85,21 @@ def _scatter(
     return False
 
 
-def scatter(
-    mask: Array, out_grad: Array, x_grad: Array, planes: int, within: Geometry | None = None
-) -> None:
+def plan(mask: Meta, x_grad: Meta, planes: int, within: Geometry | None = None) -> Launch:
     """`within` promises that each entry of the mask lies in its own window."""
     cells, windows = x_grad.size // planes, mask.size // planes
-    nbytes = mask.nbytes + out_grad.nbytes + x_grad.nbytes
-    bands, reach = -(-cells // BAND), None
+    nbytes = mask.nbytes + mask.size * x_grad.dtype.itemsize + x_grad.nbytes
+    bands, reach = ceil_div(cells, BAND), None
     if within is None:
-        bands = min(bands, -(-BANDS_PER_THREAD * threads_for(nbytes) // planes))
-    band = -(-cells // (bands * LANES)) * LANES
+        bands = min(bands, ceil_div(BANDS_PER_THREAD * threads_for(nbytes), planes))
+    band = ceil_div(cells, bands * LANES) * LANES
     if within is not None and bands > 1:
         reach = _reach(within, band)
     # float64 has digits to spare for the other dtypes. For itself it needs compensation.
     sums = Scratch(band + LANES, SUMS)
     excess = sums if x_grad.dtype == SUMS else None
-    arguments = (mask, out_grad, x_grad, cells, windows, band, reach, sums, excess)
-    if parallel(_scatter, planes * -(-cells // band), nbytes, *arguments):
-        raise BadValuesError
+    items = planes * ceil_div(cells, band)
+    return Launch(_scatter, items, nbytes, cells, windows, band, reach, sums, excess)
 
 
 def _reach(g: Geometry, band: int) -> Array:

@@ -30,10 +30,10 @@ from oprun.jit import (
     store_every,
     where,
 )
-from oprun.tensors import Array
+from oprun.tensors import Array, ceil_div
 
 from .cpu_geometry import Geometry, Spans, quotient, span
-from .cpu_reductions import AVERAGE, FIND, MAX, SPREAD, add, beats, empty_sum, value_of
+from .cpu_reductions import AVERAGE, FIND, MAX, SPREAD, absent_mask, add, beats, empty_sum, value_of
 
 BUFFER = 2048
 LONGEST_STRIDE = 8
@@ -298,21 +298,22 @@ def plan(forward: Geometry, reduction: Const, *, specialised: bool) -> Launch | 
 
     def pitch_for(windows: int) -> int:
         if stride == GATHERED:
-            cells = -(-(windows - 1) * width.step // width.scale) + width.extent
-            return -(-min(cells, width.length) * channels // LANES) * LANES
-        return -(-((windows - 1) * stride + taps) * channels // LANES) * LANES + LANES
+            cells = ceil_div((windows - 1) * width.step, width.scale) + width.extent
+            return ceil_div(min(cells, width.length) * channels, LANES) * LANES
+        return ceil_div(((windows - 1) * stride + taps) * channels, LANES) * LANES + LANES
 
     strip_windows = min(width.windows, BUFFER // channels)
     while pitch_for(strip_windows) > BUFFER:
-        strip_windows = -(-strip_windows // 2)
-    strips, pitch = -(-width.windows // strip_windows), pitch_for(strip_windows)
+        strip_windows = ceil_div(strip_windows, 2)
+    strips, pitch = ceil_div(width.windows, strip_windows), pitch_for(strip_windows)
     tile_rows = 1 if strips > 1 else max(TILE // max(pitch, strip_windows * channels), 1)
     rows = g.planes * plane_rows
     loops = (g.depth.longest, g.height.longest, taps)
     return Launch(
         _pool_tiles,
-        strips * -(-rows // tile_rows),
+        strips * ceil_div(rows, tile_rows),
         g.nbytes,
+        *absent_mask(reduction),
         Tiles(
             rows,
             plane_rows,

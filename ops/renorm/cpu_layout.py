@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from oprun.jit import LANES
-from oprun.tensors import Shape
+from oprun.tensors import Shape, ceil_div
 
 STRIP = 16
 """Vectors that are added one after the other; few enough that float64 stays accurate."""
@@ -55,11 +55,11 @@ def plan(shape: Shape, axis: int) -> tuple[int, Layout]:
         repeats = max(LANES // (slices * inner), 1) if outer > 1 else 1
         runs, pitch = 1, repeats * slices * inner
         run_length = ((outer - 1) * slices + group) * inner
-    groups, strips_per_run = -(-slices // group), -(-run_length // (STRIP * pitch))
+    groups, strips_per_run = ceil_div(slices, group), ceil_div(run_length, STRIP * pitch)
     size = outer * group * inner
     pieces = 1
     if size > CACHED_ELEMENTS or groups == 1:
-        pieces = max(min(-(-TASKS // groups), size // PIECE_ELEMENTS, runs * strips_per_run), 1)
-    plane = -(-repeats * group * span // LANES) * LANES
+        pieces = max(min(ceil_div(TASKS, groups), size // PIECE_ELEMENTS, runs * strips_per_run), 1)
+    plane = ceil_div(repeats * group * span, LANES) * LANES
     walk = (runs, run_length, pitch, strips_per_run)
     return groups, Layout(slices, inner, group, span, repeats, *walk, pieces, plane)

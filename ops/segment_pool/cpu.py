@@ -7,12 +7,13 @@ import numpy as np
 
 from oprun.jit import LANES
 from oprun.jit.reductions import ADD, MAXIMUM, MINIMUM, identity, limits
-from oprun.jit.widening import WIDE, WideningLaunch
-from oprun.kernel import BadValuesError, implements
-from oprun.tensors import Array, DType, Shape
+from oprun.jit.widening import WIDE, widening_launch
+from oprun.kernel import Step, plans
+from oprun.tensors import Array, DType, Meta, Shape, ceil_div
 
 from . import cpu_kernels as kernels
 from .cpu_kernels import PANEL, STRIP, Layout, Pooling
+from .spec import segment_count
 
 OPERATIONS = {"SUM": ADD, "MEAN": ADD, "MAX": MAXIMUM, "MIN": MINIMUM}
 
@@ -26,51 +27,51 @@ def _plan(shape: Shape, pooltype: str, dtype: DType) -> tuple[int, Layout, Pooli
     """Starts with the number of pieces."""
     rows, width = shape[0], math.prod(shape[1:])
     piece = max(PIECE_ELEMENTS // max(width, 1), FEWEST_PIECE_ROWS)
-    panels = max(-(-width // PANEL), 1)
+    panels = max(ceil_div(width, PANEL), 1)
     stacked = max(LANES // width, 1) if width else 1
     # Narrow rows prefetch the next strip. Wide ones are far enough from their end to look along it.
     ahead = max(STRIP * width, ELEMENTS_AHEAD) if width <= PANEL // 4 else 8 * LANES
     pooling = Pooling(OPERATIONS[pooltype], pooltype == "MEAN", *limits(dtype))
-    return -(-rows // piece), Layout(rows, width, piece, panels, stacked, ahead), pooling
+    return ceil_div(rows, piece), Layout(rows, width, piece, panels, stacked, ahead), pooling
 
 
-def _bytes_moved(layout: Layout, segments: int, dtype: DType) -> int:
-    return (layout.rows + segments) * layout.width * dtype.itemsize + (layout.rows + segments) * 8
+def _bytes_moved(x: Meta, out: Meta) -> int:
+    """Taking the ids for int64."""
+    return x.nbytes + out.nbytes + (x.shape[0] + out.shape[0]) * 8
 
 
-@functools.lru_cache(maxsize=64)
-def _prepare(
-    shape: Shape, segments: int, pooltype: str, dtype: DType
-) -> tuple[int, Layout, WideningLaunch, WideningLaunch]:
-    pieces, layout, pooling = _plan(shape, pooltype, dtype)
-    neutral, nbytes = identity(pooling.operation, dtype), _bytes_moved(layout, segments, dtype)
-    launch = functools.partial(WideningLaunch, kernels.segment_pool, pieces * layout.panels, nbytes)
-    beforehand = launch(layout, pooling, neutral, True)
-    return pieces, layout, beforehand, launch(layout, pooling, neutral, False)
-
-
-@implements("segment_pool", checks_values=True)
+@plans("segment_pool", checks_values=True)
 def segment_pool(
-    x: Array, segment_ids: Array, out: Array, summed_ids: Array | None, pooltype: str
-) -> None:
-    pieces, layout, beforehand, launch = _prepare(x.shape, len(out), pooltype, x.dtype)
-    partials = np.empty((pieces, layout.width), WIDE[x.dtype])
-    if pieces > 1 and beforehand((x, segment_ids), None, None, partials):
-        raise BadValuesError
-    if launch((x, segment_ids), out, summed_ids, partials):
-        raise BadValuesError
+    x: Meta, segment_ids: Meta, out: Meta, summed_ids: Meta | None, pooltype: str
+) -> Step:
+    pieces, layout, pooling = _plan(x.shape, pooltype, x.dtype)
+    tasks, neutral = pieces * layout.panels, identity(pooling.operation, x.dtype)
+    launch = functools.partial(widening_launch, kernels.segment_pool, tasks, _bytes_moved(x, out))
+    beforehand, then = (
+        launch(layout, pooling, neutral, fills, inputs=2) for fills in (True, False)
+    )
+    room = Meta((pieces, layout.width), WIDE[x.dtype])
+
+    def step(x: Array, ids: Array, out: Array, counts: Array | None) -> object:
+        partials = np.empty(*room)
+        is_bad = pieces > 1 and beforehand(x, ids, None, None, partials)
+        return is_bad or then(x, ids, out, counts, partials)
+
+    return step
 
 
-@functools.lru_cache(maxsize=64)
-def _prepare_grad(shape: Shape, segments: int, pooltype: str, dtype: DType) -> WideningLaunch:
-    pieces, layout, pooling = _plan(shape, pooltype, dtype)
-    tasks, nbytes = pieces * layout.panels, _bytes_moved(layout, segments, dtype)
-    return WideningLaunch(kernels.segment_pool_grad, tasks, nbytes, layout, pooling)
-
-
-@implements("segment_pool_grad")
+@plans("segment_pool_grad", checks_values=True)
 def segment_pool_grad(
-    x: Array, segment_ids: Array, out: Array, out_grad: Array, x_grad: Array, pooltype: str
-) -> None:
-    forward = (None, None) if OPERATIONS[pooltype] == ADD else (x, out)
-    _prepare_grad(x.shape, len(out), pooltype, x.dtype)((out_grad, segment_ids, *forward), x_grad)
+    x: Meta, segment_ids: Meta, out: Meta, out_grad: Meta, x_grad: Meta, pooltype: str
+) -> Step:
+    pieces, layout, pooling = _plan(x.shape, pooltype, x.dtype)
+    tasks, nbytes = pieces * layout.panels, _bytes_moved(x, out)
+    launch = widening_launch(kernels.segment_pool_grad, tasks, nbytes, layout, pooling, inputs=4)
+    selects = pooling.operation != ADD
+
+    def step(x: Array, ids: Array, out: Array, out_grad: Array, x_grad: Array) -> object:
+        if not len(out) == len(out_grad) == segment_count(ids):
+            return True
+        return launch(out_grad, ids, x if selects else None, out if selects else None, x_grad)
+
+    return step

@@ -1,4 +1,4 @@
-"""The segment_pool kernels.
+"""The segment_pool kernels. Each returns True on meeting ids that are out of order.
 
 Work is shared out as pieces of rows and panels of columns. A segment belongs to the piece in which
 it starts; pieces that lie wholly inside a long one are reduced beforehand, on all threads. Rows
@@ -206,10 +206,7 @@ def segment_pool(
     neutral: float,
     fills_partials: bool,
 ) -> bool:
-    """`partials` has a row for each piece, which is used if the piece continues one segment.
-
-    Returns True on meeting ids that are out of order.
-    """
+    """`partials` has a row for each piece, which is used if the piece continues one segment."""
     rows, width, piece, panels, _, ahead = layout
     operation, averages, lowest, highest = pooling
     totals = stack(partials, PANEL_AND_LOSSES)
@@ -280,12 +277,14 @@ def segment_pool_grad(
     x_grad: Pointer,
     layout: Layout,
     pooling: Pooling,
-) -> None:
+) -> bool:
     rows, width, piece, panels, _, ahead = layout
     selects = pooling.operation != ADD
     for task in work:
         row, left = task // panels * piece, task % panels * PANEL
         last, columns = min(row + piece, rows), min(width - left, PANEL)
+        if not _are_in_order(ids, row, last, rows):
+            return True
         previous, count = -1, 0
         while row < last:
             segment = ids[row]
@@ -311,3 +310,4 @@ def segment_pool_grad(
                     store(x_grad, at, share, lanes)
             previous = segment
             row += strip
+    return False

@@ -1,14 +1,11 @@
 """transpose on the CPU: one kernel that moves bytes, by the tables of `cpu_plan`."""
 
-import functools
-import math
-
 import numpy as np
 
-from oprun.jit import CACHE_LINE, Launch, Pointer, Work, fence, helper, kernel, prefetch
+from oprun.jit import Launch, Pointer, Work, fence, helper, kernel, prefetch
 from oprun.jit.tiles import move_tile
-from oprun.kernel import implements
-from oprun.tensors import Array, Shape
+from oprun.kernel import Step, plans
+from oprun.tensors import Meta, Shape
 
 from .cpu_plan import plan
 from .spec import inverse_permutation, permutation
@@ -65,25 +62,20 @@ def _transpose(
         fence()
 
 
-@functools.lru_cache(maxsize=64)
-def _prepare(shape: Shape, axis: Shape, inverts: bool, itemsize: int, may_stream: bool) -> Launch:
-    order = (inverse_permutation if inverts else permutation)(axis, len(shape))
-    blocks, grid, tiles, lines, tile = plan(shape, order, itemsize, may_stream)
+def _plan(x: Meta, order: Shape) -> Step:
+    # An output of that size starts on a cache line.
+    blocks, grid, tiles, lines, tile = plan(
+        x.shape, order, x.dtype.itemsize, x.nbytes >= STREAMED_BYTES
+    )
     tables = (grid, len(grid), tiles, len(tiles), lines, len(lines))
-    return Launch(_transpose, blocks, 2 * math.prod(shape) * itemsize, *tables, *tile)
+    return Launch(_transpose, blocks, 2 * x.nbytes, *tables, *tile, dtype=BYTE)
 
 
-def _permute(x: Array, out: Array, axis: Shape, inverts: bool) -> None:
-    may_stream = out.nbytes >= STREAMED_BYTES and out.ctypes.data % CACHE_LINE == 0
-    launch = _prepare(x.shape, axis, inverts, x.itemsize, may_stream)
-    launch(x.ravel().view(BYTE), out.ravel().view(BYTE))
+@plans("transpose")
+def transpose(x: Meta, out: Meta, axis: Shape) -> Step:
+    return _plan(x, permutation(axis, x.ndim))
 
 
-@implements("transpose")
-def transpose(x: Array, out: Array, axis: Shape) -> None:
-    _permute(x, out, axis, inverts=False)
-
-
-@implements("transpose_grad")
-def transpose_grad(out_grad: Array, x_grad: Array, axis: Shape) -> None:
-    _permute(out_grad, x_grad, axis, inverts=True)
+@plans("transpose_grad")
+def transpose_grad(out_grad: Meta, x_grad: Meta, axis: Shape) -> Step:
+    return _plan(out_grad, inverse_permutation(axis, out_grad.ndim))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oprun.jit import CACHE_LINE, Const
-from oprun.tensors import Array, Shape
+from oprun.tensors import Array, Shape, ceil_div
 
 from .axes import Axis, merged_axes
 
@@ -58,7 +58,7 @@ def plan(shape: Shape, permutation: Shape, itemsize: int, may_stream: bool) -> P
     axes = merged_axes(shape, permutation, itemsize)
     tile, tile_shape = _choose_tile(axes, may_stream)
     block_shape = _choose_block(axes, tile_shape, tile.streams)
-    counts = [-(-axis.size // extent) for axis, extent in zip(axes, block_shape, strict=True)]
+    counts = [ceil_div(axis.size, extent) for axis, extent in zip(axes, block_shape, strict=True)]
     grid = [
         (count, extent, axis.size - extent, axis.source_stride, axis.target_stride)
         for count, extent, axis in zip(counts, block_shape, axes, strict=True)
@@ -113,9 +113,9 @@ def _choose_block(axes: Sequence[Axis], tile_shape: Sequence[int], streams: int)
     def lengthen_runs(strides: Sequence[int], run: int) -> None:
         for at, (axis, stride, step) in enumerate(zip(axes, strides, tile_shape, strict=True)):
             # Equal parts keep the overlap of the last one small.
-            tiles = -(-axis.size // step)
-            parts = max(tiles // -(-run // (stride * step)), 1)
-            shape[at] = max(shape[at], min(-(-tiles // parts) * step, axis.size))
+            tiles = ceil_div(axis.size, step)
+            parts = max(tiles // ceil_div(run, stride * step), 1)
+            shape[at] = max(shape[at], min(ceil_div(tiles, parts) * step, axis.size))
 
     source_strides = [axis.source_stride for axis in axes]
     target_strides = [axis.target_stride for axis in axes]

@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 
-from oprun.devices import cpu
+from oprun.devices import cpu, cpu_routines
 
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
@@ -31,5 +31,5 @@ class GuardedCpu(cpu.Cpu):
         inputs = {name: guarded(array, at_end) for name, array in legacy.inputs.items()}
         for name, array in inputs.items():
             array[...] = legacy.inputs[name]
-        with mock.patch.object(cpu, "allocate", lambda meta: guarded(meta, at_end)):
+        with mock.patch.object(cpu_routines, "allocate", lambda meta: guarded(meta, at_end)):
             return super().run(legacy._replace(inputs=inputs), fill)

@@ -306,7 +306,7 @@ def test_memory_beyond_the_output_is_small(shape):
     out = oprun.run("pool2d", {"X": x}, attrs)["Out"]
     tensors = {"X": x, "Out": out, "Out@GRAD": out}
     first = oprun.run("pool2d_grad", tensors, attrs)
-    importlib.import_module("oprun.jit.outputs")._idle.clear()
+    importlib.import_module("oprun.jit.outputs")._pool.clear()
     tracemalloc.start()
     try:
         oprun.run("pool2d_grad", tensors, attrs)

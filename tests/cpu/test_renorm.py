@@ -116,3 +116,9 @@ def test_vector_power_matches_the_c_library(exponent):
     with np.errstate(all="ignore"):
         expected = bases**exponent
     np.testing.assert_allclose(out, expected, roundings * np.finfo(np.float64).eps, 1e-323)
+
+
+def test_a_factor_below_the_range_of_float32_loses_no_digits():
+    x = np.full((2, 3, 40_000), 3e38, np.float32)
+    out = THREE_THREADS.run(LegacyCall("renorm", {"X": x}, {"p": 1.0, "axis": 1, "max_norm": 1.0}))
+    np.testing.assert_allclose(out["Out"], 1 / 80_000, rtol=2e-7)

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +12,7 @@ import pytest
 
 import oprun
 from oprun.devices import Settings, open_device
-from oprun.jit import Scratch, copying, crew, kernel, outputs, parallel, settings
+from oprun.jit import Scratch, copying, crew, fence, kernel, outputs, parallel, settings
 from oprun.mapping import LegacyCall
 from oprun.tensors import Meta
 
@@ -54,6 +55,40 @@ def test_every_item_is_visited_once(count, nbytes):
 @pytest.mark.usefixtures("any_threads")
 def test_bad_data_is_reported_whichever_thread_meets_it():
     assert all(visit(200_000, bad_item=item)[0] for item in range(0, 200_000, 9973))
+
+
+@kernel
+def _refuse(work, bad_item):
+    for item in work:
+        if item == bad_item:
+            raise ValueError
+
+
+@pytest.mark.usefixtures("any_threads")
+def test_an_exception_in_a_kernel_is_not_lost():
+    assert not parallel(_refuse, 200_000, LARGE, -1)
+    for item in range(0, 200_000, 9973):
+        with pytest.raises(RuntimeError, match="kernel raised"):
+            parallel(_refuse, 200_000, LARGE, item)
+
+
+@kernel
+def _mark_scratch(work, own, size):
+    """Tells whether anyone else wrote to this thread's scratch."""
+    for item in work:
+        for at in range(size):
+            own[at] = item
+        fence()
+        for at in range(size):
+            if own[at] != item:
+                return True
+    return False
+
+
+@pytest.mark.usefixtures("any_threads")
+@pytest.mark.parametrize("size", [1, 16, 1001])
+def test_no_two_threads_share_scratch(size):
+    assert not parallel(_mark_scratch, 50_000, LARGE, Scratch(size, np.dtype(np.int32)), size)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets threads be placed")
@@ -114,18 +149,37 @@ def test_memory_is_reused_only_when_nothing_refers_to_it(keep):
 
 
 def test_idle_memory_is_bounded(monkeypatch):
-    held = [outputs.allocate(POOLED) for _ in range(20)]
-    held.clear()
-    assert len(outputs._idle) == outputs.MOST_IDLE_BLOCKS
-    monkeypatch.setattr(outputs, "MOST_IDLE_BYTES", 2 * POOLED.nbytes)
-    held = [outputs.allocate(POOLED) for _ in range(20)]
-    held.clear()
-    assert len(outputs._idle) == 2
+    def blocks_kept():
+        outputs._pool.clear()
+        tracemalloc.start()
+        try:
+            held = [outputs.allocate(POOLED) for _ in range(20)]
+            held.clear()
+            return tracemalloc.get_traced_memory()[0] // POOLED.nbytes
+        finally:
+            tracemalloc.stop()
+
+    assert blocks_kept() == outputs.MOST_POOLED_BLOCKS
+    monkeypatch.setattr(outputs, "MOST_POOLED_BYTES", 2 * POOLED.nbytes)
+    assert blocks_kept() == 2
+    monkeypatch.setattr(outputs, "MOST_POOLED_BYTES", POOLED.nbytes - 1)
+    assert blocks_kept() == 0
+
+
+def test_idle_memory_is_given_up_before_more_is_taken():
+    outputs._pool.clear()
+    tracemalloc.start()
+    try:
+        outputs.allocate(POOLED)
+        larger = outputs.allocate(Meta((301, 500), POOLED.dtype))
+        assert tracemalloc.get_traced_memory()[1] < 1.1 * larger.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_outputs_start_out_as_the_fill(monkeypatch):
     call = LegacyCall("maxout", {"X": np.ones((1, 2, 1, 3), np.float32)}, {"groups": 2})
-    monkeypatch.setattr("oprun.ops.pool.cpu_pooling.pool", lambda *_: None)
+    monkeypatch.setattr("oprun.ops.pool.cpu_pooling.plan", lambda *_: lambda *_: None)
     cpu = open_device("cpu")
     for fill in cpu.fills:
         assert cpu.run(call, fill)["Out"].tobytes() == bytes([fill] * 12)

@@ -1,14 +1,21 @@
+import itertools
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oprun import catalog
+from oprun.checks.calls import seeded_backward
+from oprun.devices import Settings
 from oprun.errors import InputError
+from oprun.jit import threads
 from oprun.mapping import LegacyCall
 from oprun.sampling import Draw
 from tests.support import assert_random_calls_agree
 
+from .guarded import GuardedCpu
 from .thresholds import THREE_THREADS, assert_agrees_both_ways, lowered
 
 POOLTYPES = ["SUM", "MEAN", "MAX", "MIN"]
@@ -66,9 +73,41 @@ def test_a_mean_is_finite_although_its_sum_overflows_the_dtype():
     assert (out == x[0]).all()
 
 
+@settings(max_examples=150)
+@given(st.sampled_from([1, 3, 70]), st.sampled_from(POOLTYPES), st.data(), short_pieces)
+def test_the_kernels_find_any_id_that_is_out_of_order(width, pooltype, data, thresholds):
+    """A call that has been seen before has no other check, so nothing may be touched astray."""
+    counts = data.draw(st.lists(st.sampled_from([0, 1, 2, 17, 100]), max_size=4))
+    ids = np.repeat(np.arange(len(counts) + 1), [*counts, 2])
+    good = LegacyCall(
+        "segment_pool", {"X": np.ones((len(ids), width)), "SegmentIds": ids}, {"pooltype": pooltype}
+    )
+    bad, row = ids.copy(), data.draw(st.integers(0, len(ids) - 2))
+    too_low = ids[row - 1] - 1 if row else -1
+    bad[row] = data.draw(st.sampled_from([too_low, ids[row + 1] + 1, -(2**63), 2**40]))
+    device = GuardedCpu(Settings(threads=3))
+    with (
+        mock.patch.object(threads, "BYTES_PER_THREAD", 1),
+        mock.patch.multiple("oprun.ops.segment_pool.cpu", **thresholds),
+    ):
+        for call, fill in itertools.product((good, seeded_backward(good)), device.fills):
+            device.run(call, fill)
+            with pytest.raises(InputError, match="SegmentIds must not"):
+                device.run(call._replace(inputs={**call.inputs, "SegmentIds": bad}), fill)
+
+
+@pytest.mark.parametrize("slot", ["Out", "Out@GRAD"])
+def test_a_gradient_with_too_few_rows_is_refused(slot):
+    inputs = dict.fromkeys(["X", "Out", "Out@GRAD"], np.ones((3, 2))) | {slot: np.ones((2, 2))}
+    with pytest.raises(InputError, match="3x2"):
+        THREE_THREADS.run(
+            LegacyCall("segment_pool_grad", inputs | {"SegmentIds": np.arange(3)}, {})
+        )
+
+
 @pytest.mark.parametrize("ids", [[0, 5, 1], [-1, 0, 1]])
 @pytest.mark.parametrize("op", ["segment_pool", "segment_pool_grad"])
-def test_bad_ids_never_reach_the_kernel(op, ids):
+def test_bad_ids_are_refused_on_a_first_call(op, ids):
     inputs = {"X": np.ones((3, 2)), "SegmentIds": np.array(ids)}
     if op.endswith("grad"):
         inputs |= dict.fromkeys(["Out", "Out@GRAD"], np.ones((2, 2)))

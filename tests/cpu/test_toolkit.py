@@ -1,5 +1,6 @@
 """The operations that kernels are written with, here and as compiled for plainer processors."""
 
+import itertools
 import os
 import platform
 import subprocess
@@ -106,3 +107,18 @@ def test_plainer_processors(processor, features, tests):
         command, cwd=ROOT, env=os.environ | target, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-3000:]
+
+
+@kernel
+def _list_range(found, start, stop, step):
+    count = 0
+    for value in range(start, stop, step):
+        found[count] = value
+        count += 1
+    return count
+
+
+def test_a_range_in_a_kernel_has_the_values_of_pythons():
+    found = np.empty(20, np.int64)
+    for limits in itertools.product(range(-7, 8), range(-7, 8), (-3, -1, 1, 2, 16)):
+        assert found[: _list_range(found, *limits)].tolist() == list(range(*limits))

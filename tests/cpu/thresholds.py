@@ -5,7 +5,7 @@ import importlib
 from unittest import mock
 
 from oprun.checks.calls import seeded_backward
-from oprun.devices import open_device
+from oprun.devices import cpu, open_device
 from oprun.devices.base import Settings
 from oprun.jit import threads
 from oprun.mapping import LegacyCall
@@ -18,15 +18,13 @@ THREE_THREADS = open_device("cpu", Settings(threads=3))
 def lowered(module_name, **thresholds):
     """Every call is threaded, and this module of ops/ has these thresholds."""
     module = importlib.import_module(f"oprun.ops.{module_name}")
-    family = importlib.import_module(f"{module.__package__}.cpu")
-    members = [*vars(family).values(), *vars(module).values()]
-    plans = [value for value in members if hasattr(value, "cache_clear")]
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(threads, "BYTES_PER_THREAD", 1))
-        stack.enter_context(mock.patch.multiple(module, **thresholds))
-        for plan in plans:
-            plan.cache_clear()
-            stack.callback(plan.cache_clear)
+    # The kernels size their stacks by the real thresholds, which they take on import.
+    importlib.import_module(f"{module.__package__}.cpu")
+    with (
+        mock.patch.object(threads, "BYTES_PER_THREAD", 1),
+        mock.patch.object(cpu, "key_of", lambda _: None),  # No plan is kept, or used again.
+        mock.patch.multiple(module, **thresholds),
+    ):
         yield
 
 
