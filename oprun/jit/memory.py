@@ -188,21 +188,11 @@ def fence(e: Emitter) -> None:
 @primitive
 def prefetch(e: Emitter, pointer: Value, index: Value, count: Value | None = None) -> None:
     """Start fetching an element, or a constant `count` of them. They may lie outside the array."""
-    _prefetch(e, pointer, index, count, locality=3)
-
-
-@primitive
-def prefetch_far(e: Emitter, pointer: Value, index: Value, count: Value | None = None) -> None:
-    """The same for what is not needed soon: it stays out of the innermost cache."""
-    _prefetch(e, pointer, index, count, locality=2)
-
-
-def _prefetch(e: Emitter, pointer: Value, index: Value, count: Value | None, locality: int) -> None:
     start = e.builder.bitcast(_address(e, pointer, index), I8.as_pointer())
     size = 1 if count is None else count.type.literal_value * pointer.type.stored.itemsize
     for offset in range(0, size, CACHE_LINE):
         address = e.builder.gep(start, [I64(offset)])
-        e.call("prefetch", [address.type], ir.VoidType(), address, I32(0), I32(locality), I32(1))
+        e.call("prefetch", [address.type], ir.VoidType(), address, I32(0), I32(3), I32(1))
 
 
 @primitive

@@ -31,13 +31,16 @@ from oprun.tensors import Array, Shape, ceil_div
 
 LONGEST_RUN = 256
 """The most index entries that are turned into slots at a time."""
+UNBROKEN_RUN = 96
+"""The same where there is a choice. Nothing is prefetched meanwhile, so it is kept short."""
 BOX_BYTES = 512 * 1024
 SCRATCH_SHARE = 0.2
 """Of the bytes of a call, what all threads together may take for boxes larger than `BOX_BYTES`."""
 PART_ENTRIES = 16 * 1024
 LOW = 2**32 - 1
+"""The bits of a quick multiplication's factors."""
 RUNS_AHEAD = 4
-ENTRIES_AHEAD = 2 * LONGEST_RUN
+ENTRIES_AHEAD = 320
 
 
 class Boxes(NamedTuple):
@@ -123,7 +126,7 @@ def _plan(
     if rows > 1:
         run = rows * entries * inner
     else:
-        rows, run = 1, columns if columns < inner else max(LONGEST_RUN // inner, 1) * inner
+        rows, run = 1, columns if columns < inner else max(UNBROKEN_RUN // inner, 1) * inner
     places = np.arange(run + LANES)
     first_slots = places % columns
     if rows > 1:

@@ -27,7 +27,7 @@ RUN_BYTES = 512
 BLOCK_BYTES = 16 * 1024
 CACHED_BYTES = 3 * 1024 * 1024
 """A tensor up to this size is likely in some cache, where prefetching costs more than it saves."""
-STREAMED_ROWS = 32
+STREAMED_ROWS = 16
 """Rows of the source that are read side by side, which the processor can still follow unaided."""
 
 
