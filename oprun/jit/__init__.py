@@ -28,6 +28,7 @@ from oprun.jit.values import CACHE_LINE, LANES, Pointer, Vector, Work
 from oprun.jit.vectors import (
     any_lane,
     cast,
+    count_lanes,
     lane_numbers,
     largest,
     maximum,
@@ -49,6 +50,7 @@ __all__ = [
     "Work",
     "any_lane",
     "cast",
+    "count_lanes",
     "fence",
     "gather",
     "helper",

@@ -8,7 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from oprun.jit.primitives import I32, Emitter, Value, constants, operation, primitive
+from oprun.jit.primitives import I32, I64, Emitter, Value, constants, operation, primitive
 from oprun.jit.values import LANES, PointerType, VectorType
 
 
@@ -172,6 +172,13 @@ def total(e: Emitter, value: Value) -> Value:
 def largest(e: Emitter, value: Value) -> Value:
     """The largest lane; NaN if any is."""
     return _fold(e, value, maximum)
+
+
+@primitive
+def count_lanes(e: Emitter, mask: Value) -> Value:
+    """How many are true."""
+    bits = e.builder.zext(e.builder.bitcast(mask.ir, ir.IntType(mask.type.lanes)), I64)
+    return Value(types.int64, e.call("ctpop", [I64], I64, bits))
 
 
 @primitive

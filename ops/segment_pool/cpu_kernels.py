@@ -16,6 +16,7 @@ from oprun.jit import (
     Work,
     any_lane,
     cast,
+    count_lanes,
     helper,
     kernel,
     lane_numbers,
@@ -71,7 +72,7 @@ class Pooling(NamedTuple):
 def _rows_with_id(ids: Pointer, segment: int, row: int, stop: int) -> int:
     """How many there are from `row` on, counting no further than `stop` or a vector's worth."""
     matches = load(ids, row, stop - row, -1) == segment
-    return int(total(cast(matches, np.int32)))
+    return int(count_lanes(matches))
 
 
 @helper
@@ -239,7 +240,14 @@ def segment_pool(
                 )
             elif width == 1:
                 terms = cast(load(x, start, lane_numbers() < row - start, neutral), totals)
-                store(totals, 0, _combine_lanes(operation, terms))
+                prefetch(x, start + ahead)
+                prefetch(ids, start + piece, LANES)
+                pooled = _combine_lanes(operation, terms)
+                if averages:
+                    pooled = divide(wrap(pooled, lowest, highest), row - start)
+                    counts[segment] = row - start
+                out[segment] = pooled
+                continue
             else:
                 corner, size = x + (start * width + left), (row - start - 1) * width + columns
                 _strip(operation, neutral, corner, size, width, columns, ahead, totals)
