@@ -119,10 +119,10 @@ def _choose_block(axes: Sequence[Axis], tile_shape: Sequence[int], streams: int)
 
     source_strides = [axis.source_stride for axis in axes]
     target_strides = [axis.target_stride for axis in axes]
-    lengthen_runs(source_strides, run := RUN_BYTES)
+    lengthen_runs(source_strides, run := BLOCK_BYTES if streams else RUN_BYTES)
     lengthen_runs(target_strides, STREAMED_ROWS * axes[-1].size if streams else RUN_BYTES)
     while math.prod(shape) < BLOCK_BYTES and run < BLOCK_BYTES:
-        lengthen_runs(source_strides if streams else target_strides, run := 2 * run)
+        lengthen_runs(target_strides, run := 2 * run)
     return shape
 
 
