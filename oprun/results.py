@@ -141,6 +141,16 @@ class Run:
         return not self.failures and all(r.status == "skipped" for r in valid or self.results)
 
     @property
+    def unchecked(self) -> list[str]:
+        """What the passes of the rest must not hide: whole devices, and a model's outputs."""
+        if self.command == "bench":  # A peer that is only there to be timed may lack the op.
+            return []
+        checked = {r.device for r in self.results if r.status != "skipped" and not r.must_refuse}
+        skipped = [r for r in self.results if r.status == "skipped"]
+        devices = sorted({r.device for r in skipped} - checked - {"ref"})
+        return devices + [f"the model output {r.case}" for r in skipped if r.op == "fetch"]
+
+    @property
     def summary(self) -> dict[str, int]:
         return tally(self.results)
 

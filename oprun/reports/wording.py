@@ -35,14 +35,16 @@ def verdict(run: Run) -> str:
     if run.checked_nothing:
         return "NOTHING CHECKED" + (f": {counts}" if counts else "")
     opening = {"failed": "FAILED", "open": "NOTHING FAILED, BUT NOT ALL IS SETTLED", "passed": "OK"}
-    return f"{opening[overall(run)]}: {counts}"
+    gaps = f"; not checked: {plain(', '.join(run.unchecked))}" if run.unchecked else ""
+    return f"{opening[overall(run)]}: {counts}{gaps}"
 
 
 def overall(run: Run) -> str:
     """`outcome` for the whole run."""
     if run.exit_status:
         return "failed"
-    return "passed" if set(run.summary) <= {*PASSED, "skipped"} else "open"
+    is_settled = set(run.summary) <= {*PASSED, "skipped"} and not run.unchecked
+    return "passed" if is_settled else "open"
 
 
 def outcome(run: Run, result: Result) -> str:

@@ -1,6 +1,7 @@
 """`oprun OP`, `verify-all` and `diff`, as a user meets them."""
 
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -199,3 +200,18 @@ def test_diff_of_folders_fails_on_a_file_that_either_lacks():
         status, document = oprun_json("diff", *pair)
         assert (status, document["summary"]) == (1, {"pass": 2, "mismatch": 1})
     assert_refused(oprun("diff", "a", "b/X.npy"), "two files or two folders")
+
+
+def test_a_device_that_skips_everything_is_named_beside_one_that_passes():
+    Path("typo.py").write_text("def max_out(x, groups, axis): ...")
+    outcome = oprun("maxout", "-d", "cpu", "-d", "typo.py")
+    last = " ".join(outcome.stdout.split()).rpartition("NOTHING FAILED, BUT NOT ALL IS SETTLED")
+    assert outcome.exit_code == 0
+    assert last[1]
+    assert last[2].endswith("skipped; not checked: typo.py")
+
+
+def test_ref_is_not_missed_where_it_is_the_yardstick():
+    shutil.rmtree(copy_case("transpose/matrix_float32", "case") / "expected")
+    outcome = oprun("verify-all", "case", "-d", "ref", "-d", "cpu")
+    assert outcome.stdout.endswith("OK: 1 skipped, 1 pass\n")

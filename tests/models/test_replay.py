@@ -171,7 +171,9 @@ def test_a_release_against_itself_does_not_pass(paddle):
 
 @peers
 def test_bodies_are_compared_and_control_flow_is_skipped(paddle):
-    found = unpassed(replay(EXPORTED / "loop_v1", paddle("1.8.5"), paddle("3.3.1")))
+    run = replay(EXPORTED / "loop_v1", paddle("1.8.5"), paddle("3.3.1"))
+    found = unpassed(run)
+    assert [gap.rpartition(" ")[0] for gap in run.unchecked] == ["the model output"]
     assert [entry for entry in found if entry[1] != "skipped"] == [
         ("pool2d", "mismatch", "P2a"),
         ("fetch", "mismatch", None),
