@@ -1,18 +1,27 @@
 """The Python interface."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from oprun import catalog
 from oprun.devices import open_device
 from oprun.devices.base import OwnDevice
-from oprun.errors import InputError
-from oprun.mapping import LegacyCall
+from oprun.mapping import LegacyCall, checked_call
 from oprun.tensors import Array
 
-_MAPPINGS = (dict, Mapping)  # the first is far quicker to test for
-_shared_device = functools.cache(open_device)
+
+@functools.cache
+def _runner(name: str) -> Callable[[LegacyCall], dict[str, Array]]:
+    device = open_device(name)
+    if isinstance(device, OwnDevice) and device.paddle_release is None:
+        return device.run
+
+    def validate_and_run(legacy: LegacyCall) -> dict[str, Array]:
+        catalog.translate(legacy)  # Paddle would be handed an invalid call as it is.
+        return device.run(legacy)
+
+    return validate_and_run
 
 
 def run(
@@ -29,10 +38,8 @@ def run(
     The inputs are never changed, and a later call never changes an earlier result. Raises
     `InputError` for bad input and `DeviceError` for a device that is not available.
     """
-    legacy, opened = _legacy_call(op, inputs, attrs), _shared_device(str(device))
-    if opened.paddle_release is not None or not isinstance(opened, OwnDevice):
-        catalog.translate(legacy)  # Paddle would be handed an invalid call as it is
-    return opened.run(legacy)
+    legacy = checked_call(op, inputs, attrs)
+    return _runner(str(device))(legacy)
 
 
 def assert_matches(
@@ -54,16 +61,6 @@ def assert_matches(
     from oprun.reports.wording import failure_text
     from oprun.tolerance import Override
 
-    result = check_given(_legacy_call(op, inputs, attrs), outputs, Override.of(rtol, atol))
+    result = check_given(checked_call(op, inputs, attrs), outputs, Override.of(rtol, atol))
     if result.status != "pass":
         raise AssertionError(failure_text(result))
-
-
-def _legacy_call(op: str, inputs: object, attrs: object) -> LegacyCall:
-    if attrs is None:
-        attrs = {}
-    if not isinstance(inputs, _MAPPINGS):
-        raise InputError(f"inputs must be a dict of arrays by slot, not {type(inputs).__name__}")
-    if not isinstance(attrs, _MAPPINGS):
-        raise InputError(f"attrs must be a dict of values by name, not {type(attrs).__name__}")
-    return LegacyCall(op, inputs, attrs)

@@ -32,6 +32,20 @@ class LegacyCall(NamedTuple):
     attrs: Mapping[str, Any]
 
 
+_MAPPINGS = (dict, Mapping)  # the first is far quicker to test for
+
+
+def checked_call(op: str, inputs: object, attrs: object) -> LegacyCall:
+    """From the arguments of the Python interface."""
+    if attrs is None:
+        attrs = {}
+    if not isinstance(inputs, _MAPPINGS):
+        raise InputError(f"inputs must be a dict of arrays by slot, not {type(inputs).__name__}")
+    if not isinstance(attrs, _MAPPINGS):
+        raise InputError(f"attrs must be a dict of values by name, not {type(attrs).__name__}")
+    return LegacyCall(op, inputs, attrs)
+
+
 class Attr(NamedTuple):
     name: str
     type: AttrType

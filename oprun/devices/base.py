@@ -12,7 +12,7 @@ from oprun import catalog
 from oprun.environment import available_cores
 from oprun.errors import InputError, UnsupportedError
 from oprun.kernel import BadValuesError, Call, Implementation, Kernel
-from oprun.mapping import LegacyCall, Rule
+from oprun.mapping import LegacyCall, Rule, checked_call
 from oprun.tensors import Array, DType
 
 Stopwatch: TypeAlias = Callable[[int], float]
@@ -74,7 +74,9 @@ class Device(ABC):
         return ()
 
     def stopwatch(self, legacy: LegacyCall) -> Stopwatch:
-        return wall_clock(lambda: self.run(legacy))
+        """All that `oprun.run` does once it has the device."""
+        op, inputs, attrs = legacy
+        return wall_clock(lambda: self.run(checked_call(op, inputs, attrs)))
 
     def come_to_rest(self) -> None:  # noqa: B027 (oprun's own threads park at once)
         """Wait for idle threads to stop spinning, as they would slow whoever is timed next."""

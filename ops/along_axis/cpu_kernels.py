@@ -55,6 +55,7 @@ class Reduction(NamedTuple):
 @helper
 def _copy(source: Pointer, target: Pointer, count: int, ahead: int) -> None:
     """Converts `count` elements, and writes on to the end of the last vector."""
+    prefetch(source, count - 1 + ahead)  # A run may end on one more cache line than it has vectors.
     for i in range(0, count, LANES):
         prefetch(source, i + ahead)
         store(target, i, load(source, i, count - i))
@@ -105,6 +106,7 @@ def take(
             count = min(sources.length, sources.end - at)
             if find_slots(index + at, count, boxes, 0, stride, first_slots, slots):
                 return True
+            prefetch(index, at + count - 1 + sources.ahead)
             next_box, whole = _abreast(targets, sources, at) + targets.length, count & -LANES
             for i in range(0, whole, LANES):
                 prefetch(index, at + i + sources.ahead, LANES)
@@ -179,6 +181,7 @@ def put(
                 count = min(sources.length, sources.end - at)
                 if find_slots(index + at, count, boxes, low, boxes.columns, first_slots, slots):
                     return True
+                prefetch(index, at + count - 1 + sources.ahead)
                 if sweep:
                     _copy(value + at, terms, count, sources.ahead)
                 else:

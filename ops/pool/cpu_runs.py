@@ -33,7 +33,7 @@ CHUNK = 32 * LANES
 """A longer run is reduced in chunks, and then their results are: a tree, whatever its length."""
 
 LONGEST_ROUTED = 2**30
-PREFETCH_AHEAD = 512
+PREFETCH_AHEAD = 1024
 LONGEST_UNROLLED = 4 * LANES
 FOLDING_ROOM = 2 * LANES * LANES
 EVEN, ODD = (tuple(range(first, 2 * LANES, 2)) for first in (0, 1))
