@@ -301,7 +301,8 @@ def segment_pool_grad(
                 count = strip
                 if previous < 0 or strip == STRIP or row + strip == last:
                     end = _first_row_from(ids, rows, segment + 1)
-                    count = end - _first_row_from(ids, rows, segment)
+                    # Ids that are out of order in another piece can hide the segment from a search.
+                    count = max(end - _first_row_from(ids, rows, segment), 1)
             for i in range(0, columns, LANES):
                 lanes, pooled = columns - i, segment * width + left + i
                 prefetch(out_grad, pooled + 2 * width)

@@ -96,6 +96,14 @@ def test_the_kernels_find_any_id_that_is_out_of_order(width, pooltype, data, thr
                 device.run(call._replace(inputs={**call.inputs, "SegmentIds": bad}), fill)
 
 
+def test_ids_that_fall_far_on_do_not_make_an_integer_mean_divide_by_zero():
+    ids = np.repeat([5, 0, 9], [40_000, 60_000, 1])
+    inputs = dict.fromkeys(["Out", "Out@GRAD"], np.ones((10, 1), np.int32))
+    inputs |= {"X": np.ones((len(ids), 1), np.int32), "SegmentIds": ids}
+    with pytest.raises(InputError, match="row 40000 has 0 after 5"):
+        THREE_THREADS.run(LegacyCall("segment_pool_grad", inputs, {"pooltype": "MEAN"}))
+
+
 @pytest.mark.parametrize("slot", ["Out", "Out@GRAD"])
 def test_a_gradient_with_too_few_rows_is_refused(slot):
     inputs = dict.fromkeys(["X", "Out", "Out@GRAD"], np.ones((3, 2))) | {slot: np.ones((2, 2))}
