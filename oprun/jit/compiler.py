@@ -1,7 +1,10 @@
 """Turns Python functions into machine code, once for each combination of argument types."""
 
+import contextlib
 import os
-from collections.abc import Callable, Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import numba
@@ -56,7 +59,7 @@ class Kernel:
             ]
         )
         if key not in self._compiled:
-            with global_compiler_lock:
+            with global_compiler_lock, _interrupts_deferred():
                 if key not in self._compiled:
                     self._compiled[key] = self._build(tuple(map(_type_of, arguments)))
         entry_point: Callable[..., Any] = self._compiled[key].entry_point
@@ -76,6 +79,23 @@ class Kernel:
         finally:
             report(None)
         return compiled
+
+
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """LLVM calls back into Python, where Ctrl-C would be lost and leave a kernel half built."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    frames = []
+    signal.signal(signal.SIGINT, lambda _, frame: frames.append(frame))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if frames:
+            handler(signal.SIGINT, frames[0])
 
 
 def _type_of(value: Any) -> Any:

@@ -6,9 +6,11 @@ import sys
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
+from llvmlite.binding import ExecutionEngine
 
 import oprun
 from oprun.devices import Settings, open_device
@@ -125,6 +127,31 @@ def test_a_forked_child_can_call():
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_ctrl_c_while_llvm_works_is_raised_and_spoils_nothing(monkeypatch, tmp_path):
+    @kernel
+    def one():
+        return 1
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return find_module(*arguments)
+
+    # llvmlite uses this only when LLVM calls back.
+    find_module = ExecutionEngine._find_module_ptr
+    monkeypatch.setenv("OPRUN_CACHE_DIR", str(tmp_path))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with (
+            mock.patch.object(ExecutionEngine, "_find_module_ptr", interrupted),
+            pytest.raises(KeyboardInterrupt),
+        ):
+            one()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert one() == 1
 
 
 @pytest.mark.parametrize(
