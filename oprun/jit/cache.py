@@ -10,7 +10,7 @@ import inspect
 import marshal
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ _TOOLKIT = hashlib.sha256(
 
 
 def path_for(function: Callable[..., Any], signature: tuple[Any, ...]) -> Path:
-    code = list(_reachable(function, set()))
+    code = [*_reachable(function, set()), *_field_names(signature)]
     ingredients = (_VERSIONS, _TOOLKIT, machine.identity(), function.__module__, code, signature)
     digest = hashlib.sha256(repr(ingredients).encode()).hexdigest()
     return cache_folder() / "cpu" / f"{function.__name__.strip('_')}-{digest[:32]}"
@@ -78,7 +78,17 @@ def _reachable(value: Any, seen: set[object]) -> Iterator[object]:
         used = value.__globals__.get(name)
         if isinstance(used, int | float | tuple):
             yield name, used
+        elif inspect.isclass(used) and issubclass(used, tuple):
+            yield name, getattr(used, "_fields", None)
         yield from _reachable(used, seen)
+
+
+def _field_names(kinds: Iterable[Any]) -> Iterator[object]:
+    """The name of a NamedTuple's type leaves them out, though their order shapes the code."""
+    for kind in kinds:
+        if isinstance(kind, numba.types.BaseNamedTuple):
+            yield kind.fields
+            yield from _field_names(kind)
 
 
 def _names(code: Any) -> Iterator[str]:

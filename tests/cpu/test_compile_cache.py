@@ -3,10 +3,14 @@
 import os
 import subprocess
 import sys
+from collections import namedtuple
 
 import pytest
 
+from oprun.jit import kernel
 from tests.support import ROOT
+
+Pair, Outer = namedtuple("Pair", "low high"), namedtuple("Outer", "pair")
 
 HELPER = """
 from oprun.jit import helper
@@ -16,7 +20,7 @@ def bump(value):
     return value + {}
 """
 
-# A `range` with a step can raise, and code that can raise has more to link when it is loaded.
+# Code that can raise has more to link when it is loaded.
 PROGRAM = """
 import os, sys
 import numpy as np
@@ -24,16 +28,17 @@ from oprun.jit import kernel, settings
 from shared import bump
 
 @kernel
-def fill(out, step):
-    for at in range(0, 1, step):
-        out[at] = bump(at)
+def fill(out, at):
+    if at < 0:
+        raise ValueError
+    out[at] = bump(at)
 
 if "meanwhile.py" in os.listdir(sys.path[0]):
     os.replace(f"{sys.path[0]}/meanwhile.py", f"{sys.path[0]}/shared.py")
 settings.current.set(settings.JitSettings(1, lambda name: name and print("compiled", end=" ")))
 for dtype in sys.argv[1:]:
     out = np.zeros(1, dtype)
-    fill(out, 1)
+    fill(out, 0)
     print(int(out[0]), end=" ")
 """
 
@@ -86,3 +91,17 @@ def test_a_helper_edited_between_import_and_first_use_is_compiled_again(project)
 def test_an_unwritable_cache_costs_only_time(project):
     project.cache.write_text("a file where the folder should be")
     assert project.run("float32") == "compiled 1"
+
+
+def test_a_tuple_whose_fields_changed_places_is_compiled_again(monkeypatch, tmp_path):
+    def given(outer):
+        return outer.pair.low
+
+    def made():
+        return Pair(1, 2).low
+
+    monkeypatch.setenv("OPRUN_CACHE_DIR", str(tmp_path))
+    for fields, low in (("low high", 1), ("high low", 2)):
+        monkeypatch.setitem(globals(), "Pair", namedtuple("Pair", fields))
+        assert kernel(given)(Outer(Pair(1, 2))) == low
+        assert kernel(made)() == low
