@@ -78,7 +78,7 @@ class Device(ABC):
         op, inputs, attrs = legacy
         return wall_clock(lambda: self.run(checked_call(op, inputs, attrs)))
 
-    def come_to_rest(self) -> None:  # noqa: B027 (oprun's own threads park at once)
+    def come_to_rest(self) -> None:  # noqa: B027 (oprun's own spin only briefly)
         """Wait for idle threads to stop spinning, as they would slow whoever is timed next."""
 
     def copy_stopwatch(self, nbytes: int) -> Stopwatch | None:

@@ -8,7 +8,11 @@
 
     parallel(_double, ceil_div(x.size, LANES), x.nbytes + out.nbytes, x, out, x.size)
 
-Nothing is bounds-checked, negative indices do not wrap, and a kernel cannot allocate.
+A `Launch` is the same call, prepared once to be made many times.
+
+Nothing is bounds-checked, negative indices do not wrap, and a kernel cannot allocate. A `range` can
+be gone through only once. An integer `divide` by zero ends the process, so bad data must not get
+that far.
 """
 
 from oprun.jit.compiler import Const, helper, kernel

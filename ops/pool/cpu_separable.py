@@ -145,7 +145,7 @@ def _pool_tiles(
         plane = quotient(first_row, t.plane_rows)
         cells, row = x + plane * t.plane_cells, first_row - plane * t.plane_rows
         target = first_row * out_row_size + first_window * t.channels
-        # Across follows a row behind Down, so that memory is kept busy and no write is awaited.
+        # A turn reduces one row down and the one before it across, so that no write is awaited.
         for turn in range(rows + 1):
             if turn < rows:
                 source = Rows(window_rows[3 * row], left * t.channels, size, row_size, t.height)
