@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import importlib.util
+import os
+import random
 import time
 from abc import ABC, abstractmethod
 from typing import Any, Callable
@@ -19,6 +23,10 @@ _GLANCE_SECONDS = 0.01
 _MOST_GLANCES = 30
 """Intel's OpenMP spins for 0.2 s. A thread that works on for longer will not stop at all."""
 
+_SPACER_BYTES = 2 << 20
+_spacers: collections.deque[object] = collections.deque(maxlen=64)
+"""They take the place of freed buffers, or new ones would lie just where the old ones did."""
+_chance = random.SystemRandom()  # A kernel file may have seeded the usual one.
 _timed: dict[int, Callable[[], object]] = {}
 
 
@@ -76,6 +84,7 @@ class Worker(ABC):
         }
 
     def start_timing(self, ticket: int, **call: Any) -> None:
+        _spacers.extend(np.ones(_chance.randrange(_SPACER_BYTES), np.uint8) for _ in range(2))
         with np.errstate(all="ignore"):
             _timed[ticket] = self.prepare_timed(**call)
         self.time(ticket, 1)
@@ -85,12 +94,20 @@ class Worker(ABC):
             _timed.pop(ticket, None)
 
     def come_to_rest(self) -> None:
-        """Returns when this process has stopped using the processor."""
+        """Returns when this process has stopped using the processor.
+
+        It ends on the first core, as its rivals do. Each would otherwise keep to a core of its own,
+        and one core can be slower than another for minutes.
+        """
         for _ in range(_MOST_GLANCES):
             before = time.process_time()
             time.sleep(_GLANCE_SECONDS)
             if time.process_time() - before < _GLANCE_SECONDS / 10:
-                return
+                break
+        allowed = os.sched_getaffinity(0)
+        with contextlib.suppress(PermissionError):  # A sandbox may forbid it.
+            os.sched_setaffinity(0, {min(allowed)})
+            os.sched_setaffinity(0, allowed)
 
     def time(self, ticket: int, repeats: int) -> float:
         """The seconds for one call."""

@@ -1,7 +1,10 @@
 """What `bench` checks and decides. Verdicts are tested on made-up clocks, never on real time."""
 
 import json
+import os
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -193,3 +196,15 @@ def test_a_case_as_the_workload():
 )
 def test_usage_errors(arguments, message):
     assert_refused(oprun("bench", *arguments), message)
+
+
+@pytest.mark.parametrize(("spinning", "waited"), [(0, 1), (6, 7), (10**6, 30)])
+def test_a_turn_lasts_while_threads_spin_but_not_for_ever(monkeypatch, spinning, waited):
+    naps, allowed = [], os.sched_getaffinity(0)
+    clock = SimpleNamespace(sleep=naps.append, process_time=lambda: sum(naps[:spinning]))
+    monkeypatch.setattr("oprun.workers.base.time", clock)
+    Path("k.py").touch()
+    monkeypatch.setattr("sys.path", list(sys.path))
+    KernelFile("k.py").come_to_rest()
+    assert len(naps) == waited
+    assert os.sched_getaffinity(0) == allowed
