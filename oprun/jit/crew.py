@@ -19,12 +19,14 @@ _current_core = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else 
 
 
 @kernel
-def _worker_threads(on: Pointer, watching: Pointer) -> None:
+def _worker_threads(on: Pointer, watching: Pointer, expected: Pointer) -> None:
     """It signs off before it asks for the GIL again, which the next caller may be holding."""
     add_atomically(watching, 1)
-    idle = 0
+    idle, seen = 0, expected[0]
     while idle < PATIENCE:
-        idle = 0 if help_out(on) else idle + 1
+        idle += 1
+        if help_out(on) or expected[0] != seen:
+            idle, seen = 0, expected[0]
     add_atomically(watching, -1)
 
 
@@ -36,6 +38,8 @@ class _Crew:
         board.fill(0)
         self._workers: list[threading.Thread] = []
         self._watching = np.zeros(1, np.int64)
+        self._expected = np.zeros(1, np.int64)
+        """Counts jobs before they are posted, so that a worker that is counted on stays for it."""
         self._alarms: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._avoided: tuple[int, int] | None = None
 
@@ -45,12 +49,13 @@ class _Crew:
             self._hire(wanted)
         if _current_core is not None:
             self._avoid(_current_core())
+        self._expected[0] += 1
         coming = self._watching.item() + self._alarms.qsize()
         for _ in range(coming, min(wanted, len(self._workers))):
             self._alarms.put(None)
 
     def _hire(self, wanted: int) -> None:
-        watch = _worker_threads.compiled_for((board, self._watching))
+        watch = _worker_threads.compiled_for((board, self._watching, self._expected))
         with contextlib.suppress(RuntimeError):  # The system allows no more threads.
             while len(self._workers) < wanted:
                 worker = threading.Thread(target=self._serve, args=[watch], daemon=True)
@@ -70,7 +75,7 @@ class _Crew:
     def _serve(self, watch: Callable[..., Any]) -> None:
         while True:
             self._alarms.get()
-            watch(board, self._watching)
+            watch(board, self._watching, self._expected)
 
 
 _crew = _Crew()

@@ -19,8 +19,8 @@ from oprun.jit.primitives import I32, I64, Emitter, Value, primitive
 from oprun.jit.values import CACHE_LINE, PointerType, array_data
 from oprun.jit.work import WorkType, new_counter
 
-PATIENCE = 8000
-"""Looks at the board before a waiting thread goes to sleep: some tenths of a millisecond."""
+PATIENCE = 40_000
+"""Looks at the board before a waiting thread goes to sleep: a millisecond or so."""
 
 _IN_USE, _SEATS, _FUNCTION, _ARGUMENTS, _FINISHED, _OUTCOME, _BOARD_SIZE = range(7)
 _COUNT, _THREADS, _BOARD, _STRIDES = range(4)
