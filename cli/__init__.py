@@ -18,8 +18,7 @@ from . import commands
 from .op import op_command
 from .options import complete_op
 from .session import complain
-
-INTERRUPTED = 130
+from .signals import Interruption
 
 
 class Commands(click.Group):
@@ -46,8 +45,9 @@ class Commands(click.Group):
         return [*super().shell_complete(ctx, incomplete), *ops]
 
     def invoke(self, ctx: click.Context) -> Any:
+        interruption = Interruption()
         try:
-            with warnings.catch_warnings():
+            with interruption.watching(), warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_: complain(f"warning: {message}")
                 return super().invoke(ctx)
         except (InputError, DeviceError, KernelError) as error:
@@ -62,7 +62,7 @@ class Commands(click.Group):
             ctx.exit(2)
         except KeyboardInterrupt:
             complain("interrupted")
-            ctx.exit(INTERRUPTED)
+            ctx.exit(interruption.exit_status)
 
 
 @click.group(

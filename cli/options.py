@@ -150,7 +150,8 @@ accept = click.option(
     "--accept",
     metavar="CAUSE",
     multiple=True,
-    help="Pass mismatches that this cause explains, such as P2a or tie-break.",
+    help="Pass what this cause explains, such as P2a or tie-break. `skipped` passes what could "
+    "not be checked, and `uncovered` the ops that scan cannot judge.",
 )
 json = click.option(
     "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON; - for standard output."

@@ -141,7 +141,7 @@ class Session:
         from oprun.checks.verify import Criteria
         from oprun.tolerance import Override
 
-        causes = known_causes(accept)
+        self.run.accepted = causes = known_causes(accept)
         given = [("--against", against), ("--rtol", rtol), ("--atol", atol)]
         for flag, value in [*given, *(("--accept", cause) for cause in sorted(causes))]:
             self._rerun_flags += [] if value is None else [flag, str(value)]

@@ -8,6 +8,15 @@ from typing import Any
 FORMAT = 1
 PASSED = ("pass", "same", "faster")
 FAILED = ("mismatch", "error", "crash", "timeout")
+WORST_FIRST = (
+    *FAILED,
+    *("slower", "changed", "missing", "invalid"),
+    *("conditional", "uncovered", "inconclusive", "skipped"),
+    *PASSED,
+)
+"""Every status, in the order in which reports count them."""
+GAPS = ("skipped", "uncovered")
+"""What `--accept` takes beside causes."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +134,10 @@ class Run:
     """What could not be checked because a file or call is not valid."""
     unavailable: list[str] = field(default_factory=list)
     """Why devices that the user named could not be used."""
+    unchecked: list[str] = field(default_factory=list)
+    """What was asked for and not checked, as phrases that can follow "not checked:"."""
+    accepted: frozenset[str] = frozenset()
+    """What `--accept` named. With `skipped`, what was not checked does not fail the run."""
     totals: dict[str, Any] = field(default_factory=dict)
     """Figures for the whole run, such as geometric means."""
     failing: tuple[str, ...] = FAILED
@@ -141,18 +154,14 @@ class Run:
         return not self.failures and all(r.status == "skipped" for r in valid or self.results)
 
     @property
-    def unchecked(self) -> list[str]:
-        """What the passes of the rest must not hide: whole devices, and a model's outputs."""
-        if self.command == "bench":  # A peer that is only there to be timed may lack the op.
-            return []
-        checked = {r.device for r in self.results if r.status != "skipped" and not r.must_refuse}
-        skipped = [r for r in self.results if r.status == "skipped"]
-        devices = sorted({r.device for r in skipped} - checked - {"ref"})
-        return devices + [f"the model output {r.case}" for r in skipped if r.op == "fetch"]
+    def fails_for_gaps(self) -> bool:
+        return (bool(self.unchecked) or self.checked_nothing) and "skipped" not in self.accepted
 
     @property
     def summary(self) -> dict[str, int]:
-        return tally(self.results)
+        """The count of each status, with those that fail this run first."""
+        counts = tally(self.results).items()
+        return dict(sorted(counts, key=lambda entry: entry[0] not in self.failing))
 
     @property
     def exit_status(self) -> int:
@@ -160,8 +169,9 @@ class Run:
             return 3
         if self.bad_input:
             return 2
-        return int(bool(self.failures) or self.checked_nothing)
+        return int(bool(self.failures) or self.fails_for_gaps)
 
 
 def tally(results: Iterable[Result]) -> dict[str, int]:
-    return dict(Counter(result.status for result in results))
+    counts = Counter(result.status for result in results)
+    return {status: counts[status] for status in sorted(counts, key=WORST_FIRST.index)}

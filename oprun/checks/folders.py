@@ -8,6 +8,7 @@ from oprun import cases
 from oprun.checks.causes import cause_names
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.errors import InputError, unknown_name
+from oprun.results import GAPS
 
 if TYPE_CHECKING:
     from oprun.checks.unmapped import UnmappedCheck
@@ -33,9 +34,10 @@ def load_check(folder: Path, criteria: Criteria) -> "CaseCheck | UnmappedCheck":
 
 
 def known_causes(typed: Iterable[str]) -> frozenset[str]:
-    """From an option that may be repeated, or hold a list with commas."""
+    """Causes and `GAPS`, from an option that may be repeated, or hold a list with commas."""
     causes = [name.strip() for entry in typed for name in entry.split(",")]
+    known = [*GAPS, *cause_names()]
     for cause in causes:
-        if cause not in cause_names():
-            raise unknown_name("cause", cause, cause_names())
+        if cause not in known:
+            raise unknown_name("cause", cause, known)
     return frozenset(causes)

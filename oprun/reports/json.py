@@ -20,6 +20,8 @@ def render(run: Run) -> str:
             "notes": run.notes,
             "bad_input": run.bad_input,
             "unavailable": run.unavailable,
+            "unchecked": run.unchecked,
+            "accepted": sorted(run.accepted),
             "results": run.results,
         }
     )

@@ -45,14 +45,18 @@ def _add_result(suite: Element, run: Run, result: Result) -> None:
 def _add_problems(root: Element, run: Run) -> None:
     """A run that fails without a failed result must not look green in a CI view."""
     problems = [*run.unavailable, *run.bad_input]
-    if run.checked_nothing and not problems:
-        problems = ["nothing was checked"]
-    if not (problems or run.notes):
+    gaps = wording.gaps_text(run)
+    if run.checked_nothing and not (problems or gaps):
+        gaps = ["nothing was checked"]
+    if not (problems or gaps or run.notes):
         return
     suite = SubElement(root, "testsuite", name="oprun")
     for number, problem in enumerate(problems, 1):
         test = SubElement(suite, "testcase", classname="oprun", name=f"problem {number}")
         SubElement(test, "error", message=plain(problem))
+    for gap in map(plain, gaps):
+        test = SubElement(suite, "testcase", classname="oprun", name=gap)
+        SubElement(test, "error" if run.fails_for_gaps else "skipped", message=gap)
     if run.notes:
         SubElement(suite, "system-out").text = _lines(run.notes)
 

@@ -11,7 +11,7 @@ MOST_SHOWN = 25
 
 
 def render(run: Run) -> str:
-    blocks = [f"## oprun {run.command}", f"**{wording.verdict(run)}**"]
+    blocks = [f"## oprun {run.command}", _verdict(run)]
     if any(result.timing for result in run.results):
         blocks += [_timings(run), _list(wording.means_text(run))]
     elif run.results:
@@ -28,6 +28,12 @@ def render(run: Run) -> str:
     if weak := wording.weak_passes(run):
         blocks += ["Passes that prove little:", _list(weak)]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _verdict(run: Run) -> str:
+    """What follows the counts may hold users' text."""
+    counts, separator, gaps = wording.verdict(run).partition("; not checked: ")
+    return f"**{counts}**" + (separator + _code(gaps) if gaps else "")
 
 
 def _fence(text: str, shortest: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from oprun.results import PASSED, Element, HeatMap, OutputDiff, Result, Run, Timing
 
 Row = TypeVar("Row")
+GAPS_NAMED = 8
 
 
 def plain(text: object, *, lines: bool = False) -> str:
@@ -31,20 +32,29 @@ def verdict(run: Run) -> str:
     counts = tally_text(run.summary)
     if run.unavailable or run.bad_input:
         why = "a device is not available" if run.unavailable else "some input is not valid"
-        return f"INCOMPLETE: {why}" + (f"; {counts}" if counts else "")
+        line = f"INCOMPLETE: {why}" + (f"; {counts}" if counts else "")
+    else:
+        line = _opening(run) + (f": {counts}" if counts else "")
+    gaps = first_few(list(dict.fromkeys(run.unchecked)), GAPS_NAMED)
+    return line + (f"; not checked: {plain(', '.join(gaps))}" if gaps else "")
+
+
+def _opening(run: Run) -> str:
+    if run.failures:
+        return "FAILED"
     if run.checked_nothing:
-        return "NOTHING CHECKED" + (f": {counts}" if counts else "")
-    opening = {"failed": "FAILED", "open": "NOTHING FAILED, BUT NOT ALL IS SETTLED", "passed": "OK"}
-    gaps = f"; not checked: {plain(', '.join(run.unchecked))}" if run.unchecked else ""
-    return f"{opening[overall(run)]}: {counts}{gaps}"
+        return "NOTHING CHECKED"
+    if run.fails_for_gaps:
+        return "NOT ALL CHECKED"
+    return "OK" if overall(run) == "passed" else "NOTHING FAILED, BUT NOT ALL IS SETTLED"
 
 
 def overall(run: Run) -> str:
     """`outcome` for the whole run."""
     if run.exit_status:
         return "failed"
-    is_settled = set(run.summary) <= {*PASSED, "skipped"} and not run.unchecked
-    return "passed" if is_settled else "open"
+    is_settled = set(run.summary) <= {*PASSED, "skipped"}
+    return "passed" if is_settled and not (run.unchecked or run.checked_nothing) else "open"
 
 
 def outcome(run: Run, result: Result) -> str:
@@ -89,7 +99,11 @@ def grid(
 
 def remarks(run: Run) -> list[str]:
     """What a reader must know of the run as a whole."""
-    return [*run.unavailable, *run.bad_input, *run.notes]
+    return [*run.unavailable, *run.bad_input, *gaps_text(run), *run.notes]
+
+
+def gaps_text(run: Run) -> list[str]:
+    return [f"not checked: {gap}" for gap in dict.fromkeys(run.unchecked)]
 
 
 def means_text(run: Run) -> list[str]:

@@ -42,7 +42,7 @@ def test_one_changed_bit_fails_and_the_printed_command_reruns_it():
     outcome = oprun("verify-all", "cases", "--device", "cpu")
     assert outcome.exit_code == 1
     assert "Out: 1 of " in outcome.stdout
-    assert outcome.stdout.endswith("FAILED: 1 pass, 1 mismatch\n")
+    assert outcome.stdout.endswith("FAILED: 1 mismatch, 1 pass\n")
     (command,) = [line for line in outcome.stdout.splitlines() if "rerun: " in line]
     status, document = oprun_json(*shlex.split(command)[2:])
     assert (status, document["summary"]) == (1, {"mismatch": 1})
