@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -152,6 +152,11 @@ def without_defaults(legacy: LegacyCall) -> LegacyCall:
     values = rule.to_legacy(rule.map_attrs(legacy.attrs))
     needed = [attr.name for attr in rule.attrs if values[attr.name] != attr.default]
     return legacy._replace(attrs={name: legacy.attrs[name] for name in needed})
+
+
+def onednn_switches(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are on. They choose Paddle's kernel, so a report shows them."""
+    return {name: attrs[name] for name in ("use_mkldnn", "use_onednn") if attrs.get(name)}
 
 
 def workload_call(op: str, workload: Workload, dtype: DType) -> LegacyCall:

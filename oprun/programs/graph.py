@@ -15,6 +15,9 @@ MAX_BLOCKS = 100_000
 MAX_DECLARED_RANK = 32
 MAX_DEPTH = 64
 """Of blocks inside blocks."""
+_PLUMBING = frozenset(
+    ("feed", "fetch", "pd_op.data", "pd_op.feed", "pd_op.fetch", "pd_op.full_int_array")
+) | {f"builtin.{name}" for name in ("parameter", "combine", "split", "shadow_output")}
 
 
 class DamagedError(Exception):
@@ -63,6 +66,11 @@ class Op:
 
     def attr(self, name: str, default: Any = None) -> Any:
         return self.attrs[name].value if name in self.attrs else default
+
+    @property
+    def is_plumbing(self) -> bool:
+        """Whether it is part of the file format: it hands values on, and computes nothing."""
+        return self.type in _PLUMBING
 
     @functools.cached_property
     def held_attrs(self) -> Slots:

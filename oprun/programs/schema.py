@@ -53,6 +53,8 @@ SCALAR_KINDS = {1: "bool", 2: "int", 3: "float", 4: "complex"}
 DTYPES: dict[int, DType] = {
     **dict(enumerate(dtypes("bool int16 int32 int64 float16 float32 float64"))),
     **dict(enumerate(dtypes("uint8 int8 bfloat16 complex64 complex128"), start=20)),
+    **dict(enumerate(dtypes("float8_e4m3fn float8_e5m2"), start=32)),
+    **dict(enumerate(dtypes("uint16 uint32 uint64"), start=36)),
 }
 
 

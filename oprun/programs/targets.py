@@ -1,4 +1,4 @@
-"""The releases that a program is moved between: which ops each has, and how each loads a file."""
+"""The releases that a program is moved between: which exist, and what each can load and run."""
 
 import functools
 import json
@@ -11,9 +11,16 @@ from oprun.errors import InputError
 
 from .graph import Op, Program
 from .schema import ATTRIBUTE_KINDS
-from .weights import combined_file
 
 _KINDS_AFTER_PADDLE_1 = frozenset(tuple(ATTRIBUTE_KINDS)[12:])
+_NAME = re.compile(
+    r"v?(\d{1,9})(?:\.(\d{1,9})(?:\.(\d{1,9}))?)?(?:[-.]?(?:a|b|rc|alpha|beta|dev|post)\d{0,9})?",
+    re.ASCII,
+)
+_LAST_PATCHES = {1: (2, 0, 1, 2, 1, 2, 3, 2, 5), 2: (2, 3, 2, 2, 2, 2, 2), 3: (0, 1, 2, 1)}
+"""By major version, the last patch of each minor one."""
+_PIR_FORMATS: dict[tuple[int, ...], int] = {(3, 0): 1, (3, 1): 2, (3, 2): 3, (3, 3): 4}
+"""The version that each line writes, measured on its last patch. It reads earlier ones too."""
 
 
 class Release(NamedTuple):
@@ -28,21 +35,52 @@ class Release(NamedTuple):
     def major(self) -> int:
         return _numbers(self.measured)[0]
 
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        """Major, minor and patch. `3` is 3.0, and `2.6` the last of its patches."""
+        given = _numbers(self.name)
+        major, minor, *_ = *given, 0
+        return given if len(given) == 3 else (major, minor, _last_patch(major, minor) or 0)
+
+    @property
+    def is_beyond_measured(self) -> bool:
+        return not _numbers(RELEASES[0]) <= self.numbers <= _numbers(RELEASES[-1])
+
 
 def _numbers(name: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", name)[:3]))
+    parts = _NAME.fullmatch(name)
+    if parts is None:
+        raise InputError(f"{name!r} is not a Paddle release; write one like {RELEASES[-1]}")
+    return tuple(int(part) for part in parts.groups() if part)
+
+
+def _spelled(numbers: tuple[int, ...]) -> str:
+    return ".".join(map(str, numbers))
+
+
+def _last_patch(major: int, minor: int) -> int | None:
+    patches = _LAST_PATCHES[major]
+    return patches[minor] if minor < len(patches) else None
 
 
 def release(name: str) -> Release:
     """A release that was not measured is stood for by the one of its major version."""
-    if not re.fullmatch(r"v?\d{1,9}(\.\d{1,9}){0,2}([-.]?[a-z]+\d{0,9})?", name, re.ASCII):
-        raise InputError(f"{name!r} is not a Paddle release; write one like {RELEASES[-1]}")
-    numbers = _numbers(name)
-    measured = min(RELEASES, key=lambda known: abs(_numbers(known)[0] - numbers[0]))
-    if numbers[:2] == _numbers(measured)[:2]:
-        return Release(name, measured, None)
-    place = RELEASES.index(measured) + (-1 if numbers < _numbers(measured) else 1)
-    return Release(name, measured, RELEASES[place] if 0 <= place < len(RELEASES) else None)
+    major = _numbers(name)[0]
+    measured = next((known for known in RELEASES if _numbers(known)[0] == major), None)
+    if measured is None:
+        raise InputError(
+            f"{name!r} is not a Paddle release that oprun can judge; it knows {RELEASES[0][0]}.0 "
+            f"to {RELEASES[-1]}, written with their dots"
+        )
+    found = Release(name, measured, None)
+    _, minor, patch = numbers = found.numbers
+    last = _last_patch(major, minor)
+    if numbers < _numbers(RELEASES[-1]) and (last is None or patch > last):
+        nearest = measured if last is None else _spelled((major, minor, last))
+        raise InputError(f"{name!r} is not a Paddle release; that line ends with {nearest}")
+    place = RELEASES.index(measured)
+    is_between = place and numbers[:2] < _numbers(measured)[:2]
+    return found._replace(neighbour=RELEASES[place - 1]) if is_between else found
 
 
 @functools.cache
@@ -69,25 +107,27 @@ def obstacle(op: Op, measured: str) -> str | None:
     return None
 
 
-def how_to_load(program: Program, target: Release) -> str:
-    path, static = program.path, "fluid" if target.major == 1 else "paddle.static"
-    if program.is_pir and target.major < 3:
-        return f"Paddle {target.name} cannot read PIR JSON; export the model again with it."
-    if program.is_pir and not program.outputs:
-        call = f"paddle.base.core.deserialize_pir_program({str(path)!r}, program)"
-    elif not program.outputs:
-        call = f"{static}.Program.parse_from_string(open({str(path)!r}, 'rb').read())"
-    elif path.suffix in (".pdmodel", ".json") and target.major > 1:
-        call = f"paddle.static.load_inference_model({str(path.with_suffix(''))!r}, executor)"
-    else:
-        weights = combined_file(program)
-        module = "fluid.io" if target.major == 1 else static
-        call = (
-            f"{module}.load_inference_model({str(path.parent)!r}, executor, "
-            f"model_filename={path.name!r}, params_filename={weights and weights.name!r})"
-        )
-    needs_flag = target.major >= 3 and not program.is_pir
-    steps = ["set FLAGS_enable_pir_api=0 in the environment"] * needs_flag
-    steps += ["call paddle.enable_static()"] * (target.major > 1)
-    first = f"{', '.join(steps)}, then " if steps else ""
-    return f"To load it on Paddle {target.name}: {first}call {call}"
+def writer(program: Program) -> str | None:
+    """The release that saved it: as the file says, or going by its version of the PIR format."""
+    if not program.is_pir:
+        return program.writer
+    line = next(
+        (line for line, newest in _PIR_FORMATS.items() if newest >= program.pir_version), ()
+    )
+    return RELEASES[-1] if line in ((), _numbers(RELEASES[-1])[:2]) else _spelled(line)
+
+
+def format_obstacle(program: Program, target: Release) -> str | None:
+    """Why the release cannot be trusted to read the file."""
+    if not program.is_pir:
+        return None
+    if target.major < 3:
+        return f"Paddle {target.name} cannot read PIR JSON; export the model again with it"
+    newest = _PIR_FORMATS.get(target.numbers[:2], program.pir_version)
+    if program.pir_version <= newest:
+        return None
+    return (
+        f"The file has version {program.pir_version} of the PIR format, and Paddle {target.name} "
+        f"knows none after {newest}. It opens the file all the same, and may then fail or crash "
+        "on an op; export the model again with it"
+    )

@@ -11,7 +11,7 @@ from oprun.reports.terminal import indented, show_verdict, status_style, table, 
 from oprun.results import Result, Run
 
 _ATTENTION = ("changed", "missing", "invalid", "conditional")
-_ORDER = (*_ATTENTION, "same", "uncovered")
+_ORDER = (*_ATTENTION, "uncovered", "pass", "same")
 PLACES_SHOWN = 4
 GROUPS_SHOWN = 20
 TYPES_SHOWN = 30

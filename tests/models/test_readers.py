@@ -1,7 +1,11 @@
+import bz2
 import contextlib
+import io
 import json
+import lzma
 import pickle
 import shutil
+import tarfile
 from collections import Counter
 
 import numpy as np
@@ -21,6 +25,7 @@ from .building import EXPORTED, SAVED, Builder, one_op
 COUNTS = json.loads((SAVED / "counts.json").read_text())
 DESCS = [SAVED / "mixed_ops.pdmodel", SAVED / "train_step.pdmodel", EXPORTED / "unet_v2.pdmodel"]
 PIRS = [SAVED / "mixed_ops_pir.json", EXPORTED / "gradients_v3.json", EXPORTED / "unet_v3.json"]
+APPLE_DOUBLE = b"\0\x05\x16\x07\0\x02\0\0Mac OS X"
 ODD_NUMBERS = [-(2**31), -2, -1, 0, 1, 2, 5, 17, 2**20, 2**31 - 1]
 
 
@@ -57,6 +62,36 @@ def test_a_program_is_found_by_folder_or_prefix(tmp_path):
         load(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("inference.pdmodel", DESCS[0]),
+        ("INFERENCE.PDMODEL", DESCS[0]),
+        ("__MODEL__", DESCS[0]),
+        ("Model", DESCS[0]),
+        ("NET.JSON", PIRS[0]),
+    ],
+)
+def test_a_program_is_found_in_any_case_and_beside_macos_notes(tmp_path, name, source):
+    path = shutil.copy(source, tmp_path / name)
+    (tmp_path / f"._{name}").write_bytes(APPLE_DOUBLE)
+    (tmp_path / "CONFIG.JSON").write_text("{}")
+    assert load(tmp_path).path == load(path.with_suffix("")).path == path
+
+
+def tar_of(path):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.add(path, path.name)
+    return packed.getvalue()
+
+
+def test_a_folder_with_only_an_archive_names_it(tmp_path):
+    (tmp_path / "det.tar").write_bytes(tar_of(DESCS[0]))
+    with pytest.raises(InputError, match=r"unpack det\.tar first"):
+        load(tmp_path)
+
+
 def test_a_desc_whose_second_byte_is_a_brace_is_no_json(tmp_path):
     for length in range(1, 130):
         path = one_op("r" * length, [1]).save(tmp_path)
@@ -79,6 +114,10 @@ def test_a_desc_whose_second_byte_is_a_brace_is_no_json(tmp_path):
         (b"[1, 2]", "neither a ProgramDesc nor PIR JSON"),
         (b"\x08\x07\x12\x07pytorch", "neither a ProgramDesc nor PIR JSON"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        (tar_of(DESCS[0]), "tar archive; unpack"),
+        (bz2.compress(b"model"), "bzip2 archive; unpack"),
+        (lzma.compress(b"model"), "xz archive; unpack"),
+        (APPLE_DOUBLE, "macOS"),
         (b'{"a":' * 100_000, "nested too deep"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -211,9 +250,9 @@ def test_mutated_pir_values(scan_or_refuse, path, random):
     scan_or_refuse(json.dumps(document).encode())
 
 
-def saved_tensor(array):
+def saved_tensor(array, dtype=schema.FLOAT32):
     header = schema.message("Tensor")
-    header.dtype = schema.FLOAT32
+    header.dtype = dtype
     header.shape.extend(array.shape)
     encoded = header.SerializeToString()
     return bytes(16) + len(encoded).to_bytes(4, "little") + encoded + array.tobytes()
@@ -242,6 +281,28 @@ def test_separate_weights_are_read(tmp_path):
     (tmp_path / "w").write_bytes(saved_tensor(weight))
     (found,) = weights.load(program, weights.find(program)).values()
     np.testing.assert_array_equal(found, weight)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "number", "pir_name"),
+    [
+        ("float8_e4m3fn", 32, "f8e4m3fn"),
+        ("float8_e5m2", 33, "f8e5m2"),
+        ("uint16", 36, "ui16"),
+        ("uint32", 37, "ui32"),
+        ("uint64", 38, "ui64"),
+    ],
+)
+def test_later_dtypes_are_read(tmp_path, dtype, number, pir_name):
+    builder, weight = one_op("relu", [1]), np.arange(6).reshape(2, 3).astype(dtype)
+    builder.variable("w", [2, 3], weight=True)
+    builder.root.variables[-1].type.dense.tensor.dtype = number
+    (tmp_path / "params").write_bytes(saved_tensor(weight, number))
+    ((variable, found),) = weights.load(load(builder.save(tmp_path)), tmp_path / "params").items()
+    assert (variable.dtype, found.dtype, found.tobytes()) == (dtype, dtype, weight.tobytes())
+
+    (tmp_path / "net.json").write_text(PIRS[0].read_text().replace("t_f32", f"t_{pir_name}"))
+    assert load(tmp_path / "net.json").inputs["x"].dtype == dtype
 
 
 WEIGHT = saved_tensor(np.zeros((2, 3), "f4"))

@@ -30,7 +30,7 @@ def only_result(builder, folder, *options, to="3.3.1"):
 
 def test_convnet_has_one_changed_op():
     status, document = scan(SAVED / "convnet_v1")
-    assert (status, document["summary"]) == (1, {"changed": 1, "same": 3, "uncovered": 13})
+    assert (status, document["summary"]) == (1, {"changed": 1, "same": 5, "uncovered": 11})
     (changed,) = [result for result in document["results"] if result["status"] == "changed"]
     assert (changed["op"], changed["cause"]) == ("pool2d", "P1")
     assert "15 of the 64 values in each plane become 1.5 to 2.25 times" in changed["effect"]
@@ -59,16 +59,16 @@ def test_convnet_has_one_changed_op():
 )
 def test_a_pools_verdict_comes_from_its_shape_and_attributes(tmp_path, shape, attrs, verdict):
     status, result = only_result(one_op("pool2d", shape, **OVERHANGING | attrs), tmp_path)
-    assert (result["status"], status) == (verdict, int(verdict in ("changed", "invalid")))
+    assert (result["status"], status) == (verdict, int(verdict != "same"))
 
 
-def test_shape_settles_a_conditional_op_and_strict_fails_it(tmp_path):
+def test_a_conditional_op_fails_until_shape_settles_it(tmp_path):
     builder = one_op("pool2d", [-1, 4, -1, -1], **OVERHANGING)
-    status, result = only_result(builder, tmp_path, "--strict")
+    status, result = only_result(builder, tmp_path)
     assert (status, result["status"], result["cause"]) == (1, "conditional", "P1")
     assert "it changes at 32, 34, 36, 38" in result["reason"]
     assert only_result(builder, tmp_path, "--shape", "x=1,4,8,8")[1]["status"] == "changed"
-    assert only_result(builder, tmp_path, "--shape", "x=1x4x9x9", "--strict")[0] == 0
+    assert only_result(builder, tmp_path, "--shape", "x=1x4x9x9")[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_an_op_that_was_not_measured_is_uncovered(tmp_path, monkeypatch):
 
 def test_an_earlier_pir_format_is_not_taken_for_the_latest_release(tmp_path):
     document = json.loads((SAVED / "mixed_ops_pir.json").read_text())
-    for version, release in ((4, "3.3.1"), (1, "3.0")):
+    for version, release in ((4, "3.3.1"), (3, "3.2"), (2, "3.1"), (1, "3.0")):
         document["base_code"]["version"] = version
         (tmp_path / "net.json").write_text(json.dumps(document))
         assert scan(tmp_path)[1]["totals"]["from"] == release
@@ -247,7 +247,7 @@ def test_an_old_gradient_with_an_index_stops_on_paddle_3():
     ],
 )
 def test_missing_ops(tmp_path, op, to, verdict):
-    status, result = only_result(one_op(op, [1]), tmp_path, to=to)
+    status, result = only_result(one_op(op, [1]), tmp_path, "--accept", "uncovered", to=to)
     assert (result["status"], status) == (verdict, int(verdict == "missing"))
 
 
@@ -284,7 +284,7 @@ def test_an_unknown_attribute_is_listed(tmp_path):
         ("2", "2.6.2", "1.8.5"),
         ("2.6", "2.6.2", None),
         ("3.0.0", "3.3.1", "2.6.2"),
-        ("4.1", "3.3.1", None),
+        ("3.4", "3.3.1", None),
     ],
 )
 def test_a_measured_release_stands_for_another(name, measured, neighbour):
@@ -301,11 +301,14 @@ def test_a_release_between_two_that_differ_is_not_called_same(tmp_path):
 
 def test_uncovered_does_not_read_as_safe(tmp_path):
     outcome = oprun("scan", SAVED / "resnet18.pdmodel", "--to", "3.3.1")
+    assert outcome.exit_code == 1
+    assert "69 of 73 ops are uncovered" in outcome.stdout
+    assert "69 uncovered" in outcome.stdout.splitlines()[-1]
+    outcome = oprun("scan", SAVED / "resnet18.pdmodel", "--to", "3.3.1", "--accept", "uncovered")
     assert outcome.exit_code == 0
-    assert "71 of 73 ops are uncovered" in outcome.stdout
     assert "NOT ALL IS SETTLED" in outcome.stdout.splitlines()[-1]
     bare = oprun("scan", one_op("relu", [1]).save(tmp_path), "--to", "3.3.1")
-    assert "All ops are uncovered" in bare.stdout
+    assert (bare.exit_code, "All ops are uncovered" in bare.stdout) == (1, True)
 
 
 def test_repeats_are_grouped_and_lead(tmp_path):

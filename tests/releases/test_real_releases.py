@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
 from oprun import cases
@@ -10,6 +11,7 @@ from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices import open_device
 from oprun.differences import RELEASES
 from oprun.errors import InputError, KernelError, UnsupportedError
+from oprun.mapping import LegacyCall
 from oprun.sampling import Draw
 from tests.support import BUNDLED
 
@@ -43,6 +45,15 @@ def test_every_failure_on_the_bundled_cases_has_a_cause(paddle):
         if "skipped" not in (real.status, foretold.status):
             assert (real.status, real.causes) == (foretold.status, foretold.causes), real
     assert failures
+
+
+@pytest.mark.parametrize(("rank", "layout"), [(3, "NCHW"), (3, "NHWC"), (2, "NCDHW"), (2, "NDHWC")])
+def test_accepting_the_other_ranks_layout_has_a_cause(paddle, rank, layout):
+    x = np.random.default_rng(0).normal(size=(2, 3, 4, 5, 6)[: rank + 2])
+    attrs = {"pooling_type": "avg", "ksize": [2] * rank, "data_format": layout}
+    case = cases.Case("layout", LegacyCall(f"pool{rank}d", {"X": x}, attrs), error="wrong rank")
+    result = CaseCheck(case).on(paddle)
+    assert (result.status, result.causes) == ("mismatch", ["P19"])
 
 
 def modelled_calls(model):

@@ -75,8 +75,8 @@ def _beyond_onednns_model(call: Outline) -> bool:
 
 
 _PAD_FIRST = (
-    "Pad the input with zeros (`pad` or `pad3d`) up to the end of the last window, and pool "
-    "with no paddings and no `ceil_mode`."
+    "Pad the input with zeros up to the end of the last window, by `pad3d` (in 2-D, between "
+    "`unsqueeze2` and `squeeze2`), and pool with no paddings and no `ceil_mode`."
 )
 
 ROWS = (

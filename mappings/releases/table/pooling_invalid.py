@@ -51,6 +51,10 @@ def _tolerated_attribute(call: Outline) -> Maybe:
     )
 
 
+def _has_other_ranks_channels_last(call: Outline) -> bool:
+    return windows.channels_last(call) and len(call.attrs["data_format"]) != call.x.ndim
+
+
 ROWS = (
     Row(
         id="P9",
@@ -148,7 +152,16 @@ ROWS = (
         when=_tolerated_attribute,
         trigger=Trigger.INVALID,
         behaviours=(
-            Behaviour(RELEASES, Effect.COMPUTES, "goes by the numbers, the default or the rank"),
+            Behaviour(
+                RELEASES,
+                Effect.STRAYS,
+                "shapes the output with channels last but pools with them first, if `data_format` "
+                "is the other rank's name for channels last",
+                only=_has_other_ranks_channels_last,
+            ),
+            Behaviour(
+                RELEASES, Effect.COMPUTES, "otherwise goes by the numbers, the default or the rank"
+            ),
         ),
         explanation="Each of these hides a mistake in the model.",
     ),

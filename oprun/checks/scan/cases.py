@@ -1,20 +1,54 @@
 """The covered ops of a program as cases, with seeded tensors of the program's own shapes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from oprun import catalog
+from oprun import cases, catalog
 from oprun.checks.calls import seeded_backward
 from oprun.errors import InputError
 from oprun.limits import require_memory
 from oprun.mapping import LegacyCall, Rule
 from oprun.programs.covered import ShapedCall
+from oprun.programs.graph import Op, Program
 from oprun.sampling import normal
 from oprun.tensors import Array, Meta
 
 OPEN_SIZES = (64, 224)
 FED_NUMBER = 2
+
+Track: TypeAlias = Callable[[Iterable[Any], str], Iterable[Any]]
+"""Passes the items on, and may show how far it has come under that description."""
+
+
+def untracked(items: Iterable[Any], description: str) -> Iterable[Any]:
+    return items
+
+
+def write_cases(
+    program: Program,
+    calls: Iterable[tuple[Op, ShapedCall]],
+    output: Path,
+    track: Track,
+    *,
+    force: bool,
+) -> list[str]:
+    """Gives the notes for the report."""
+    by_folder = {output / f"{call.rule.op}-{op.place}": (op, call) for op, call in calls}
+    for folder in by_folder:
+        cases.require_free(folder, force=force)
+    left_out = []
+    for folder, (op, call) in track(by_folder.items(), "writing cases"):
+        try:
+            legacy = legacy_call(call)
+        except InputError as error:
+            left_out.append(f"No case was written for {op.label}: {error}")
+            continue
+        source = f"op {op.label} of {program.path.name}, with seeded values"
+        cases.save(cases.Case(folder.name, legacy, source=source), folder, force=force)
+    return [*left_out, f"Cases written to {output}: {len(by_folder) - len(left_out)}."]
 
 
 def legacy_call(call: ShapedCall) -> LegacyCall:

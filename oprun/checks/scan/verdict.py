@@ -1,5 +1,6 @@
 """What a change of release does to one call, going by the table of differences."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -12,6 +13,7 @@ from oprun.tensors import OPEN, shape_text
 
 _LARGEST_ATTRIBUTE = 1 << 20
 _TRIAL_NUMBERS = (1, 2, 3, 7)
+_CHANGES = ("changed", "conditional")
 _FAULTS = (Effect.STRAYS, Effect.MISPLACES, Effect.CRASHES, Effect.REFUSES)
 _SETTINGS = {
     Trigger.VALUES: " with certain values",
@@ -32,35 +34,51 @@ class Verdict:
     remedy: str | None = None
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    is_malformed: bool = False
+    """Whether the call is invalid, so that nothing was learnt of its results."""
 
 
-def judge(call: ShapedCall, old: Release, new: Release) -> Verdict:
+def judge(call: ShapedCall, old: Release, new: Release, *, strict: bool = False) -> Verdict:
+    """With `strict`, a change that only NaN or infinities meet counts too."""
     if call.rule.op not in differences.measured():
         return Verdict("uncovered", "what Paddle's releases do for it has not been measured")
-    verdict = _between(call, old.measured, new.measured)
+    verdict = _between(call, old.measured, new.measured, strict)
     doubts = [(old, old.neighbour, new.measured), (new, old.measured, new.neighbour)]
     for release, one, other in doubts:
-        if verdict.status == "same" and one and other and one != other:
-            rival = _between(call, one, other)
-            if rival.causes and rival.status in ("changed", "conditional"):
+        if verdict.status in ("same", *_CHANGES) and one and other and one != other:
+            rival = _between(call, one, other, strict)
+            if rival.status == "missing" or (rival.causes and rival.status in _CHANGES):
                 doubt = f"Paddle {release.name} was not measured, and may do as {release.neighbour}"
-                return replace(rival, status="conditional", reason=f"{doubt}. {rival.reason}")
+                reason = _sentences(doubt, rival.reason)
+                verdict = _joined(verdict, replace(rival, status="conditional", reason=reason))
     return verdict
 
 
-def _between(call: ShapedCall, old: str, new: str) -> Verdict:
+def _joined(verdict: Verdict, other: Verdict) -> Verdict:
+    """With the causes of both, so that accepting one cannot hide another."""
+    if verdict.status == "same":
+        return other
+    more = [row for row in other.causes if row not in verdict.causes]
+    if not more:
+        return verdict
+    reason = _sentences(verdict.reason, other.reason)
+    return replace(verdict, reason=reason, causes=verdict.causes + more)
+
+
+def _between(call: ShapedCall, old: str, new: str, strict: bool) -> Verdict:
     if not call.fed_attrs:
-        return _with_known_attrs(call, old, new)
-    trials = [_with_known_attrs(call.with_fed_attrs(n), old, new) for n in _TRIAL_NUMBERS]
+        return _with_known_attrs(call, old, new, strict)
+    trials = [_with_known_attrs(call.with_fed_attrs(n), old, new, strict) for n in _TRIAL_NUMBERS]
     trials = [trial for trial in trials if trial.status != "invalid"] or trials
     if {trial.status for trial in trials} in ({"invalid"}, {"missing"}, {"uncovered"}):
         return trials[0]
     worst = max(trials, key=lambda trial: len(trial.causes))
+    worst = functools.reduce(_joined, trials, worst) if worst.causes else worst
     reason = f"It depends on {' and '.join(call.fed_attrs)}, which only the run will tell"
     return replace(worst, status="conditional", reason=_sentences(reason, worst.reason))
 
 
-def _with_known_attrs(call: ShapedCall, old: str, new: str) -> Verdict:
+def _with_known_attrs(call: ShapedCall, old: str, new: str, strict: bool) -> Verdict:
     try:
         outline = Outline.from_shapes(call.rule.op, call.inputs, call.attrs)
     except InputError as error:
@@ -78,7 +96,7 @@ def _with_known_attrs(call: ShapedCall, old: str, new: str) -> Verdict:
         next(call.examples((64,)))
     except InputError as error:
         return _invalid(outline, str(error), old, new)
-    return _lacks_ceil_mode(call, old, new) or _valid(outline, old, new)
+    return _lacks_ceil_mode(call, old, new) or _valid(outline, old, new, strict)
 
 
 def _lacks_ceil_mode(call: ShapedCall, old: str, new: str) -> Verdict | None:
@@ -104,17 +122,18 @@ def _invalid(outline: Outline, reason: str, old: str, new: str) -> Verdict:
         for row in differences.rows_of(outline.rule.kernel)
         if row.trigger is Trigger.INVALID and row.applies(outline) is Applies.YES
     ]
-    return Verdict("invalid", reason, causes, notes=[_story(r, outline, old, new) for r in causes])
+    notes = [_story(row, outline, old, new) for row in causes]
+    return Verdict("invalid", reason, causes, notes=notes, is_malformed=True)
 
 
-def _valid(outline: Outline, old: str, new: str) -> Verdict:
+def _valid(outline: Outline, old: str, new: str, strict: bool) -> Verdict:
     verdict = Verdict("same")
     by_status: dict[str, list[Row]] = {"changed": [], "invalid": [], "conditional": []}
     for row, answer in _rows_of_valid(outline):
         before, after = row.behaviour(outline, old), row.behaviour(outline, new)
         if row.trigger is not Trigger.GPU and before is None and after is None:
             continue
-        if not _decides(row, outline, old, new):
+        if not _decides(row, outline, old, new, strict):
             if before != after or row.trigger is not Trigger.ROUNDING:
                 verdict.notes.append(_note(row, outline, old, new))
         elif before != after:
@@ -129,8 +148,8 @@ def _valid(outline: Outline, old: str, new: str) -> Verdict:
             stories = [f"{_story(row, outline, old, new)} {row.explanation}" for row in causes]
             if status == "conditional":
                 stories += [f"Condition: {row.condition}" for row in causes] + _open_sizes(outline)
-            verdict.status, verdict.reason, verdict.causes = status, _sentences(*stories), causes
-            break
+            found = replace(verdict, status=status, reason=_sentences(*stories), causes=causes)
+            verdict = _joined(verdict, found)
     return verdict
 
 
@@ -146,10 +165,10 @@ def _rows_of_valid(outline: Outline) -> Iterator[tuple[Row, Applies]]:
             yield row, answer
 
 
-def _decides(row: Row, outline: Outline, old: str, new: str) -> bool:
+def _decides(row: Row, outline: Outline, old: str, new: str, strict: bool) -> bool:
     """Whether the row can touch what a working model computes with the plain CPU kernels."""
     before = row.behaviour(outline, old)
-    if row.trigger is Trigger.VALUES:
+    if row.trigger is Trigger.VALUES or (strict and row.trigger is Trigger.SPECIAL_VALUES):
         return not row.alike(outline, old, new) and (before is None or before.effect not in _FAULTS)
     return row.trigger is Trigger.ALWAYS and (before is None or before.effect is not Effect.OMITS)
 
