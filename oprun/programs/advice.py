@@ -35,10 +35,10 @@ def how_to_load(program: Program, target: Release) -> list[str]:
 
 def _weights(program: Program) -> Path:
     """Their combined file, or the program's folder if each has its own or there are none."""
-    if not (program.weights or any(v.is_weight for op in program.ops for v in op.writes)):
+    if not program.weights:
         return program.path.parent
     with contextlib.suppress(InputError):
-        if found := weights.combined_file(program) or weights.find(program):
+        if found := weights.find(program):
             return found
     return program.path.with_name(UNKNOWN_WEIGHTS)
 
@@ -54,7 +54,7 @@ def _parse_call(program: Program, target: Release) -> str:
 def _executor_call(program: Program, target: Release, source: Path) -> str:
     path = program.path
     has_prefix = path.suffix == (".json" if program.is_pir else ".pdmodel") and (
-        source == path.with_suffix(".pdiparams") or (source == path.parent and not program.weights)
+        source == path.with_suffix(".pdiparams") or not program.weights
     )
     if has_prefix and target.major > 1:
         return f"paddle.static.load_inference_model({str(path.with_suffix(''))!r}, executor)"

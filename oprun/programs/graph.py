@@ -111,7 +111,7 @@ class Program:
     inputs: dict[str, Variable] = field(default_factory=dict)
     outputs: list[Variable] = field(default_factory=list)
     weights: list[Variable] = field(default_factory=list)
-    """Of a ProgramDesc, in the order of the file that holds them all."""
+    """By name, which is their order in the file that holds them all."""
     encoded: bytes = b""
 
 

@@ -55,6 +55,8 @@ def read(path: Path, encoded: bytes) -> Program:
             program.inputs |= {variable.name: variable for variable in op.writes}
         elif op.type == "pd_op.fetch":
             program.outputs += op.reads
+    weights = (variable for op in program.ops for variable in op.writes if variable.is_weight)
+    program.weights = sorted(weights, key=lambda variable: variable.name)
     return program
 
 
