@@ -5,8 +5,8 @@ import math
 import os
 import resource
 from collections.abc import Mapping
-from pathlib import Path
 
+from oprun.environment import quota
 from oprun.errors import InputError
 from oprun.tensors import FLOATS, Meta, shape_text
 
@@ -17,17 +17,14 @@ ELEMENTS = 1 << 58
 """Even for an empty tensor, NumPy must be able to count the bytes of its other dimensions."""
 
 _OUTPUT_REMEDY = "check the attributes and ids that set its size"
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @functools.cache
 def memory_limit() -> int:
     """The bytes that this process could get at most: the machine's, a container's or ulimit's."""
-    caps = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    caps = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), quota().memory]
     caps += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    if _CONTAINER_LIMIT.exists() and (text := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        caps.append(int(text))
-    return min(cap for cap in caps if cap > 0)
+    return int(min(cap for cap in caps if cap > 0))
 
 
 def require_bytes(nbytes: int, subject: str, remedy: str = "use a smaller tensor") -> None:

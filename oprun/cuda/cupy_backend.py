@@ -14,6 +14,7 @@ from oprun.cuda import cubins, nvrtc
 from oprun.cuda.probe import install_advice
 from oprun.cuda.seam import Backend, CardSpoiledError
 from oprun.cuda.template import Instance
+from oprun.environment import available_cores
 from oprun.errors import DeviceError, KernelError
 from oprun.tensors import Array
 from oprun.workers.cupy_ops import CupyClock
@@ -95,7 +96,7 @@ class CupyBackend(Backend):
         if not instances:
             return {}
         self._on_compile(f"{len(instances)} CUDA kernels" if instances[1:] else str(instances[0]))
-        pool = ThreadPoolExecutor()
+        pool = ThreadPoolExecutor(available_cores())
         try:
             built = pool.map(functools.partial(cubins.build, arch=self._arch), instances)
             return dict(zip(instances, built, strict=True))
