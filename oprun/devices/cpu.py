@@ -2,12 +2,10 @@
 
 from collections.abc import Hashable, Mapping
 
-import numba
-
 from oprun import catalog
 from oprun.devices.base import OwnDevice, Settings, Stopwatch, wall_clock
 from oprun.devices.cpu_routines import MOST_ROUTINES, Routine, is_repeatable, key_of
-from oprun.jit import machine
+from oprun.jit import availability, machine
 from oprun.jit import settings as jit
 from oprun.jit.copying import copies
 from oprun.kernel import BadValuesError, Call, Implementation
@@ -27,7 +25,7 @@ class Cpu(OwnDevice):
         _, processor, _ = machine.identity()
         threads = self._settings.threads
         plural = "s" * (threads > 1)
-        return f"Numba {numba.__version__} kernels for {processor}, {threads} thread{plural}"
+        return f"{availability.COMPILER} kernels for {processor}, {threads} thread{plural}"
 
     def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
         jit.current.set(self._settings)
@@ -66,4 +64,5 @@ class Cpu(OwnDevice):
 
 
 def open_device(name: str, settings: Settings) -> Cpu:
+    availability.require_compiler()
     return Cpu(settings)

@@ -15,6 +15,7 @@ be gone through only once. An integer `divide` by zero ends the process, so bad 
 that far.
 """
 
+from oprun.jit import availability as availability
 from oprun.jit.compiler import Const, helper, kernel
 from oprun.jit.memory import (
     fence,
