@@ -117,6 +117,10 @@ class Card:
         grid = min(blocks, self.limit(MAX_BLOCKS)) if loops else blocks
         if not 0 <= grid <= MAX_BLOCKS.value or threads % WARP or not 0 < threads <= MAX_THREADS:
             raise LaunchError(f"{instance} cannot run as {blocks} blocks of {threads} threads")
+        if threads > (bound := instance.template.launch_bound or MAX_THREADS):
+            raise LaunchError(
+                f"{instance} cannot run with {threads} threads: its __launch_bounds__ allow {bound}"
+            )
         packed = instance.pack(arguments)
         if grid:
             self._add(self.backend.launch, instance, grid, threads, packed)

@@ -17,7 +17,7 @@ HEADERS = Path(__file__).parent
 _SCALARS = {name: Scalar(dtype) for dtype, name in C_NAMES.items()}
 _TEMPLATE = r"(?:template\s*<(?P<template>[^<>]*)>\s*)?"
 _KERNEL = re.compile(
-    _TEMPLATE + r"__global__\s+void\s+(?:__launch_bounds__\([^{;]*?\)\s*)?"
+    _TEMPLATE + r"__global__\s+void\s+(?:__launch_bounds__\((?P<bounds>[^{;]*?)\)\s*)?"
     r"(?P<name>\w+)\s*\((?P<parameters>[^()]*)\)\s*\{"
 )
 _DECLARATOR = re.compile(r"(?P<type>.*?)\s*\b(?P<name>\w+)(?:\[(?P<length>\w+)\])?", re.DOTALL)
@@ -56,6 +56,13 @@ class Source:
     def parameters(self, kernel: str, bound: Mapping[str, str]) -> dict[str, CType]:
         """The kernel's parameters, given what its template parameters stand for."""
         return self._declared(_split(self.kernels[kernel]["parameters"]), bound)
+
+    def launch_bound(self, kernel: str) -> int | None:
+        """The most threads in a block that its `__launch_bounds__` allow, if it has them."""
+        if (bounds := self.kernels[kernel]["bounds"]) is None:
+            return None
+        threads = bounds.partition(",")[0].strip()
+        return int(threads) if threads.isdigit() else self.constant(threads)
 
     @functools.cached_property
     def _constants(self) -> dict[str, str]:

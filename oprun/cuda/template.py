@@ -48,6 +48,10 @@ class Template:
         return self.source.constant(name)
 
     @functools.cached_property
+    def launch_bound(self) -> int | None:
+        return self.source.launch_bound(self.name)
+
+    @functools.cached_property
     def instances(self) -> dict[tuple[str, ...], "Instance"]:
         combinations = (
             dict(zip(self._values, values, strict=True))
