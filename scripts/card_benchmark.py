@@ -8,8 +8,8 @@ import contextlib
 import functools
 import math
 import multiprocessing
-from collections.abc import Callable, Collection
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,9 @@ class Job(NamedTuple):
     workload: int
     dtype: str
 
+    def __str__(self) -> str:
+        return f"{self.kernel} {self.workload} {self.dtype}"
+
     def build(self, scale: int) -> Case:
         case = workloads.built_in([self.kernel], [np.dtype(self.dtype)], scale)[
             self.workload
@@ -52,7 +55,9 @@ class Job(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    done: dict[Job, Any]
+    """A job that the time did not suffice for is in neither."""
+
+    done: list[Any]
     faults: list[str]
 
 
@@ -77,15 +82,16 @@ def _contenders() -> list[Device]:
     return devices
 
 
-def _check(job: Job) -> None:
+def check(job: Job) -> str:
     *_, case = job.scaled()
     with open_device("gpu") as gpu:
         result = CaseCheck(case).on(gpu)
     if result.status != "pass":
         raise KernelError(f"{result.status}: {result.reason or result.outputs}")
+    return str(job)
 
 
-def _measure(job: Job) -> dict[str, Any]:
+def measure(job: Job) -> dict[str, Any]:
     name, scale, case = job.scaled()
     devices = _contenders()
     results = [Result(case.call.op, name, device.name, "pass") for device in devices]
@@ -96,6 +102,7 @@ def _measure(job: Job) -> dict[str, Any]:
     if ours is None:
         raise KernelError(results[0].reason)
     return {
+        "job": str(job),
         "workload": name,
         "dtype": job.dtype,
         "gradient": catalog.kernels()[job.kernel].gradient_of is not None,
@@ -112,13 +119,20 @@ def _share_lock(lock: object) -> None:
     _card_lock = lock
 
 
-def _spread(work: Callable[[Job], Any], chosen: Collection[Job], processes: int) -> Outcomes:
+def spread(
+    work: Callable[[Job], Any], chosen: Sequence[Job], processes: int, seconds: float
+) -> Outcomes:
+    others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(processes, _SPAWN, _share_lock, (_SPAWN.Lock(),)) as pool:
-        futures = {job: pool.submit(work, job) for job in chosen}
-    faults = {job: error for job, future in futures.items() if (error := future.exception())}
-    done = {job: future.result() for job, future in futures.items() if job not in faults}
-    return Outcomes(done, [f"{job}: {error!r:.300}" for job, error in faults.items()])
-
-
-check = functools.partial(_spread, _check)
-measure = functools.partial(_spread, _measure)
+        futures = {pool.submit(work, job): job for job in chosen}
+        try:
+            in_time = wait(futures, seconds).done
+        finally:
+            # A pool cannot stop a job that has begun, but gives up the rest once a worker dies.
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.kill()
+    ended = [future for future in futures if future in in_time]
+    return Outcomes(
+        [future.result() for future in ended if not future.exception()],
+        [f"{futures[f]}: {f.exception()!r:.300}" for f in ended if f.exception()],
+    )

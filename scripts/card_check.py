@@ -1,153 +1,126 @@
 """Checks the CUDA kernels on a real card, and writes the report that the docs are held to.
 
-python -m scripts.card_check           from the root of a source tree; needs no network
-python -m scripts.card_check --docs    only rewrite the docs from the report; needs no card
+Run it from the root of a source tree; it needs no network.
+
+python -m scripts.card_check                                  every step, and then the docs
+python -m scripts.card_check --step tests --report a.json     one step, into a report of its own
+python -m scripts.card_check --docs a.json b.json             merge those into the docs; no card
 """
 
 import argparse
 import datetime
-import json
-import os
-import re
-import shutil
-import subprocess
 import sys
 import time
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+import traceback
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from oprun.devices import open_device
-from oprun.devices.gpu import Gpu
-from oprun.errors import DeviceError
+from oprun.environment import available_cores
+from oprun.errors import DeviceError, InputError
 from oprun.files.atomic import write_text
 from oprun.limits import memory_limit
-from tests.cuda import support
 
-from . import card_benchmark, card_report
+from . import card_report, card_steps
+from .card_report import FAILED, PASSED, STEPS, UNFINISHED, Report
+from .card_steps import Allowance, Finding
 
-SANITIZER_TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
-HUGE_TESTS = "tests/cuda/test_large_offsets.py"
-"""They run alone, since they take up to 35 GB of the card."""
-STEP_SECONDS = 240
 REFERENCE_BYTES = 7e9
 """The most memory that checking one scaled workload takes."""
-CORES = len(os.sched_getaffinity(0))
-START = time.monotonic()
+LOG_CHARACTERS = 20_000
+SHOWN_CHARACTERS = 2_000
 
 
-class Step(NamedTuple):
-    name: str
-    passed: bool
-    detail: str
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be 1 or more, not {text}")
+    return int(text)
 
 
-def finish(name: str, passed: bool, detail: str, log: str = "") -> Step:
-    outcome = f"passed, {detail}" if passed else f"FAILED, {detail}\n{log[-3000:]}"
-    print(f"[{time.monotonic() - START:3.0f} s] {name}: {outcome}", flush=True)
-    return Step(name, passed, detail)
-
-
-def run(*command: str) -> tuple[bool, str]:
-    # Unlike a timeout in Python, this also ends the processes that the command started.
-    limited = ("timeout", "--verbose", str(STEP_SECONDS), *command)
-    done = subprocess.run(limited, cwd=card_report.ROOT, capture_output=True, text=True)
-    return done.returncode == 0, done.stdout + done.stderr
-
-
-def compile_and_load(gpu: Gpu) -> Step:
-    instances = [instance for family in support.FAMILIES for instance in support.instances(family)]
-    gpu.backend.prepare(instances)
-    return finish("compile and load", True, f"{len(instances)} instances")
-
-
-def bundled_cases() -> Step:
-    passed, log = run(sys.executable, "-m", "oprun", "verify-all", "--device=gpu", "--json=-")
-    summary = json.JSONDecoder().raw_decode(log)[0]["summary"] if log.startswith("{") else {}
-    detail = ", ".join(f"{count} {status}" for status, count in summary.items())
-    return finish("bundled cases", passed and set(summary) == {"pass"}, detail, log)
-
-
-def card_tests(name: str, *options: str) -> Step:
-    passed, log = run(sys.executable, "-m", "pytest", "-m", "card", "-q", "--tb=short", *options)
-    tally = re.findall(r"\d+ (?:passed|failed|skipped|errors?)", log.strip().rpartition("\n")[2])
-    # pytest also exits 0 when tests skip, as they do for want of a card or of its memory.
-    all_ran = [count.split()[1] for count in tally] == ["passed"]
-    return finish(name, passed and all_ran, f"tests: {', '.join(tally)}", log)
-
-
-def sanitized(tool: str) -> Step:
-    name = f"compute-sanitizer {tool}"
-    if shutil.which("compute-sanitizer") is None:
-        return finish(name, False, "it is not on the PATH; it comes with the CUDA toolkit")
-    sanitizer = ("compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--print-limit=3")
-    # A failed CUDA call of ours raises anyway, and libraries make some on purpose.
-    sanitizer += ("--report-api-errors=no",) * (tool == "memcheck")
-    passed, log = run(*sanitizer, sys.executable, "-m", "tests.cuda.sanitized", *support.FAMILIES)
-    ran = re.search(r"(\d+ calls) ran", log)
-    return finish(name, passed and bool(ran), ran[1] if ran else "it stopped early", log)
-
-
-def on_workloads(name: str, outcomes: card_benchmark.Outcomes) -> Step:
-    done, faults = outcomes
-    detail = f"{len(done)} of {len(done) + len(faults)} workloads"
-    return finish(name, not faults, detail, "\n".join(faults))
-
-
-def check_card(gpu: Gpu, destination: Path) -> card_report.Report:
-    def save(steps: list[Step], timings: Iterable[object]) -> card_report.Report:
-        report = {
-            "card": gpu.backend.description,
-            "kernel_hash": kernel_hash,
-            "date": datetime.date.today().isoformat(),
-            "seconds": round(time.monotonic() - START),
-            "steps": [step._asdict() for step in steps],
-            "timings": list(timings),
-        }
-        write_text(destination, json.dumps(report, indent=1) + "\n")
-        return report
-
-    kernel_hash = card_report.kernel_hash()
-    steps = [compile_and_load(gpu)]
-    processes = max(min(CORES * 3 // 4, int(memory_limit() / REFERENCE_BYTES)), 1)
-    with ThreadPoolExecutor(max(CORES // 2, 1)) as pool:
-        tests = ("tests/cuda", f"--ignore={HUGE_TESTS}", f"-n={max(CORES // 4, 1)}")
-        running = [
-            pool.submit(bundled_cases),
-            pool.submit(card_tests, "paths and random calls", *tests),
-        ]
-        running += [pool.submit(sanitized, tool) for tool in SANITIZER_TOOLS]
-        checked = card_benchmark.check(card_benchmark.jobs(), processes)
-        scaled = on_workloads("scaled workloads against `ref`", checked)
-        steps += [*(step.result() for step in running), scaled]
-    steps.append(card_tests("offsets past 2^32", HUGE_TESTS))
-    save([*steps, Step("benchmark", False, "it did not finish")], [])
-
-    timed = card_benchmark.measure(checked.done, max(processes // 2, 1))
-    return save([*steps, on_workloads("benchmark", timed)], timed.done.values())
-
-
-def main() -> int:
+def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--docs", action="store_true", help="check nothing")
-    parser.add_argument("--report", type=Path, default=card_report.REPORT, help="where to write it")
-    options = parser.parse_args()
-    failed = []
-    if not options.docs:
-        try:
-            gpu = open_device("gpu")
-        except DeviceError as error:
-            parser.exit(3, f"{error}\n")
-        assert isinstance(gpu, Gpu)
-        report = check_card(gpu, options.report)
-        print(card_report.figures(report))
-        failed = card_report.failed_steps(report)
+    add = parser.add_argument
+    processes = max(min(available_cores() * 3 // 4, int(memory_limit() / REFERENCE_BYTES)), 1)
+    add("--budget", type=positive, default=540, metavar="SECONDS", help="default: %(default)s")
+    add("--step", action="append", choices=STEPS, help="only this step; may be repeated")
+    add("--processes", type=positive, default=processes, metavar="N", help="default: %(default)s")
+    add("--report", type=Path, default=card_report.REPORT, help="saved after each step")
+    add("--docs", nargs="*", type=Path, metavar="REPORT", help="check nothing; update the docs")
+    return parser
+
+
+def take_step(name: str, allowance: Allowance) -> Finding:
+    if not allowance.seconds:
+        return Finding(UNFINISHED, card_steps.OUT_OF_TIME)
+    try:
+        return card_steps.BY_NAME[name](allowance)
+    except Exception:  # a card is too rare to lose the later steps to a slip in this one
+        return Finding(FAILED, "the step itself broke", traceback.format_exc())
+
+
+def check_card(card: str, names: Sequence[str], allowance: Allowance, path: Path) -> list[str]:
+    """Adds each step to the report at `path`, and returns those that did not pass."""
+    fresh: Report = {"kernel_hash": card_report.kernel_hash(), "steps": {}}
+    report = card_report.merged(card_report.load(path), fresh)
+    card_report.save(report, path)  # a path that cannot be written shows before time is spent
+    left = []
+    for name in names:
+        start = time.monotonic()
+        outcome, detail, log, results = take_step(name, allowance)
+        log = "" if outcome == PASSED else log[-LOG_CHARACTERS:]
+        step = {
+            "outcome": outcome,
+            "detail": detail,
+            "card": card,
+            "date": datetime.date.today().isoformat(),
+            "seconds": round(time.monotonic() - start),
+            "results": list(results),
+            "log": log,
+        }
+        report = card_report.merged(report, fresh | {"steps": {name: step}})
+        card_report.save(report, path)
+        line = f"[{step['seconds']:3} s] {name}: {outcome}, {detail}"
+        print(f"{line}\n{log[-SHOWN_CHARACTERS:]}".rstrip(), flush=True)
+        left += [name] * (outcome != PASSED)
+    return left
+
+
+def update_docs(paths: Sequence[Path]) -> None:
+    report = card_report.load(card_report.REPORT)
+    for path in paths:
+        if (other := card_report.load(path)) is None:
+            raise InputError(f"there is no report at {path}")
+        if other["kernel_hash"] != card_report.kernel_hash():
+            raise InputError(f"{path} is a report of other kernels than those in this tree")
+        report = card_report.merged(report, other)
+    if report is not None:
+        # Logs name the folders of the machine that they came from.
+        steps = {name: step | {"log": ""} for name, step in report["steps"].items()}
+        card_report.save(report | {"steps": steps}, card_report.REPORT)
     for path, text in card_report.pages().items():
         write_text(path, text)
-    return int(bool(failed))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = command_line()
+    options = parser.parse_args(arguments)
+    allowance = Allowance(time.monotonic() + options.budget, options.processes)
+    names = [name for name in STEPS if name in (options.step or STEPS)]
+    try:
+        if options.docs is not None:
+            update_docs(options.docs)
+            return 0
+        card = open_device("gpu").backend.description
+        left = check_card(card, names, allowance, options.report)
+        if options.report.resolve() == card_report.REPORT:
+            update_docs([])
+    except (InputError, DeviceError) as error:
+        parser.exit(3 if isinstance(error, DeviceError) else 2, f"{error}\n")
+    if left:
+        print("Not passed; to run these again:", *(f"--step {name}" for name in left))
+    return int(bool(left))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from oprun.errors import InputError
+from oprun.files.atomic import write_text
+
 ROOT = Path(__file__).resolve().parent.parent
 REPORT = ROOT / "docs/card-report.json"
 KERNEL_FILES = (
@@ -23,7 +26,12 @@ NOT_RUN = "have not run on a card"
 PEERS = {"torch-gpu": "PyTorch", "cupy": "CuPy"}
 DTYPES = ("float32", "float16")
 
+STEPS = ("cases", "compile", "tests", "offsets", "workloads", "sanitizer", "benchmark")
+UNFINISHED, PASSED, FAILED = OUTCOMES = ("unfinished", "passed", "failed")
+"""Each outweighs those before it: a fault that a second run does not meet is still a fault."""
+
 Report = dict[str, Any]
+Step = dict[str, Any]
 
 
 def kernel_hash(root: Path = ROOT) -> str:
@@ -34,25 +42,56 @@ def kernel_hash(root: Path = ROOT) -> str:
     return digest.hexdigest()[:16]
 
 
-def load() -> Report | None:
-    return json.loads(REPORT.read_text("utf-8")) if REPORT.exists() else None
+def load(path: Path) -> Report | None:
+    if not path.exists():
+        return None
+    try:
+        report = json.loads(path.read_text("utf-8"))
+        steps = report["steps"]
+        return {"kernel_hash": report["kernel_hash"], "steps": {n: _step(steps[n]) for n in steps}}
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{path} is not a report of the card check: {error!r}") from None
 
 
-def failed_steps(report: Report) -> list[str]:
-    return [step["name"] for step in report["steps"] if not step["passed"]]
+def _step(stored: Step) -> Step:
+    if stored["outcome"] not in OUTCOMES:
+        raise ValueError(stored["outcome"])
+    fields = ("outcome", "detail", "card", "date", "seconds", "results", "log")
+    return {field: stored[field] for field in fields}
+
+
+def save(report: Report, path: Path) -> None:
+    write_text(path, json.dumps(report, indent=1) + "\n")
+
+
+def merged(old: Report | None, new: Report) -> Report:
+    """The weightier run of each step, or else the newer. Runs of other kernels are dropped."""
+    if old is None or old["kernel_hash"] != new["kernel_hash"]:
+        return new
+
+    def weight(step: Step) -> tuple[int, int]:
+        return OUTCOMES.index(step["outcome"]), len(step["results"])
+
+    runs = {name: [r["steps"][name] for r in (new, old) if name in r["steps"]] for name in STEPS}
+    return new | {"steps": {name: max(found, key=weight) for name, found in runs.items() if found}}
 
 
 def status(report: Report | None, todays_hash: str) -> str:
-    if report is None:
+    steps = report["steps"] if report else {}
+    passed, failed = ([n for n in steps if steps[n]["outcome"] == o] for o in (PASSED, FAILED))
+    if report is None or not (passed or failed):
         return f"The CUDA kernels {NOT_RUN}."
-    card = report["card"].partition(" (")[0]
-    failed = failed_steps(report)
-    outcome = f"failed the card check ({', '.join(failed)})" if failed else "passed the card check"
+    cards = dict.fromkeys(steps[name]["card"].partition(" (")[0] for name in failed or passed)
+    if failed:
+        outcome = f"failed the card check ({', '.join(failed)})"
+    elif left := [name for name in STEPS if name not in passed]:
+        outcome = f"passed only part of the card check (unfinished: {', '.join(left)})"
+    else:
+        outcome = "passed the card check"
+    outcome += f" on an {' and an '.join(cards)}."
     if report["kernel_hash"] != todays_hash:
-        return (
-            f"As they are today, the CUDA kernels {NOT_RUN}. Earlier ones {outcome} on an {card}."
-        )
-    return f"The CUDA kernels {outcome} on an {card}."
+        return f"As they are today, the CUDA kernels {NOT_RUN}. Earlier ones {outcome}"
+    return f"The CUDA kernels {outcome}"
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
@@ -79,16 +118,34 @@ def _summary(timed: list[dict[str, Any]], label: str) -> list[str]:
     return [label, str(len(timed)), share, *versus]
 
 
+def _step_cells(step: Step | None) -> list[str]:
+    if step is None:
+        return ["not run", "-", "-", "-", "-"]
+    outcome = "**failed**" if step["outcome"] == FAILED else step["outcome"]
+    return [outcome, step["detail"], str(step["seconds"]), step["date"], step["card"]]
+
+
 def figures(report: Report | None) -> str:
     if report is None:
         return (
             "There are no figures: the card check has not run, so the kernels' speed is unmeasured."
         )
-    steps = [
-        [step["name"], "passed" if step["passed"] else "**failed**", step["detail"]]
-        for step in report["steps"]
-    ]
-    timings = report["timings"]
+    steps = report["steps"]
+    checked, timed = (steps.get(name, {}).get("results", []) for name in ("workloads", "benchmark"))
+    timings = [row for row in timed if row["job"] in checked]
+    return "\n\n".join(
+        [
+            f"These are of the kernels with the hash `{report['kernel_hash']}`.",
+            _table(
+                ["Step", "Outcome", "What ran", "Seconds", "Date", "Card"],
+                [[name, *_step_cells(steps.get(name))] for name in STEPS],
+            ),
+            _speeds(timings) if timings else "No workload has been both checked and timed.",
+        ]
+    )
+
+
+def _speeds(timings: list[dict[str, Any]]) -> str:
     summaries = [
         _summary([r for r in timings if (r["dtype"], r["gradient"]) == (dtype, grad)], label)
         for grad, kind in ((False, "forward"), (True, "gradients"))
@@ -102,9 +159,6 @@ def figures(report: Report | None) -> str:
     ]
     columns = [c for dtype in DTYPES for c in (f"{dtype} MB", "Of copy", *PEERS.values())]
     blocks = [
-        f"Measured on {report['date']} on an {report['card']}, for kernels with the hash "
-        f"`{report['kernel_hash']}`. The check took {report['seconds']} s.",
-        _table(["Step", "Outcome", "What ran"], steps),
         _table(
             ["Geometric mean", "Workloads", "Of copy", "PyTorch", "Closest to PyTorch"], summaries
         ),
@@ -115,7 +169,7 @@ def figures(report: Report | None) -> str:
 
 def pages() -> dict[Path, str]:
     """The pages that speak of the card, as the report says they should read."""
-    report = load()
+    report = load(REPORT)
     parts = {"card-status": status(report, kernel_hash()), "card-figures": figures(report)}
 
     def fill(found: re.Match[str]) -> str:
