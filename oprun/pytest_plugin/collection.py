@@ -84,7 +84,8 @@ class Cases:
         if self._checked_nothing and not is_worker and not session.exitstatus:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        # The type is quoted because pytest exports it only from 8.4 on.
         if self._checked_nothing:
             terminalreporter.write_line(
                 "oprun: every valid case was skipped, which is not a pass", red=True
