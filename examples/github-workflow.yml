@@ -11,16 +11,16 @@ jobs:
   check:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 2
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: pip install "$OPRUN_SOURCE"
         env:
           OPRUN_SOURCE: ${{ vars.OPRUN_SOURCE }}
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         with:
           path: ~/.cache/oprun
           key: oprun-${{ github.run_id }}
@@ -37,7 +37,7 @@ jobs:
           git show HEAD^1:my_kernels.py > base_kernels.py
           oprun bench all --device my_kernels.py --against base_kernels.py --html reports/speed.html
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: oprun-reports
