@@ -14,7 +14,7 @@ from click.shell_completion import CompletionItem
 import oprun
 from oprun.errors import DeviceError, InputError, KernelError, unknown_name
 
-from . import commands
+from . import commands, stale_reports
 from .op import op_command
 from .options import complete_op
 from .session import complain
@@ -44,6 +44,11 @@ class Commands(click.Group):
         ops = map(CompletionItem, complete_op(ctx, None, incomplete))
         return [*super().shell_complete(ctx, incomplete), *ops]
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            stale_reports.withdraw(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         interruption = Interruption()
         try:
@@ -70,7 +75,7 @@ class Commands(click.Group):
     cls=Commands,
     subcommand_metavar="COMMAND|OP [ARGS]...",
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit status: 0 pass, 1 fail or nothing checked, 2 bad input, 3 device not available.",
+    epilog="Exit status: 0 pass, 1 fail or not all checked, 2 bad input, 3 device not available.",
 )
 @click.version_option(oprun.__version__)
 def main() -> None:

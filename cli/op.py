@@ -54,16 +54,20 @@ def op_command(op: str) -> click.Command:
         atol: float | None,
         accept: tuple[str, ...],
     ) -> None:
+        from oprun.checks.one_call import Destination, check_call, only_runs
+        from oprun.checks.suite import verify_bundled
         from oprun.errors import InputError
+        from oprun.reports import terminal
 
-        from . import one_op, parsing
+        from . import parsing
 
         names = device_names or ("cpu",)
         criteria = session.criteria(against, rtol, atol, accept)
         if not (case_folder or typed_inputs):
             if typed_attrs or bfloat16 or output:
                 raise InputError("-a, -o and --bfloat16 need a call: give its inputs with -i")
-            one_op.run_bundled(session, op, grad, session.open_all(names), criteria)
+            session.show(terminal.show_by_case)
+            verify_bundled(session, op, names, criteria, grad=grad)
             return
         if output and len(names) > 1:
             raise InputError("-o saves the outputs of one device; give --device once")
@@ -74,8 +78,12 @@ def op_command(op: str) -> click.Command:
         destination = None
         if output:
             sources = list(parsing.input_files(typed_inputs).values())
-            destination = one_op.Destination(output, sources, force)
-        one_op.run_call(session, case, grad, names, criteria, arguments, destination)
+            destination = Destination(output, sources, force)
+        only_run = only_runs(case, names, criteria)
+        session.show(terminal.show_unchecked_call if only_run else terminal.show_by_output)
+        check_call(
+            session, case, names, criteria, grad=grad, arguments=arguments, destination=destination
+        )
 
     return command
 

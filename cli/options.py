@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import click
 
+from oprun.checks.context import TIMEOUT as TIMEOUT
 from oprun.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-TIMEOUT = 30.0
 PATH = click.Path(path_type=Path, readable=False)
 """Checked by whatever reads it, which can name the cause."""
 
@@ -152,6 +152,12 @@ accept = click.option(
     multiple=True,
     help="Pass what this cause explains, such as P2a or tie-break. `skipped` passes what could "
     "not be checked, and `uncovered` the ops that scan cannot judge.",
+)
+accept_skipped = click.option(
+    "--accept",
+    type=click.Choice(["skipped"]),
+    multiple=True,
+    help="Pass though something could not be checked.",
 )
 json = click.option(
     "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON; - for standard output."

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from oprun.checks.context import Context
 from oprun.errors import DeviceError, InputError
-from oprun.shell import command_line
 
 from . import options
 from .progress import Progress
@@ -21,14 +21,12 @@ from .progress import Progress
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from oprun.checks.verify import Criteria
-    from oprun.devices.base import Device
     from oprun.results import Run
 
 T = TypeVar("T")
 REPORT_FORMATS = ("json", "junit", "markdown", "html")
 STANDARD_OUTPUT = Path("-")
-_INPUT_SUFFIXES = (".npy", ".npz", ".toml", ".py", ".pdmodel", ".pdiparams")
+INPUT_SUFFIXES = (".npy", ".npz", ".toml", ".py", ".pdmodel", ".pdiparams")
 
 
 def complain(message: str) -> None:
@@ -39,7 +37,7 @@ def complain(message: str) -> None:
 
 def refuse_input_name(path: Path) -> None:
     """`oprun diff --json a.npy b.npy c.npy` is a slip, and must not cost the user a.npy."""
-    if path.suffix.lower() in _INPUT_SUFFIXES:
+    if path.suffix.lower() in INPUT_SUFFIXES:
         raise InputError(f"{path} is named like an input, so no report is written to it")
 
 
@@ -85,75 +83,17 @@ def _files_named(given: dict[str, Any]) -> list[Path]:
     return [path for path in paths if path.is_file()]
 
 
-class Session:
+class Session(Context):
     """One run of a checking command. The command adds to `run` and calls `show`."""
 
     def __init__(
         self, reports: dict[str, Path], threads: int | None = None, timeout: float = options.TIMEOUT
     ) -> None:
-        from oprun import environment
-        from oprun.results import Run
-
-        command = click.get_current_context().command.name or ""
-        self.run = Run(command, environment=environment.describe())
-        self.threads, self.timeout = threads, timeout
         self.progress = Progress()
+        command = click.get_current_context().command.name or ""
+        super().__init__(command, threads, timeout, self.progress.compiling)
         self._reports = reports
-        self._devices: dict[str, Device] = {}
-        self._closing = contextlib.ExitStack()
         self._render: Callable[[Console, Run], None] | None = None
-        self._rerun_flags = ["--threads", str(threads)] if threads else []
-        self._rerun_flags += ["--timeout", f"{timeout:g}"] if timeout != options.TIMEOUT else []
-        self.exit_status: int | None = None
-        """Set by a command that checks nothing and succeeds all the same."""
-
-    def open(self, name: str) -> Device:
-        """The device, which stays open until the command ends."""
-        from oprun.devices import open_device
-        from oprun.devices.base import Settings
-
-        if name not in self._devices:
-            settings = Settings(self.threads, self.timeout, self.progress.compiling)
-            device = self._closing.enter_context(open_device(name, settings))
-            self.run.environment["devices"][name] = device.describe()
-            self._devices[name] = device
-        return self._devices[name]
-
-    def open_all(self, names: Iterable[str]) -> list[Device]:
-        """Those that are available. Any other makes the exit status 3."""
-        devices = []
-        for name in dict.fromkeys(names):
-            try:
-                devices.append(self.open(name))
-            except DeviceError as error:
-                self.run.unavailable.append(str(error))
-        return devices
-
-    def criteria(
-        self,
-        against: str | None = None,
-        rtol: float | None = None,
-        atol: float | None = None,
-        accept: Iterable[str] = (),
-    ) -> Criteria:
-        """From the options of those names, which `rerun` then repeats."""
-        from oprun.checks.folders import known_causes
-        from oprun.checks.verify import Criteria
-        from oprun.tolerance import Override
-
-        self.run.accepted = causes = known_causes(accept)
-        given = [("--against", against), ("--rtol", rtol), ("--atol", atol)]
-        for flag, value in [*given, *(("--accept", cause) for cause in sorted(causes))]:
-            self._rerun_flags += [] if value is None else [flag, str(value)]
-        return Criteria(self.open(against) if against else None, Override.of(rtol, atol), causes)
-
-    def rerun(self, *arguments: str, device: str) -> str:
-        """The command that repeats one check."""
-        return command_line([*arguments, "--device", device, *self._rerun_flags])
-
-    def rerun_case(self, folder: Path, device: str) -> str:
-        as_path = f"./{folder}" if str(folder).startswith("-") else str(folder)
-        return self.rerun("verify-all", as_path, device=device)
 
     def track(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
         return self.progress.track(items, description, total)
@@ -164,7 +104,7 @@ class Session:
 
     def perform(self, work: Callable[[], None]) -> int:
         try:
-            with self._closing, self.progress:
+            with contextlib.closing(self), self.progress:
                 work()
         except InputError as error:
             self.run.bad_input.append(str(error))
@@ -172,7 +112,6 @@ class Session:
             self.run.unavailable.append(str(error))
         except MemoryError:
             self.run.bad_input.append("out of memory; try smaller tensors or a larger machine")
-        # Even a refused command writes its reports, or an older passing one would be left in place.
         for kind, path in self._reports.items():
             try:
                 deliver(path, importlib.import_module(f"oprun.reports.{kind}").render(self.run))
@@ -186,7 +125,7 @@ class Session:
             self._render(make_console(), self.run)
         for problem in dict.fromkeys(problems):
             complain(problem)
-        return self.run.exit_status if problems or self.exit_status is None else self.exit_status
+        return self.run.exit_status
 
 
 def with_session(*, devices: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -1,6 +1,6 @@
 """Cases: folders that hold one call of one legacy op. docs/formats.md describes them."""
 
-import difflib
+import contextlib
 import os
 import re
 import shutil
@@ -12,7 +12,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from oprun import catalog, limits
+from oprun import case_slips, catalog, limits
 from oprun.errors import InputError, unknown_name
 from oprun.files import npy
 from oprun.files.atomic import staged
@@ -23,7 +23,7 @@ from oprun.tensors import BFLOAT16, Array
 
 FORMAT = 1
 MANIFEST = "case.toml"
-EXPECTED = "expected"
+EXPECTED = case_slips.EXPECTED
 _MANIFEST_NAMES = (MANIFEST, f"{MANIFEST}.txt")  # as Notepad saves it
 _TOML_REMINDER = 'values are written as true, "max" or [3, 3]'
 _TOML_TYPES = {int: "a number", str: "text in quotes", list: "a list", dict: "a table"}
@@ -32,6 +32,7 @@ _KEY_TYPES: dict[str, type] = {
     "op": str,
     "source": str,
     "error": str,
+    "expected": list,
     "bfloat16": list,
     "attrs": dict,
     "outputs": list,
@@ -54,6 +55,8 @@ class Case:
     folder: Path | None = None
     layout: OpLayout | None = None
     """Set if the op goes to Paddle as it is recorded, with no mapping."""
+    expects_all: bool = False
+    """Whether an output with no expected value has lost its file."""
 
 
 def bundled_folder() -> Path:
@@ -134,35 +137,27 @@ def load(folder: Path) -> Case:
         return by_slot
 
     attrs, inputs = manifest.get("attrs", {}), tensors(entries(folder))
+    expected_files = case_slips.expected_files(folder)
+    expected = tensors(expected_files)
     if not layout and manifest["op"] in catalog.rules():
         rule = catalog.rule(manifest["op"], inputs)
         attrs = rule.parse_attrs(attrs)
         slots = [*inputs, *rule.inputs, *rule.outputs, *rule.ignored_outputs]
         if stray := [slot for slot in marked if slot not in slots]:
             raise InputError(f"{folder}: {unknown_name('bfloat16 slot', stray[0], slots)}")
+        case_slips.refuse_misnamed(entries(folder), rule.inputs)
+        case_slips.refuse_misnamed(expected_files, rule.outputs)
+    case_slips.refuse_lost_outputs(folder, manifest, expected)
     return Case(
         name=name_of(folder),
         call=LegacyCall(manifest["op"], inputs, attrs),
-        expected=tensors(_expected_files(folder)),
+        expected=expected,
         source=manifest.get("source", ""),
         error=manifest.get("error"),
         folder=folder,
         layout=OpLayout(**layout) if layout else None,
+        expects_all=case_slips.promises_outputs(manifest),
     )
-
-
-def _expected_files(folder: Path) -> list[Path]:
-    """Misplaced ones are refused, or the case would quietly be compared with `ref`."""
-    inside = entries(folder)
-    files = [path for at in inside if at.name.lower() == EXPECTED for path in entries(at)]
-    if files and not any(map(is_tensor, files)):
-        raise InputError(f"{files[0]} is not named as an expected output must be: SLOT.npy")
-    for at in () if files else filter(Path.is_dir, inside):
-        if difflib.get_close_matches(at.name.lower(), [EXPECTED]) and any(
-            map(is_tensor, entries(at))
-        ):
-            raise InputError(f"{at} is not read; if it holds the outputs, name it {EXPECTED}")
-    return files
 
 
 def require_free(folder: Path, *, force: bool = False) -> None:
@@ -197,6 +192,7 @@ def save(case: Case, folder: Path, *, force: bool = False) -> None:
         "op": case.call.op,
         "source": case.source or None,
         "error": case.error,
+        "expected": None if case.error else sorted(case.expected),
         "bfloat16": sorted({slot for slot, array in tensors if array.dtype == BFLOAT16}) or None,
         "attrs": dict(case.call.attrs),
         **{key: value or None for key, value in (vars(case.layout) if case.layout else {}).items()},
@@ -204,6 +200,8 @@ def save(case: Case, folder: Path, *, force: bool = False) -> None:
     with staged(folder) as draft:
         if folder.is_dir():
             shutil.copytree(folder, draft, symlinks=True, ignore=partial(_own_files, folder))
+        with contextlib.suppress(OSError):  # emptied, it would read as a slip
+            (draft / EXPECTED).rmdir()
         (draft / EXPECTED if case.expected else draft).mkdir(parents=True, exist_ok=True)
         text = tomli_w.dumps({key: value for key, value in manifest.items() if value is not None})
         (draft / MANIFEST).write_text(text, encoding="utf-8", errors="replace")

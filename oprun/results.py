@@ -113,6 +113,8 @@ class Result:
     notes: list[str] = field(default_factory=list)
     must_refuse: bool = False
     """Whether the call is invalid, so that passing compares no value."""
+    folder: str | None = None
+    """The case's, where it has one."""
     rerun: str | None = None
     timing: Timing | None = None
     effect: str | None = None

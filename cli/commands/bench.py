@@ -1,6 +1,5 @@
 """`oprun bench`."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -63,7 +62,7 @@ def command(
     """Time an op beside a copy of the same bytes.
 
     Each result is checked first. A lone device is shown beside NumPy, or on a GPU beside CuPy and
-    PyTorch. With --against or --baseline, only a confident `slower` fails.
+    PyTorch. With --against or --baseline, a `slower` fails only if it is confident.
 
     \b
     Examples:
@@ -72,43 +71,37 @@ def command(
       oprun bench all --device new.py --against old.py
     """
     from oprun.checks.baseline import Baseline
-    from oprun.checks.bench import benchmark, geometric_means
+    from oprun.checks.benchmarks import open_contest, time_workloads
     from oprun.reports import json
     from oprun.reports.timings import show_timings
 
-    from .. import benchmarks
+    from ..workload_options import Choice
 
     if against and baseline:
         raise InputError("--against and --baseline each give a verdict; choose one")
     if save:
         refuse_input_name(save)
     saved = Baseline(baseline) if baseline else None
-    choice = benchmarks.Choice(op, grad, pattern, scale, case_folder, shape, typed_attrs, dtypes)
+    choice = Choice(op, grad, pattern, scale, case_folder, shape, typed_attrs, dtypes)
     planned = choice.workloads()
-    contest = benchmarks.contest(
-        session, device_names or ("cpu",), against, peers, threshold, bool(save or saved)
+    contest = open_contest(
+        session,
+        device_names or ("cpu",),
+        against=against,
+        all_peers=peers,
+        threshold=threshold,
+        for_baseline=bool(save or saved),
+        accept=session.criteria(accept=accept).accept,
     )
-    contest = replace(contest, accept=session.criteria(accept=accept).accept)
-    run = session.run
-    run.failing = (*run.failing, "slower")
-    if saved and (warning := saved.warning(run.environment)):
-        run.notes.append(warning)
     session.show(show_timings)
-
-    flags = ["--against", against] if against else ["--baseline", str(baseline)] if saved else []
-    flags += [f"--threshold={threshold * 100:g}%"] if flags else []
-    for workload in session.track(planned, "timing"):
-        case = workload.build()
-        results = benchmark(case, contest) if case else []
-        if saved:
-            for result in results[: len(contest.devices)]:
-                saved.judge(result, threshold)
-        for result in results:
-            result.rerun = session.rerun(*choice.arguments(workload), *flags, device=result.device)
-        run.results += results
-
-    run.totals["geometric_means"] = geometric_means(run.results)
-    benchmarks.require_an_answer(run, contest, wants_verdict=bool(against or saved))
+    run = time_workloads(
+        session,
+        planned,
+        contest,
+        baseline=saved,
+        gradients_of=op if grad else None,
+        arguments=choice.arguments,
+    )
     if save and run.exit_status:
         run.notes.append(f"{save} was not written, since this run did not pass.")
     elif save:

@@ -12,9 +12,15 @@ CASES = 60
 @options.op_argument
 @options.devices(default="cpu")
 @generating.series(CASES)
+@options.accept_skipped
 @with_session()
 def command(
-    session: Session, op: str, device_names: tuple[str, ...], seed: int | None, cases: int
+    session: Session,
+    op: str,
+    device_names: tuple[str, ...],
+    seed: int | None,
+    cases: int,
+    accept: tuple[str, ...],
 ) -> None:
     """Check gradients against finite differences.
 
@@ -27,24 +33,11 @@ def command(
       oprun gradcheck renorm --device my_kernels.py
     """
     from oprun.checks.calls import ops_named
-    from oprun.checks.gradcheck import GradCheck, Points, generated_cases
+    from oprun.checks.gradcheck import gradcheck
     from oprun.reports import generated
 
-    ops, run, points = ops_named(op), session.run, Points()
+    ops = ops_named(op)
     seed = generating.announce_seed(session, seed)
-    devices = session.open_all(device_names or ("cpu",))
+    session.criteria(accept=accept)
     session.show(generated.show_gradcheck)
-    for name in ops if devices else ():
-        number = 0
-        for number, found in enumerate(
-            session.track(generated_cases(name, seed, cases), name, cases), 1
-        ):
-            arguments = ("gradcheck", name, "--seed", str(seed), "--cases", str(number))
-            for check in (GradCheck(case, points) for case in found):
-                for device in devices:
-                    result = check.on(device)
-                    result.rerun = session.rerun(*arguments, device=device.name)
-                    run.results.append(result)
-        if not number:
-            run.notes.append(f"{name} was not checked: it has no float64 gradient")
-    run.totals |= {"points_checked": points.checked, "points_skipped": points.skipped}
+    gradcheck(session, ops, device_names or ("cpu",), seed, cases)

@@ -4,8 +4,6 @@ from pathlib import Path
 
 import click
 
-from oprun.errors import InputError
-
 from .. import options
 from ..session import Session, with_session
 
@@ -19,9 +17,15 @@ from ..session import Session, with_session
     "--output", "-o", type=options.PATH, metavar="DIR", required=True, help="Where the copies go."
 )
 @options.force
+@options.accept_skipped
 @with_session()
 def command(
-    session: Session, roots: tuple[Path, ...], device_name: str, output: Path, force: bool
+    session: Session,
+    roots: tuple[Path, ...],
+    device_name: str,
+    output: Path,
+    force: bool,
+    accept: tuple[str, ...],
 ) -> None:
     """Copy cases, with a device's outputs as the expected ones.
 
@@ -32,20 +36,9 @@ def command(
     Example:
       oprun record my-cases --device paddle@old-env/bin/python -o golden
     """
-    from oprun import cases
-    from oprun.checks.record import destinations, record
+    from oprun.checks.record import record_all
     from oprun.reports import terminal
 
-    copies = destinations(roots or (cases.bundled_folder(),), output, force=force)
-    device = session.open(device_name)
+    session.criteria(accept=accept)
     session.show(terminal.show_by_op)
-    for folder, destination in session.track(copies.items(), "recording", len(copies)):
-        try:
-            result = record(folder, device, destination, force=force)
-        except InputError as error:
-            session.run.bad_input.append(str(error))
-            continue
-        result.rerun = session.rerun_case(folder, device.name)
-        session.run.results.append(result)
-    recorded = session.run.summary.get("pass", 0)
-    session.run.notes.append(f"Recorded {recorded:,} of {len(copies):,} cases in {output}.")
+    record_all(session, roots, device_name, output, force=force)

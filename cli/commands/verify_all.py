@@ -4,8 +4,6 @@ from pathlib import Path
 
 import click
 
-from oprun.errors import DeviceError, InputError
-
 from .. import options
 from ..session import Session, with_session
 
@@ -39,45 +37,8 @@ def command(
       oprun verify-all
       oprun verify-all my-cases --device my_kernels.py -k pool2d
     """
-    from oprun import cases
-    from oprun.checks.folders import cases_under
+    from oprun.checks.suite import verify_all
     from oprun.reports import terminal
 
-    from ..suite import run_folders
-
-    found: list[Path] = []
-    for root in roots or (cases.bundled_folder(),):
-        try:
-            found += cases_under(root)
-        except InputError as error:
-            session.run.bad_input.append(str(error))
-    folders = [
-        folder for folder in dict.fromkeys(found) if not pattern or _matches(folder, pattern)
-    ]
-    if not folders:
-        if not session.run.bad_input:
-            raise InputError(f"-k {pattern} matches none of the {len(found)} cases")
-        return
-
-    criteria = session.criteria(against, rtol, atol, accept)
-    devices = session.open_all(device_names or ("ref", "cpu"))
-    if not device_names:
-        try:
-            devices.append(session.open("gpu"))
-        except DeviceError as error:
-            session.run.notes.append(f"The GPU was not checked: {error}")
     session.show(terminal.show_by_op)
-    run_folders(session, folders, devices, criteria)
-
-
-def _matches(folder: Path, pattern: str) -> bool:
-    from fnmatch import fnmatchcase
-
-    from oprun import cases
-
-    try:
-        op = cases.read_manifest(folder)["op"]
-    except InputError:
-        return True  # it may be one of those asked for, so it must be reported
-    label = f"{op}/{cases.name_of(folder)}"
-    return pattern in label or fnmatchcase(label, f"*{pattern}*")
+    verify_all(session, roots, pattern, device_names, session.criteria(against, rtol, atol, accept))

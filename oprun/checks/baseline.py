@@ -51,21 +51,23 @@ class Baseline:
             return None
         return f"Warning: {self.path} is from another machine or setup: {'; '.join(changes)}"
 
-    def judge(self, result: Result, threshold: float) -> None:
-        timing = result.timing
+    def judge(self, result: Result, threshold: float) -> str | None:
+        """Sets the result's status. Returns the gap, if only one side has a timing."""
+        timing, saved = result.timing, self._saved.get((result.case, result.device))
+        label = f"{result.op} {result.case} on {result.device}"
         if timing is None:
-            return
+            return f"{label} ({result.reason})" if saved and result.status == "skipped" else None
         result.against = str(self.path)
-        saved = self._saved.get((result.case, result.device))
         if saved is None or saved.bytes != timing.bytes or not saved.has_attrs(result.attrs):
             result.status, result.reason = "skipped", f"{self.path} has no timing of this call"
-            return
+            return f"{label} ({result.reason})"
         times, over_copy = _by_block(timing.samples, timing.copy_samples)
         # The machine may be busier today. A copy shows that, but not every kernel slows as it does.
         timing.time_ratio = ratio = speed_verdict.unpaired(times, saved.times).or_else(
             speed_verdict.unpaired(over_copy, saved.over_copy)
         )
         result.status = ratio.verdict(threshold)
+        return None
 
 
 class _Saved:

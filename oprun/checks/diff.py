@@ -6,7 +6,7 @@ from typing import NamedTuple
 from oprun.checks.compare import compare
 from oprun.errors import InputError
 from oprun.files import npy
-from oprun.files.folders import is_tensor, walk
+from oprun.files.folders import is_dangling, is_tensor, walk
 from oprun.results import Result
 from oprun.tolerance import SELECTED, Override
 
@@ -29,7 +29,7 @@ def file_pairs(actual: Path, expected: Path) -> list[Pair]:
         for root in (actual, expected)
         for at, files in walk(root)
         for name in files
-        if is_tensor(Path(name))
+        if is_tensor(Path(name)) or is_dangling(at / name)
     }
     if not names:
         raise InputError(f"neither {actual} nor {expected} holds a .npy file")
@@ -38,6 +38,8 @@ def file_pairs(actual: Path, expected: Path) -> list[Pair]:
 
 def diff_files(pair: Pair, override: Override | None, *, bfloat16: bool, any_dtype: bool) -> Result:
     result = Result("diff", pair.name, str(pair.actual), "mismatch", str(pair.expected))
+    for link in filter(is_dangling, (pair.actual, pair.expected)):
+        raise InputError(f"{link} is a link to {link.readlink()}, which is not there")
     for path in (pair.actual, pair.expected):
         if pair.in_folders and not path.exists():
             result.reason = f"{path} is missing"

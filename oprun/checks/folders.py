@@ -1,13 +1,15 @@
 """From case folders to their checks, for the commands and the pytest plugin alike."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oprun import cases
+from oprun import case_slips, cases
 from oprun.checks.causes import cause_names
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.errors import InputError, unknown_name
+from oprun.files.folders import entries, is_dangling, is_tensor, walk
 from oprun.results import GAPS
 
 if TYPE_CHECKING:
@@ -15,10 +17,52 @@ if TYPE_CHECKING:
 
 
 def cases_under(root: Path) -> list[Path]:
-    found = cases.find(root)
-    if not found:
-        raise InputError(f"{root} holds no case: no folder under it has a {cases.MANIFEST}")
+    """Refuses the whole of `root` for one slip."""
+    found, slips = survey(root)
+    if slips:
+        raise InputError(slips[0])
     return found
+
+
+def survey(root: Path) -> tuple[list[Path], list[str]]:
+    """The cases at or under `root`, and what is wrong with whatever else may have been one."""
+    found = cases.find(root)
+    slips = list(_slips(root, found)) if root.is_dir() else []
+    if not (found or slips):
+        raise InputError(f"{root} holds no case: no folder under it has a {cases.MANIFEST}")
+    return found, slips
+
+
+def _slips(root: Path, found: list[Path]) -> Iterator[str]:
+    """Dangling links, and folders of tensors that neither are a case nor belong to one."""
+    settled = set(found)
+    above_cases = {parent for folder in found for parent in folder.parents}
+    # Cases may share inputs through links to a folder of plain tensors.
+    in_use = functools.cache(lambda: {x.resolve() for case in found for x in _tensors_under(case)})
+    for at, files in walk(root):
+        if at in settled or any(part.startswith(".") for part in at.relative_to(root).parts):
+            continue
+        held = entries(at)
+        outputs = [
+            path
+            for path in held
+            if path.name.lower() == cases.EXPECTED and path.is_dir() and not cases.find(path)
+        ]
+        if not outputs and settled.intersection(at.parents):
+            continue  # a part of a case, which is looked at when that is loaded
+        for link in filter(is_dangling, held):
+            yield f"{link} is a link to {link.readlink()}, which is not there"
+        tensors = {path.resolve() for path in held if is_tensor(path) and path.exists()}
+        is_near_miss = any(name.lower().startswith("case.") for name in files)
+        is_data = at in above_cases or (tensors and tensors & in_use())
+        if any(map(_tensors_under, outputs)) or (tensors and (is_near_miss or not is_data)):
+            settled.add(at)
+            yield case_slips.why_not_a_case(at, files)
+
+
+def _tensors_under(folder: Path) -> list[Path]:
+    paths = (at / name for at, files in walk(folder) for name in files)
+    return [path for path in paths if is_tensor(path) and path.exists()]
 
 
 def load_check(folder: Path, criteria: Criteria) -> "CaseCheck | UnmappedCheck":

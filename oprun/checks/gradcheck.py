@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,13 +12,15 @@ from oprun import catalog
 from oprun.cases import Case
 from oprun.checks.calls import backward, forward_op, random_calls
 from oprun.checks.compare import compare
+from oprun.checks.context import Context
+from oprun.checks.gaps import idle_devices
 from oprun.checks.trial import run_isolated
 from oprun.checks.verdict import set_error
 from oprun.devices.base import Device
 from oprun.devices.ref import Reference
 from oprun.errors import InputError, KernelError, MisbehaviourError, UnsupportedError
 from oprun.mapping import LegacyCall
-from oprun.results import OutputDiff, Result
+from oprun.results import OutputDiff, Result, Run
 from oprun.sampling import Coverage, Draw
 from oprun.sampling.values import smooth
 from oprun.tensors import Array, shape_text
@@ -53,6 +55,28 @@ def generated_cases(op: str, seed: int, count: int) -> Iterator[list[Case]]:
         draw = Draw([seed, zlib.crc32(forward.encode()), number], budget, coverage, smooth=True)
         calls = list(random_calls(forward, draw, FLOAT64))
         yield [Case(f"seed{seed}-{number}", call) for call in calls[first:-1]]
+
+
+def gradcheck(
+    context: Context, ops: Sequence[str], device_names: Sequence[str], seed: int, count: int
+) -> Run:
+    run, devices, points = context.run, context.open_all(device_names), Points()
+    for name in ops if devices else ():
+        number = 0
+        for number, found in enumerate(
+            context.track(generated_cases(name, seed, count), name, count), 1
+        ):
+            arguments = ("gradcheck", name, "--seed", str(seed), "--cases", str(number))
+            for check in (GradCheck(case, points) for case in found):
+                for device in devices:
+                    result = check.on(device)
+                    result.rerun = context.rerun(*arguments, device=device.name)
+                    run.results.append(result)
+        if not number:
+            run.notes.append(f"{name} was not checked: it has no float64 gradient")
+    run.totals |= {"points_checked": points.checked, "points_skipped": points.skipped}
+    run.unchecked += idle_devices(run.results, devices)
+    return run
 
 
 class _Slopes(NamedTuple):

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from oprun import cases
 from oprun.cases import Case
+from oprun.checks.context import Context
 from oprun.checks.folders import cases_under, load_check
+from oprun.checks.gaps import idle_devices
 from oprun.checks.trial import run_isolated
 from oprun.checks.unmapped import UnmappedCheck
 from oprun.checks.verdict import set_error
@@ -15,8 +17,25 @@ from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices.base import Device
 from oprun.differences import Effect, Outline, departures
 from oprun.errors import InputError, KernelError, UnsupportedError
-from oprun.results import Result
+from oprun.results import Result, Run
 from oprun.tensors import Array
+
+
+def record_all(
+    context: Context, roots: Sequence[Path], device_name: str, output: Path, *, force: bool
+) -> Run:
+    run = context.run
+    copies = destinations(roots or (cases.bundled_folder(),), output, force=force)
+    device = context.open(device_name)
+    for folder, destination in context.track(copies.items(), "recording", len(copies)):
+        with context.noting_bad_input():
+            result = record(folder, device, destination, force=force)
+            result.folder, result.rerun = str(folder), context.rerun_case(folder, device.name)
+            run.results.append(result)
+    run.unchecked += idle_devices(run.results, [device])
+    recorded = run.summary.get("pass", 0)
+    run.notes.append(f"Recorded {recorded:,} of {len(copies):,} cases in {output}.")
+    return run
 
 
 def destinations(roots: Sequence[Path], output: Path, *, force: bool) -> dict[Path, Path]:
@@ -48,7 +67,7 @@ def record(folder: Path, device: Device, destination: Path, *, force: bool) -> R
     """Saves the copy only if it passes, which takes the device's giving the same outputs again."""
     check = load_check(folder, Criteria())
     source = f"recorded from {device.name}: {device.describe()}, {platform.machine()}"
-    case = replace(check.case, source=source)
+    case = replace(check.case, source=source, expects_all=False)
     if case.error is not None:
         result = check.on(device)
         if result.status == "mismatch":

@@ -1,17 +1,20 @@
 """One case on one device: run it, compare, and give the verdict."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from oprun import catalog, limits
+from oprun import limits
 from oprun.cases import Case
 from oprun.checks.causes import Side, explain_mismatch, rows
 from oprun.checks.compare import compare
+from oprun.checks.refusals import require_well_formed
 from oprun.checks.trial import Trial, run_isolated
 from oprun.checks.verdict import Verdict
+from oprun.devices import open_device
 from oprun.devices.base import Device
 from oprun.devices.ref import Reference
+from oprun.differences import RELEASES
 from oprun.errors import InputError, KernelError, MisbehaviourError, UnsupportedError
 from oprun.results import OutputDiff, Result
 from oprun.tensors import Array
@@ -50,15 +53,16 @@ class _NothingToCompareError(KernelError):
         self.causes = causes
 
 
-def _require_well_formed(case: Case) -> None:
-    """A slip in a case is refused too, and must not pass for the refusal that the case is about."""
-    rule = catalog.rule(case.call.op, case.call.inputs)
-    rule.require_known_inputs(case.call.inputs)
-    rule.require_known_attrs(case.call.attrs)
-    if not case.call.inputs:
-        raise InputError(f"the case has no input file; add {rule.inputs[0]}.npy")
-    if not case.error:
-        raise InputError("error is empty; say why the call must be refused, or remove the line")
+def _require_expected_files(case: Case, produced: Iterable[str]) -> None:
+    lost = [slot for slot in produced if slot not in case.expected]
+    # What Paddle leaves without content cannot have come from it.
+    if lost and (
+        lost := sorted({*lost} - {*open_device(f"ref@{RELEASES[-1]}").undefined_outputs(case.call)})
+    ):
+        raise InputError(
+            f"expected/{lost[0]}.npy is missing, and the case names a source for it; put it back, "
+            f"or write expected = {list(case.expected)} in case.toml to compare it with ref"
+        )
 
 
 class CaseCheck:
@@ -77,8 +81,10 @@ class CaseCheck:
             self.rule, self.call = self._trial.rule, self._trial.call
             limits.require_room_to_check(self.rule.to_legacy(self.call.outputs))
             self.rule.require_known_outputs(case.expected)
+            if case.expects_all:
+                _require_expected_files(case, self.rule.to_legacy(self.call.outputs))
         else:
-            _require_well_formed(case)
+            require_well_formed(case)
 
     def on(self, device: Device) -> Result:
         result = Result(self.case.call.op, self.case.name, device.name, "pass")

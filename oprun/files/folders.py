@@ -35,5 +35,10 @@ def entries(folder: Path) -> list[Path]:
         raise InputError(f"cannot read {folder}: {error.strerror}") from None
 
 
+def is_dangling(path: Path) -> bool:
+    """A hidden link does not count: editors use those as locks."""
+    return path.is_symlink() and not path.exists() and not path.name.startswith(".")
+
+
 def is_tensor(path: Path) -> bool:
     return path.suffix.lower() in TENSOR_SUFFIXES and not path.name.startswith("._")

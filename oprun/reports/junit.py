@@ -1,6 +1,7 @@
 """A run as JUnit XML: one suite for each device, one test for each result."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from oprun.reports import wording
@@ -14,10 +15,10 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 def render(run: Run) -> str:
     root = Element("testsuites", name=f"oprun {run.command}")
     suites: dict[str, Element] = {}
-    for result in run.results:
+    for result, name in zip(run.results, _names(run.results), strict=True):
         if result.device not in suites:
             suites[result.device] = SubElement(root, "testsuite", name=plain(result.device))
-        _add_result(suites[result.device], run, result)
+        _add_result(suites[result.device], run, result, name)
     _add_problems(root, run)
     for element in (root, *root):
         for attribute, tag in _COUNTED.items():
@@ -26,8 +27,18 @@ def render(run: Run) -> str:
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, "unicode") + "\n"
 
 
-def _add_result(suite: Element, run: Run, result: Result) -> None:
-    name = plain(f"{result.case} [{result.device}]")
+def _names(results: Sequence[Result]) -> Iterator[str]:
+    """A CI page keeps one test of each name, and might drop the one that failed."""
+    namesakes = Counter((result.op, result.case, result.device) for result in results)
+    taken: Counter[tuple[str, str]] = Counter()
+    for result in results:
+        is_shared = namesakes[result.op, result.case, result.device] > 1
+        name = plain(f"{(is_shared and result.folder) or result.case} [{result.device}]")
+        taken[result.op, name] += 1
+        yield name if taken[result.op, name] == 1 else f"{name} {taken[result.op, name]}"
+
+
+def _add_result(suite: Element, run: Run, result: Result, name: str) -> None:
     test = SubElement(suite, "testcase", classname=plain(result.op), name=name)
     outcome = wording.outcome(run, result)
     if outcome == "passed":

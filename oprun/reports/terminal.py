@@ -74,6 +74,17 @@ def show_by_output(console: Console, run: Run) -> None:
     show_findings(console, run)
 
 
+def show_unchecked_call(console: Console, run: Run) -> None:
+    """For a call that was only run."""
+    for result in run.results:
+        console.print(text(f"{result.op} on ref gave {', '.join(result.notes)}"))
+    for note in (
+        *run.notes,
+        "Nothing was compared: ref is what other devices are checked against.",
+    ):
+        console.print(text(note, "yellow"))
+
+
 def show_findings(console: Console, run: Run) -> None:
     """Each failure in full, what was skipped or proves little, and the verdict."""
     for number, result in enumerate(run.failures):
@@ -88,7 +99,8 @@ def show_findings(console: Console, run: Run) -> None:
 
 def show_verdict(console: Console, run: Run) -> None:
     colour = {"failed": "red", "open": "yellow", "passed": "green"}[wording.overall(run)]
-    console.print(text(wording.verdict(run), f"bold {colour}"))
+    # On one line whatever its length, since scripts read the last.
+    console.print(text(wording.verdict(run), f"bold {colour}"), soft_wrap=True)
 
 
 def show_failure(console: Console, result: Result, *, with_map: bool = True) -> None:

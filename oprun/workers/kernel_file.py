@@ -39,6 +39,10 @@ class KernelFile(Worker):
     def library(self) -> tuple[str, str]:
         return f"{self._path.name} with NumPy", np.__version__
 
+    def introduce(self) -> dict[str, Any]:
+        names = [name for name, value in vars(self._module).items() if callable(value)]
+        return {**super().introduce(), "functions": names}
+
     def prepare(self, **call: Any) -> Callable[[], Any]:
         function = getattr(self._module, call["kernel"], None)
         if not callable(function):

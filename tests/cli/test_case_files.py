@@ -80,7 +80,8 @@ def test_refused_with_the_cause(manifest, content, cause):
         ("ksize", "kernel_size", "write ksize"),
         ('"strides must be at least 1"', '""', "error is empty"),
         ("X.npy", "x.npy", "did you mean 'X'"),
-        ("X.npy", "X.bak", "no input file"),
+        ("X.npy", "X.bak", "name it X.npy"),
+        ("X.npy", "data.bak", "no input file"),
     ],
 )
 def test_a_slip_does_not_pass_for_the_refusal_that_a_case_is_about(here, right, slip, cause):

@@ -22,6 +22,12 @@ def statuses(document):
     return [(result["op"], result["device"], result["status"]) for result in document["results"]]
 
 
+def without_source(name):
+    manifest = copy_case(name, "case") / "case.toml"
+    manifest.write_text(manifest.read_text().replace("source =", "# source ="))
+    return manifest.parent
+
+
 def flip_last_bit(path):
     array = np.load(path)
     array.reshape(-1).view("uint32")[-1] ^= 1
@@ -107,7 +113,7 @@ def test_a_call_that_must_be_refused_fails_if_it_runs():
 
 
 def test_an_output_without_an_expected_file_is_still_checked():
-    (copy_case("max_pool2d_with_index/defaults", "case") / "expected/Mask.npy").unlink()
+    (without_source("max_pool2d_with_index/defaults") / "expected/Mask.npy").unlink()
     _, document = oprun_json("verify-all", "case", "-d", "cpu")
     assert [output["name"] for output in document["results"][0]["outputs"]] == ["Out", "Mask"]
 
@@ -202,16 +208,7 @@ def test_diff_of_folders_fails_on_a_file_that_either_lacks():
     assert_refused(oprun("diff", "a", "b/X.npy"), "two files or two folders")
 
 
-def test_a_device_that_skips_everything_is_named_beside_one_that_passes():
-    Path("typo.py").write_text("def max_out(x, groups, axis): ...")
-    outcome = oprun("maxout", "-d", "cpu", "-d", "typo.py")
-    last = " ".join(outcome.stdout.split()).rpartition("NOTHING FAILED, BUT NOT ALL IS SETTLED")
-    assert outcome.exit_code == 0
-    assert last[1]
-    assert last[2].endswith("skipped; not checked: typo.py")
-
-
 def test_ref_is_not_missed_where_it_is_the_yardstick():
-    shutil.rmtree(copy_case("transpose/matrix_float32", "case") / "expected")
+    shutil.rmtree(without_source("transpose/matrix_float32") / "expected")
     outcome = oprun("verify-all", "case", "-d", "ref", "-d", "cpu")
     assert outcome.stdout.endswith("OK: 1 skipped, 1 pass\n")

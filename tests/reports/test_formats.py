@@ -11,8 +11,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from oprun import results
+from oprun.reports import junit, wording
 from tests.reports.conftest import HOSTILE
-from tests.support import SCHEMA, oprun, oprun_json
+from tests.support import SCHEMA, copy_case, oprun, oprun_json
 
 SHOWN = HOSTILE.replace("\x1b", r"\x1b").replace("\n", r"\n")
 
@@ -78,3 +79,28 @@ def test_html_is_one_offline_file(suite):
     page = oprun(*suite, "--html", "-").stdout
     assert not re.search(r"https?:|<link|<img|<script src", re.sub(r'"[^"]*"', "", page))
     assert "&lt;img src=x" in page
+
+
+def test_junit_names_tell_namesakes_apart(here):
+    for folder in ("a/x", "b/x", "b/y"):
+        copy_case("maxout/default_axis", folder)
+    root = ElementTree.fromstring(oprun("verify-all", "a", "b", "-d", "ref", "--junit", "-").stdout)
+    names = [test.get("name") for test in root.iter("testcase")]
+    assert names == ["a/x [ref]", "b/x [ref]", "y [ref]"]
+    twice = results.Run("scan", [results.Result("relu", "x", "ref", "same")] * 2)
+    root = ElementTree.fromstring(junit.render(twice))
+    assert len({test.get("name") for test in root.iter("testcase")}) == 2
+
+
+def test_the_last_line_leads_with_the_failures_whatever_came_first():
+    statuses = ["same", "uncovered", "conditional", "missing", "changed"]
+    for order in (statuses, statuses[::-1]):
+        found = [results.Result("op", "case", "ref", status) for status in order]
+        run = results.Run("scan", found, failing=("changed", "missing", "uncovered"))
+        line = "FAILED: 1 changed, 1 missing, 1 uncovered, 1 conditional, 1 same"
+        assert wording.verdict(run) == line
+
+
+def test_every_status_has_its_place_in_the_order():
+    statuses = json.loads(SCHEMA.read_text())["$defs"]["status"]["enum"]
+    assert sorted(statuses) == sorted(results.WORST_FIRST)

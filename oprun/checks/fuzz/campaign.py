@@ -12,6 +12,7 @@ from oprun.cases import Case
 from oprun.checks.fuzz.plan import SMALL_BUDGETS, Generated, Plan
 from oprun.checks.fuzz.shrink import Failure, Shrinker
 from oprun.checks.fuzz.symptoms import Symptom, Traits, elements, symptoms, traits
+from oprun.checks.gaps import OneSidedKernels
 from oprun.checks.trial import run_isolated
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices.base import Device
@@ -54,6 +55,7 @@ class Campaign:
         self.results: list[tuple[int, Result]] = []
         """One for each call, with the call's number. A shrunk call's takes its original's place."""
         self.notes: list[str] = []
+        self.one_sided = OneSidedKernels(criteria.against)
         self.counts: Counter[Symptom] = Counter()
         self._groups: defaultdict[Symptom, _Group] = defaultdict(_Group)
         self._costly: defaultdict[tuple[str, str], list[Traits]] = defaultdict(list)
@@ -101,6 +103,7 @@ class Campaign:
         # Calls of each size take turns with the fills, in place of running once with each.
         result = self._check(made.call, name, made.number // len(SMALL_BUDGETS))
         seconds = time.monotonic() - start
+        self.one_sided.see(Case(name, made.call), self.device, result)
         failure = Failure(made.number, made.recipe, made.call, result)
         for symptom in symptoms(result):
             self.counts[symptom] += 1

@@ -1,5 +1,7 @@
 """Outside devices that are given the mapped call: kernel files, and every peer but Paddle."""
 
+import difflib
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -99,6 +101,28 @@ class KernelFileDevice(KernelDevice):
                 "the kernel overwrote the result of the call before; return a new array each time"
             )
         return outputs
+
+    def request(self, method: str, **arguments: Any) -> Any:
+        try:
+            return super().request(method, **arguments)
+        except UnsupportedError as error:
+            if (kernel := arguments.get("kernel")) in self._near_misses:
+                hint = f"it has {self._near_misses[kernel]}: did you mean {kernel}?"
+                raise UnsupportedError(f"{error}; {hint}") from None
+            raise
+
+    @functools.cached_property
+    def _near_misses(self) -> dict[str, str]:
+        """For a kernel that the file lacks, the function whose name is nearly that kernel's."""
+        functions, kernels = self.child.introduction["functions"], catalog.kernels()
+        meanings = {op: rules[0].kernel for op, rules in catalog.rules().items()}
+        return {
+            meanings[nearest]: name
+            for name in functions
+            if name not in kernels
+            for nearest in difflib.get_close_matches(name.lower(), meanings, n=1, cutoff=0.8)
+            if meanings[nearest] not in functions
+        }
 
     def _rehearse(self, arguments: Mapping[str, Any]) -> bool:
         """Two calls on other values, so that a stale result shows. Whether they went alike."""

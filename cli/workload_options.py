@@ -1,4 +1,4 @@
-"""From the options of `oprun bench` to its workloads and contenders."""
+"""From the options of `oprun bench` to its workloads, and back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,18 +8,12 @@ import numpy as np
 
 from oprun import catalog
 from oprun.checks import workloads
-from oprun.checks.bench import Contest
 from oprun.checks.workloads import Planned
-from oprun.devices.base import Device, OwnDevice
-from oprun.devices.outside import installed_peers
-from oprun.environment import available_cores
-from oprun.errors import DeviceError, InputError, unknown_name
-from oprun.results import Run
+from oprun.errors import InputError, unknown_name
 from oprun.sampling import Workload
 from oprun.tensors import ALL_DTYPES, DType, shape_text
 
 from . import parsing
-from .session import Session
 
 
 @dataclass(frozen=True)
@@ -89,42 +83,3 @@ class Choice:
         except InputError as error:
             raise rule.explain(error) from None
         return Workload(shape_text(sizes), sizes, attrs)
-
-
-def contest(
-    session: Session,
-    names: Sequence[str],
-    against: str | None,
-    all_peers: bool,
-    threshold: float,
-    for_baseline: bool,
-) -> Contest:
-    devices = [session.open(name) for name in dict.fromkeys(names)]
-    named = [*devices, *([session.open(against)] if against else [])]
-    peers: list[Device] = []
-    if all_peers or (len(named) == 1 and not for_baseline):
-        for on_card in sorted({device.on_card for device in devices}):
-            for name in installed_peers(on_card=on_card) if all_peers or on_card else ["numpy"]:
-                if name not in (*names, against):
-                    try:
-                        peers.append(session.open(name))
-                    except DeviceError as error:
-                        session.run.notes.append(f"{name} was not timed: {error}")
-    cards = [device for device in named if device.on_card]
-    copiers = {False: session.open("cpu")} if len(cards) < len(named) else {}
-    if cards:
-        own = [device for device in cards if isinstance(device, OwnDevice)]
-        copiers[True] = own[0] if own else session.open("gpu")
-    session.run.environment["cards"] = [copiers[True].describe()] if cards else []
-    session.run.environment["threads"] = session.threads or available_cores()
-    return Contest(devices, copiers, peers, named[-1] if against else None, threshold, for_baseline)
-
-
-def require_an_answer(run: Run, contest: Contest, *, wants_verdict: bool) -> None:
-    """A run in which only bystanders were timed has not answered the question."""
-    names = {device.name for device in contest.devices}
-    asked = [result for result in run.results if result.device in names]
-    if not any(r.timing and (r.timing.time_ratio or not wants_verdict) for r in asked):
-        for result in run.results:
-            if result.status == "pass":
-                result.status, result.reason = "skipped", "there was nothing to time it against"

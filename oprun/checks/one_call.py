@@ -1,24 +1,19 @@
-"""The two things that `oprun OP` does: the op's bundled cases, or one call of it."""
+"""One call on several devices: the work of `oprun OP` with `-i` or `--case`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-
-from rich.console import Console
 
 from oprun import cases, catalog
 from oprun.cases import Case
+from oprun.checks import gaps
 from oprun.checks.calls import backward, seeded_backward, upstream_meta
+from oprun.checks.context import Context
 from oprun.checks.verify import CaseCheck, Criteria
-from oprun.devices.base import Device
 from oprun.errors import InputError
 from oprun.files import npy
-from oprun.reports import terminal
-from oprun.results import Result, Run
+from oprun.results import Run
 from oprun.tensors import Array, shape_text
-
-from .session import Session
-from .suite import run_folders
 
 
 @dataclass(frozen=True)
@@ -41,54 +36,54 @@ class Destination:
             raise InputError(f"-o would write into the case {case}; pass --force to allow it")
 
 
-def run_bundled(
-    session: Session, op: str, grad: bool, devices: Sequence[Device], criteria: Criteria
-) -> None:
-    wanted = catalog.with_gradients(op) if grad else [op]
-    ops = {name for entry in wanted for name in catalog.names_of(entry)}
-    everything = cases.find(cases.bundled_folder())
-    folders = [folder for folder in everything if cases.read_manifest(folder)["op"] in ops]
-    if not folders:
-        raise InputError(f"{op} has no bundled case; give a call with -i and -a, or with --case")
-    session.show(terminal.show_by_case)
-    run_folders(session, folders, devices, criteria)
+def only_runs(case: Case, device_names: Sequence[str], criteria: Criteria) -> bool:
+    """Whether the user asks for the outputs of `ref`, and for no comparison."""
+    return set(device_names) == {"ref"} and not (criteria.against or case.expected or case.error)
 
 
-def run_call(
-    session: Session,
+def check_call(
+    context: Context,
     case: Case,
-    grad: bool,
     device_names: Sequence[str],
     criteria: Criteria,
+    *,
+    grad: bool,
     arguments: Sequence[str],
     destination: Destination | None,
-) -> None:
+) -> Run:
+    """`arguments` are the words that give this call on a command line."""
     checks = [CaseCheck(each, criteria) for each in (_with_backward(case) if grad else [case])]
     if destination:
         destination.refuse_overwriting(
             [slot for check in checks for slot in catalog.rule(check.case.call.op).outputs]
         )
-    devices = session.open_all(device_names)
-    only_run = [d.name for d in devices] == ["ref"] and not (
-        criteria.against or case.expected or case.error
-    )
-    session.show(_show_unchecked if only_run else terminal.show_by_output)
+    run, devices = context.run, context.open_all(device_names)
+    only_run = only_runs(case, device_names, criteria)
+    one_sided = gaps.OneSidedKernels(criteria.against)
     outputs: dict[str, Array] = {}
     for check in checks:
         for device in devices:
             result = check.on(device)
-            result.rerun = session.rerun(*arguments, *["--grad"] * grad, device=device.name)
-            session.run.results.append(result)
+            result.rerun = context.rerun(*arguments, *["--grad"] * grad, device=device.name)
+            run.results.append(result)
+            one_sided.see(check.case, device, result)
             returned = device.run(check.case.call) if only_run else check.actual
             if only_run:
-                _describe_unchecked(result, returned)
+                result.reason = "ref is what the others are compared with"
+                result.notes = [
+                    f"{s}: {shape_text(a.shape)} {a.dtype}" for s, a in returned.items()
+                ]
             outputs = dict(returned) | outputs
     if only_run:
-        session.exit_status = 0
+        run.accepted |= {"skipped"}
+    else:
+        run.unchecked += [*gaps.idle_devices(run.results, devices), *one_sided.gaps()]
+        run.unchecked += gaps.missed_gradients(run.results, devices, case.call.op) if grad else []
     if destination and outputs:
         npy.save_all(destination.folder, outputs)
         names = ", ".join(f"{slot}.npy" for slot in outputs)
-        session.run.notes.append(f"Saved {names} in {destination.folder}")
+        run.notes.append(f"Saved {names} in {destination.folder}")
+    return run
 
 
 def _with_backward(case: Case) -> list[Case]:
@@ -106,19 +101,4 @@ def _with_backward(case: Case) -> list[Case]:
     call = seeded_backward(forward) if upstream is None else backward(forward, lambda *_: upstream)
     if call is None:
         raise InputError(f"--grad: {case.call.op} has no gradient for this call")
-    return [Case(case.name, forward, case.expected), Case(case.name, call)]
-
-
-def _describe_unchecked(result: Result, outputs: Mapping[str, Array]) -> None:
-    result.reason = "ref is what the others are compared with"
-    result.notes = [f"{slot}: {shape_text(a.shape)} {a.dtype}" for slot, a in outputs.items()]
-
-
-def _show_unchecked(console: Console, run: Run) -> None:
-    for result in run.results:
-        console.print(terminal.text(f"{result.op} on ref gave {', '.join(result.notes)}"))
-    for note in (
-        *run.notes,
-        "Nothing was compared: ref is what other devices are checked against.",
-    ):
-        console.print(terminal.text(note, "yellow"))
+    return [replace(case, call=forward), Case(case.name, call)]

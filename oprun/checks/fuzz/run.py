@@ -1,0 +1,64 @@
+"""A campaign for each op on each device, gathered into one run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from oprun import cases
+from oprun.checks.context import Context
+from oprun.checks.fuzz.campaign import Campaign
+from oprun.checks.fuzz.plan import Plan
+from oprun.checks.fuzz.symptoms import elements
+from oprun.checks.gaps import idle_devices
+from oprun.checks.verify import Criteria
+from oprun.results import Run
+
+
+def fuzz(
+    context: Context,
+    plans: Sequence[Plan],
+    device_names: Sequence[str],
+    criteria: Criteria,
+    *,
+    output: Path | None,
+    force: bool,
+) -> Run:
+    """Each shrunk failure is saved under `output`, if that is given."""
+    run, devices = context.run, context.open_all(device_names)
+    run.totals["failures"] = []
+    for device in devices:
+        for plan in plans:
+            campaign = Campaign(plan, device, criteria)
+            with context.noting_bad_input():
+                campaign.explore(context.track(plan.rounds(), plan.op, len(plan.sizes())))
+            _report(context, campaign, output, force)
+    run.unchecked += idle_devices(run.results, devices)
+    return run
+
+
+def _report(context: Context, campaign: Campaign, output: Path | None, force: bool) -> None:
+    run, plan, device = context.run, campaign.plan, campaign.device.name
+    for symptom in context.track(campaign.counts, f"shrinking {plan.op}"):
+        shrunk: list[dict[str, Any]] = []
+        for case, result in campaign.findings(symptom):
+            shrunk.append({"case": case.name, "elements": elements(case.call)})
+            if output is None:
+                continue
+            # With several devices, two may fail on one call in ways that shrink differently.
+            taken = sum(r.op == result.op and r.case == case.name for r in run.results)
+            folder = output / result.op / (f"{case.name}-{taken + 1}" if taken else case.name)
+            with context.noting_bad_input():
+                cases.save(case, folder, force=force)
+                result.rerun = context.rerun_case(folder, device)
+        kind = {"op": symptom.op, "device": device, "status": symptom.status}
+        calls = campaign.counts[symptom]
+        run.totals["failures"].append(
+            kind | {"cause": symptom.cause, "calls": calls, "shrunk": shrunk}
+        )
+    for number, result in campaign.results:
+        extent = [str(number)] if number <= plan.cases else [str(plan.cases), "--large"]
+        arguments = ("fuzz", plan.op, "--seed", str(plan.seed), "--cases", *extent)
+        result.rerun = result.rerun or context.rerun(*arguments, device=device)
+        run.results.append(result)
+    run.notes += campaign.notes
+    run.unchecked += campaign.one_sided.gaps()

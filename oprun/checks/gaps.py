@@ -1,0 +1,93 @@
+"""What a run was asked to check and did not. Each is a phrase for `Run.unchecked`."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from oprun import catalog
+from oprun.cases import Case
+from oprun.checks.trial import run_isolated
+from oprun.devices.base import Device
+from oprun.devices.outside.kernels import KernelFileDevice
+from oprun.errors import InputError, KernelError, UnsupportedError
+from oprun.results import Result
+
+
+def idle_devices(results: Sequence[Result], devices: Iterable[Device]) -> list[str]:
+    """The devices that checked nothing. Refusing invalid calls does not make up for the rest."""
+    return [
+        f"anything on {name} ({_why(own)})"
+        for name, own in _by_device(results, devices).items()
+        if own and _all_skipped(own)
+    ]
+
+
+def missed_gradients(results: Sequence[Result], devices: Iterable[Device], op: str) -> list[str]:
+    """For `--grad`: the devices that checked `op`, which may be `all`, and no gradient of it."""
+
+    def is_gradient(result: Result) -> bool:
+        kernel = catalog.kernels()[catalog.rule(result.op).kernel]
+        is_asked = op == "all" or kernel.name != catalog.rule(op).kernel
+        return is_asked and kernel.gradient_of is not None and not result.must_refuse
+
+    gaps = []
+    for name, own in _by_device(results, devices).items():
+        gradients = list(filter(is_gradient, own))
+        if not _all_skipped(own) and _all_skipped(gradients):
+            why = _why(gradients) if gradients else f"there is no call of a gradient of {op}"
+            gaps.append(f"any gradient on {name} ({why})")
+    return gaps
+
+
+class OneSidedKernels:
+    """Finds the kernels that only one has, of a device and the kernel file that it is held against.
+
+    Those are two versions of one port, so a kernel that just one has was lost or misnamed.
+    """
+
+    def __init__(self, against: Device | None) -> None:
+        self._against = against if isinstance(against, KernelFileDevice) else None
+        self._found: dict[tuple[str, str], str | None] = {}
+        """By kernel and device. None once both sides have run the kernel."""
+
+    def see(self, case: Case, device: Device, result: Result) -> None:
+        if self._against is None or case.error is not None or case.layout is not None:
+            return
+        key = catalog.rule(case.call.op).kernel, device.name
+        if result.status != "skipped":
+            self._found[key] = None
+        elif key not in self._found:
+            ours, theirs = (_why_unsupported(side, case) for side in (device, self._against))
+            if not (ours and theirs):
+                self._found[key] = ours or theirs
+
+    def gaps(self) -> list[str]:
+        return [f"{kernel} on {name} ({why})" for (kernel, name), why in self._found.items() if why]
+
+
+def _why_unsupported(device: Device, case: Case) -> str | None:
+    try:
+        run_isolated(device, case.call, None)
+    except (InputError, KernelError) as error:
+        return str(error) if isinstance(error, UnsupportedError) else None
+    return None
+
+
+def _by_device(results: Sequence[Result], devices: Iterable[Device]) -> dict[str, list[Result]]:
+    """Each one's valid calls, or else its invalid ones. As the yardstick, `ref` is left out."""
+    is_yardstick = any(r.against == "ref" and r.status != "skipped" for r in results)
+    by_device = {}
+    for device in devices:
+        own = [result for result in results if result.device == device.name]
+        if not (device.name == "ref" and is_yardstick):
+            by_device[device.name] = [result for result in own if not result.must_refuse] or own
+    return by_device
+
+
+def _all_skipped(results: Iterable[Result]) -> bool:
+    return all(result.status == "skipped" for result in results)
+
+
+def _why(skipped: Iterable[Result]) -> str | None:
+    """The commonest reason, though one that names a likely slip comes before it."""
+    reasons = [reason for reason, _ in Counter(r.reason for r in skipped).most_common()]
+    return next((reason for reason in reasons if "did you mean" in str(reason)), reasons[0])
