@@ -38,6 +38,18 @@ def missed_gradients(results: Sequence[Result], devices: Iterable[Device], op: s
     return gaps
 
 
+def missed_forward_calls(
+    results: Sequence[Result], devices: Iterable[Device], op: str
+) -> list[str]:
+    """For one call with `--grad`: the devices that checked its gradient, and not the call."""
+    return [
+        f"{op} on {name} ({result.reason})"
+        for name, own in _by_device(results, devices).items()
+        for result in own
+        if result.op == op and result.status == "skipped" and not _all_skipped(own)
+    ]
+
+
 class OneSidedKernels:
     """Finds the kernels that only one has, of a device and the kernel file that it is held against.
 

@@ -78,7 +78,9 @@ def check_call(
         run.accepted |= {"skipped"}
     else:
         run.unchecked += [*gaps.idle_devices(run.results, devices), *one_sided.gaps()]
-        run.unchecked += gaps.missed_gradients(run.results, devices, case.call.op) if grad else []
+        if grad:
+            run.unchecked += gaps.missed_forward_calls(run.results, devices, case.call.op)
+            run.unchecked += gaps.missed_gradients(run.results, devices, case.call.op)
     if destination and outputs:
         npy.save_all(destination.folder, outputs)
         names = ", ".join(f"{slot}.npy" for slot in outputs)

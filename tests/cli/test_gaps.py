@@ -64,6 +64,11 @@ def test_grad_that_checks_no_gradient_names_the_near_miss(command):
     assert oprun(*command, "-d", "whole.py").exit_code == 0
 
 
+def test_a_gradient_does_not_make_up_for_the_call_that_was_given():
+    Path("backward.py").write_text(GRADIENT)
+    assert_gap((*CALL, "--grad", "-d", "backward.py"), "transpose on backward.py")
+
+
 def test_grad_of_an_op_that_has_no_gradient():
     assert_gap(("transpose_grad", "--grad", "-d", "ref"), "any gradient on ref")
 
