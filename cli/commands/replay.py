@@ -1,7 +1,5 @@
 """`oprun replay`."""
 
-import re
-import tempfile
 from pathlib import Path
 
 import click
@@ -29,7 +27,11 @@ from ..session import Session, with_session
     metavar="PATH",
     help="Their combined file, or their folder.  [default: those beside the model, or seeded]",
 )
+@click.option(
+    "--seed-weights", is_flag=True, help="Use seeded weights, whatever lies beside the model."
+)
 @options.tolerance
+@options.accept
 @click.option(
     "--output", "-o", type=options.PATH, metavar="DIR", help="Save each failing op as a case."
 )
@@ -43,8 +45,10 @@ def command(
     typed_inputs: tuple[str, ...],
     typed_shapes: tuple[str, ...],
     weights: Path | None,
+    seed_weights: bool,
     rtol: float | None,
     atol: float | None,
+    accept: tuple[str, ...],
     output: Path | None,
     force: bool,
 ) -> None:
@@ -58,36 +62,14 @@ def command(
       oprun replay my_model -i image=x.npy -o failing-ops \\
         --against paddle@old/bin/python --device paddle@new/bin/python
     """
-    from oprun import cases
-    from oprun.checks.replay import start
-    from oprun.checks.replay.run import Replay, release_of, require_replayable
-    from oprun.errors import InputError
+    from oprun.checks.replay.model import Request, replay_model
     from oprun.files import npy
-    from oprun.programs.loading import load
     from oprun.reports.replay import show
 
     from ..parsing import input_files, named_shapes
 
-    program = load(model)
-    require_replayable(program)
-    given = {name: npy.load(file) for name, file in input_files(typed_inputs).items()}
-    tensors, notes = start.gather(program, given, named_shapes(typed_shapes), weights)
-    criteria = session.criteria(rtol=rtol, atol=atol)
-    old, new = session.open(against), session.open(device)
-    run = session.run
-    run.notes = notes
-    run.totals = {"model": str(program.path), "from": release_of(old), "to": release_of(new)}
+    inputs = {name: npy.load(file) for name, file in input_files(typed_inputs).items()}
+    shapes = named_shapes(typed_shapes)
+    request = Request(model, against, device, inputs, shapes, weights, seed_weights, output, force)
     session.show(show)
-    with tempfile.TemporaryDirectory(prefix="oprun-") as scratch:
-        replay = Replay(program, tensors, old, new, criteria, Path(scratch))
-        for op in session.track(replay.ops, "replaying"):
-            result, case = replay.check(op)
-            run.results.append(result)
-            if case is not None and output is not None:
-                folder = output / f"{re.sub(r'[^A-Za-z0-9_]', '_', op.type)[:100]}-{op.place}"
-                try:
-                    cases.save(case, folder, force=force)
-                    result.rerun = session.rerun_case(folder, device)
-                except InputError as error:
-                    run.bad_input.append(str(error))
-        run.results += replay.check_outputs()
+    replay_model(session, request, session.criteria(rtol=rtol, atol=atol, accept=accept))

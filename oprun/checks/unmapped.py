@@ -1,31 +1,23 @@
 """The check of a case whose op goes to Paddle as it is recorded, with no mapping."""
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
 
 from oprun.cases import Case
+from oprun.checks import local_bounds
 from oprun.checks.compare import compare
+from oprun.checks.local_bounds import Nudge, Rerun
 from oprun.checks.verify import Criteria
 from oprun.devices.base import Device
 from oprun.devices.outside.paddle_programs import run_alone
 from oprun.errors import InputError, KernelError, UnsupportedError
 from oprun.op_layout import OpLayout
 from oprun.programs import jobs
-from oprun.results import Result
+from oprun.results import OutputDiff, Result
 from oprun.tensors import Array
 from oprun.tolerance import Override, Tolerance
-
-# Nothing is known of the arithmetic, so an error is measured against the tensor's largest value.
-# oneDNN moves float32 results by up to 2e-6 of it, and single elements by far more of their own.
-SHARE_OF_LARGEST = {
-    "float16": 2e-3,
-    "bfloat16": 1.6e-2,
-    "float32": 5e-5,
-    "complex64": 5e-5,
-    "float64": 1e-10,
-    "complex128": 1e-10,
-}
 
 
 def judge_outputs(
@@ -33,12 +25,23 @@ def judge_outputs(
     actual: Mapping[str, Array],
     expected: Mapping[str, Array],
     override: Override | None,
+    rerun: Rerun,
     leniency: float = 1.0,
 ) -> None:
     """Sets the result's outputs and status."""
-    for slot, wanted in expected.items():
-        tolerance = override or Tolerance(leniency * _allowed_error(wanted))
-        result.outputs.append(compare(slot, actual.get(slot), wanted, tolerance))
+
+    def within(bounds: Mapping[str, Tolerance | Override]) -> list[OutputDiff]:
+        return [compare(slot, actual.get(slot), x, bounds[slot]) for slot, x in expected.items()]
+
+    if override is not None:
+        result.outputs = within(dict.fromkeys(expected, override))
+    else:
+        result.outputs = within(local_bounds.widest(expected, leniency))
+        if all(d.matches for d in result.outputs) and any(d.worst_absolute for d in result.outputs):
+            for bounds in local_bounds.widening(expected, rerun, leniency):
+                result.outputs = within(bounds)
+                if all(diff.matches for diff in result.outputs):
+                    break
     all_nan = [slot for slot, wanted in expected.items() if wanted.size and _is_all_nan(wanted)]
     if not all(diff.matches for diff in result.outputs):
         result.status = "mismatch"
@@ -51,23 +54,24 @@ def judge_outputs(
         result.status = "pass"
 
 
-def _allowed_error(wanted: Array) -> float:
-    share = SHARE_OF_LARGEST.get(wanted.dtype.name)
-    return share * float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0)) if share else 0.0
-
-
 def _is_all_nan(array: Array) -> bool:
-    return array.dtype.name in SHARE_OF_LARGEST and bool(np.isnan(array).all())
+    return array.dtype.name in local_bounds.SHARE and bool(np.isnan(array).all())
 
 
 class UnmappedCheck:
-    """As `CaseCheck`. Raises `InputError` if the case cannot be made into a program."""
+    """As `CaseCheck`. Raises `InputError` if the case cannot be made into a program.
 
-    def __init__(self, case: Case, layout: OpLayout, criteria: Criteria) -> None:
+    The bounds are measured on `trusted`, or else on `against`, or else on the device itself.
+    """
+
+    def __init__(
+        self, case: Case, layout: OpLayout, criteria: Criteria, trusted: Device | None = None
+    ) -> None:
         if case.error is not None:
             raise InputError("error is only for an op that oprun has a mapping for")
         self.case, self.layout, self.criteria = case, layout, criteria
         self.actual: dict[str, Array] = {}
+        self._trusted = trusted or criteria.against
         self._wanted = list(case.expected or layout.outputs)
         jobs.alone(case.call, layout, self._wanted)
 
@@ -75,6 +79,7 @@ class UnmappedCheck:
         call, against = self.case.call, self.criteria.against
         result = Result(call.op, self.case.name, device.name, "error", attrs=dict(call.attrs))
         result.against = against.name if against else "expected"
+        self.actual = {}
         try:
             self.actual = self.run(device)
             expected = self._expected(device)
@@ -86,11 +91,16 @@ class UnmappedCheck:
             result.status, result.reason = error.status, str(error)
         else:
             shaped = {slot: _shaped(slot, expected, x, result) for slot, x in self.actual.items()}
-            judge_outputs(result, shaped, expected, self.criteria.override)
+            rerun = functools.partial(self._run_nudged, self._trusted or device)
+            judge_outputs(result, shaped, expected, self.criteria.override, rerun)
         return result
 
     def run(self, device: Device) -> dict[str, Array]:
         return run_alone(device, self.case.call, self.layout, self._wanted)
+
+    def _run_nudged(self, device: Device, nudge: Nudge) -> dict[str, Array]:
+        inputs = {name: nudge(array) for name, array in self.case.call.inputs.items()}
+        return run_alone(device, self.case.call._replace(inputs=inputs), self.layout, self._wanted)
 
     def _expected(self, device: Device) -> Mapping[str, Array]:
         against = self.criteria.against

@@ -42,6 +42,8 @@ class Tap(NamedTuple):
 class Job(NamedTuple):
     encoded: bytes
     inputs: Mapping[str, Tensor]
+    in_order: bool = False
+    """Run op after op. Paddle's scheduler takes memory by the square of the ops and taps."""
 
 
 def require_self_contained(op_types: Iterable[str]) -> None:

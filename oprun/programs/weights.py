@@ -1,6 +1,8 @@
 """Reads the weights saved beside a ProgramDesc. They are raw tensors: nothing is unpickled."""
 
+import contextlib
 import math
+import re
 import struct
 from pathlib import Path
 from typing import BinaryIO
@@ -15,18 +17,85 @@ from . import schema
 from .graph import MAX_DECLARED_RANK, DamagedError, Program, Variable, fits
 
 _LONGEST_HEADER = 4096
+_WEIGHT_NAMES = re.compile(
+    r"(.*\.pdi?params|(.*[._])?(params|weights|variables)_*)(\.(bin|npz|pkl|zip|tar|t?gz|xz|bz2))*",
+    re.IGNORECASE,
+)
+_PROGRAM_NAMES = re.compile(r".*\.pdmodel|_*model_*", re.IGNORECASE)
+# A version and a count of sequence levels, a version, and the length and first key of a header.
+_TENSOR_START = re.compile(rb"\0{16}..\0\0\x08", re.DOTALL)
 
 
 def combined_file(program: Program) -> Path | None:
-    names = (f"{program.path.stem}.pdiparams", "__params__", "params", "__variables__")
-    return next(filter(Path.is_file, map(program.path.with_name, names)), None)
+    """By Paddle's usual names, or else the only file of tensors that nothing else claims."""
+    files = [path for path in _listed(program.path.parent) if path.is_file()]
+    by_name = {file.name.lower(): file for file in files} | {file.name: file for file in files}
+    own = f"{program.path.stem}.pdiparams"
+    for name in (own, own.lower(), "__params__", "params", "__variables__"):
+        if name in by_name:
+            return by_name[name]
+    if _has_own_files(program, program.path.parent):
+        return None
+    found = [file for file in files if _holds_weights(file) and file.suffix.lower() != ".pdparams"]
+    if len(found) != 1 or not _starts_with_tensor(found[0]):
+        return None
+    others = [file for file in files if file != program.path]
+    is_claimed = any(
+        _PROGRAM_NAMES.fullmatch(file.name) or file == found[0].with_suffix(".json")
+        for file in others
+        if file != found[0]
+    )
+    return None if is_claimed else found[0]
 
 
 def find(program: Program) -> Path | None:
-    """The one file, or the folder with a file for each, in which Paddle would have saved them."""
+    """The one file, or the folder with a file for each, that holds the weights.
+
+    Raises `InputError` if there may be weights beside the program, but it is not clear which.
+    """
     folder = program.path.parent
-    has_own_files = any(_own_file(folder, variable) for variable in program.weights)
-    return combined_file(program) or (folder if has_own_files else None)
+    if not program.weights:
+        return None
+    if found := combined_file(program) or (folder if _has_own_files(program, folder) else None):
+        return found
+    if near := [p.name for p in _listed(folder) if _may_hold_weights(program, p)]:
+        raise InputError(
+            f"{folder} holds what may be the weights of {program.path.name} "
+            f"({', '.join(near[:5])}); name them with --weights, or give --seed-weights"
+        )
+    return None
+
+
+def _listed(folder: Path) -> list[Path]:
+    """Without hidden files, such as the ._NAME that macOS puts beside each."""
+    return sorted(folder.glob("[!.]*"))
+
+
+def _has_own_files(program: Program, folder: Path) -> bool:
+    return any(_own_file(folder, variable) for variable in program.weights)
+
+
+def _may_hold_weights(program: Program, path: Path) -> bool:
+    if not path.is_dir():
+        return path != program.path and _holds_weights(path)
+    names = [entry.name for entry in _listed(path)]
+    if any(map(_PROGRAM_NAMES.fullmatch, names)):
+        return False  # another model's folder
+    known = {variable.name for variable in program.weights}
+    return any(name in known or _WEIGHT_NAMES.fullmatch(name) for name in names)
+
+
+def _holds_weights(path: Path) -> bool:
+    """The name counts too, for a pickle, a cut-off download or a dangling link."""
+    return bool(_WEIGHT_NAMES.fullmatch(path.name)) or _starts_with_tensor(path)
+
+
+def _starts_with_tensor(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return bool(_TENSOR_START.match(file.read(32)))
+    return False
 
 
 def load(program: Program, source: Path) -> dict[Variable, Array]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,13 +17,16 @@ if TYPE_CHECKING:
 
 
 class PaddleWithPrograms(Paddle):
+    _taps: dict[int, Any]
+
     def run_program(
-        self, encoded: Array, inputs: dict[str, Any], holder: str, folder: str
+        self, encoded: Array, inputs: dict[str, Any], holder: str, in_order: bool
     ) -> dict[int, Any]:
-        """Saves what the program fetches into `holder` as COLUMN.npy. Returns each one's LoD.
+        """Keeps what the program fetches into `holder` for `take_tap`. Returns each one's LoD.
 
         `inputs` has an array and a LoD for each variable, and is emptied to save memory.
         """
+        self._taps = {}
         scope = core.Scope()
         try:
             while inputs:
@@ -32,23 +34,21 @@ class PaddleWithPrograms(Paddle):
                 tensor = scope.var(name).get_tensor()
                 tensor.set(array, self.place)
                 tensor.set_lod(lod)
-            self._execute(encoded.tobytes(), scope)
+            self._execute(encoded.tobytes(), scope, in_order)
         except Exception as error:
             culprit = re.findall(r"\[operator < (\w+) > error\]", str(error))[:1]
             raise RefusedError(": ".join([*culprit, summary(error) or repr(error)])) from None
-        lods = {}
         fetched = scope.find_var(holder).get_fetch_list()._move_to_list()
-        while fetched:
-            tensor = fetched.pop()
-            if tensor._is_initialized():
-                np.save(Path(folder, f"{len(fetched)}.npy"), np.array(tensor))
-                lods[len(fetched)] = tensor.lod()
-        return lods
+        self._taps = {column: x for column, x in enumerate(fetched) if x._is_initialized()}
+        return {column: tensor.lod() for column, tensor in self._taps.items()}
 
-    def _execute(self, encoded: bytes, scope: Any) -> None:
+    def take_tap(self, column: int) -> Array:
+        return np.array(self._taps.pop(column))
+
+    def _execute(self, encoded: bytes, scope: Any, in_order: bool) -> None:
         executor = fluid.Executor(self.place)
-        if (0, 0) < tuple(map(int, paddle.__version__.split(".")[:2])) < (2, 5):
-            # Its Python side objects to fetch ops that it did not add, and then does only this.
+        if in_order or (0, 0) < tuple(map(int, paddle.__version__.split(".")[:2])) < (2, 5):
+            # Before 2.5, `run` objects to fetch ops that it did not add, and then does only this.
             executor._default_executor.run(core.ProgramDesc(encoded), scope, 0, True, True, [])
         else:
             executor.run(fluid.Program.parse_from_string(encoded), scope=scope)

@@ -110,7 +110,45 @@ NAN = np.full(1000, np.nan, np.float32)
         (None, VALUES, "mismatch"),
     ],
 )
-def test_errors_are_judged_against_the_whole_tensor(actual, expected, status):
+def test_outputs_are_judged(actual, expected, status):
+    def rerun(nudge):
+        return {"Out": nudge(expected) + nudge(expected[::-1]) - expected[::-1]}
+
     result = Result("op", "case", "device", "")
-    judge_outputs(result, {} if actual is None else {"Out": actual}, {"Out": expected}, None)
+    judge_outputs(result, {} if actual is None else {"Out": actual}, {"Out": expected}, None, rerun)
     assert result.status == status
+
+
+def verdict(old, new, *inputs):
+    """Of two ways to compute one output."""
+    result = Result("op", "case", "device", "")
+    actual, expected = {"Out": new(*inputs)}, {"Out": old(*inputs)}
+    judge_outputs(result, actual, expected, None, lambda nudge: {"Out": old(*map(nudge, inputs))})
+    return result.status
+
+
+@pytest.mark.parametrize("large", [-1e4, -1e9, 1333])
+@pytest.mark.parametrize("count", [1, 500, 999])
+def test_large_values_do_not_widen_the_bound_of_the_rest(large, count):
+    x = np.where(np.arange(1000) < count, np.float32(large), np.float32(0.04))
+    assert verdict(np.copy, lambda x: np.where(abs(x) < 1, x * 1.001, x), x) == "mismatch"
+
+
+def test_a_jump_does_not_widen_the_bound():
+    x = np.float32([0.5, 2.5, -1e9])
+    assert verdict(lambda x: np.floor(x + 0.5), np.rint, x) == "mismatch"
+
+
+def test_terms_that_cancel_raise_no_alarm():
+    a, b = np.random.default_rng(0).standard_normal((2, 300, 300), np.float32)
+
+    def backwards(a, b):
+        return sum(np.outer(a[:, k], b[k]) for k in reversed(range(300)))
+
+    assert (abs(backwards(a, b) / (a @ b) - 1) > 1e-3).any()
+    assert verdict(np.matmul, backwards, a, b) == "pass"
+    assert verdict(np.matmul, lambda a, b: a @ b * np.float32(1.001), a, b) == "mismatch"
+
+
+def test_a_subtraction_from_one_inside_an_op_raises_no_alarm():
+    assert verdict(np.expm1, lambda x: np.exp(x) - 1, -np.logspace(-7, 0, 99, dtype="f4")) == "pass"

@@ -8,7 +8,9 @@ import numpy as np
 from oprun import catalog, differences
 from oprun.cases import Case
 from oprun.checks.causes import Side, describe_cause, explain_mismatch
+from oprun.checks.compare import compare
 from oprun.checks.trial import Trial
+from oprun.checks.verify import Criteria
 from oprun.errors import InputError
 from oprun.mapping import LegacyCall
 from oprun.op_layout import by_slot
@@ -34,15 +36,41 @@ def as_mapped(case: Case) -> Case | None:
     return None
 
 
-def explain(result: Result, case: Case, actual: Side, expected: Side) -> None:
+def judge(result: Result, case: Case, actual: Side, expected: Side, criteria: Criteria) -> None:
+    """Judges a result again by the op's own bound, and explains a mismatch."""
     trial = Trial(case.call)
     result.attrs = trial.rule.to_legacy(trial.call.attrs)
-    if result.status != "mismatch" or not actual.outputs.keys() >= case.expected.keys():
+    if not any(d.worst_absolute or d.problem for d in result.outputs):
+        return
+    if not actual.outputs.keys() >= case.expected.keys():
         return
     actual = actual._replace(outputs={slot: actual.outputs[slot] for slot in case.expected})
-    result.causes = explain_mismatch(trial, actual, expected)
-    result.cause = next(iter(result.causes), None)
-    result.notes += [f"{cause}: {describe_cause(cause)}" for cause in result.causes]
-    rows = [row for name, row in differences.rows().items() if name in result.causes]
+    by_local_bounds, passed_locally = result.outputs, result.status == "pass"
+    if criteria.override is None:
+        own = {
+            slot: compare(slot, actual.outputs[slot], wanted, trial.tolerance(slot, wanted))
+            for slot, wanted in case.expected.items()
+            if actual.outputs[slot].shape == wanted.shape
+        }
+        result.outputs = [own.get(diff.name, diff) for diff in result.outputs]
+        result.status = "pass" if all(diff.matches for diff in result.outputs) else "mismatch"
+    if result.status != "mismatch":
+        return
+    causes = explain_mismatch(trial, actual, expected)
+    if passed_locally and causes and all(map(_is_rounding, causes)):
+        # The op's bound is for one careful sum. Here there are two, and Paddle's are running sums.
+        result.outputs, result.status = by_local_bounds, "pass"
+        return
+    result.causes, result.cause = causes, next(iter(causes), None)
+    result.notes += [f"{cause}: {describe_cause(cause)}" for cause in causes]
+    rows = [row for name, row in differences.rows().items() if name in causes]
     old, new = (side.device.paddle_release if side.device else None for side in (expected, actual))
     result.remedy = differences.how_to_keep(rows, old, new)
+    if causes and criteria.accept.issuperset(causes):
+        result.status = "pass"
+        result.warnings.append(f"it differs by {', '.join(causes)}, which was accepted")
+
+
+def _is_rounding(cause: str) -> bool:
+    row = differences.rows().get(cause)
+    return cause == "rounding" if row is None else row.trigger is differences.Trigger.ROUNDING

@@ -16,36 +16,49 @@ class Start(NamedTuple):
     tensors: dict[str, Tensor]
     notes: list[str]
     """Where they came from, since a verdict holds only for what was run."""
+    seeded: list[str]
+    """The names of those that were made up."""
 
 
 def gather(
-    program: Program, given: Mapping[str, Array], shapes: Mapping[str, Shape], source: Path | None
+    program: Program,
+    given: Mapping[str, Array],
+    shapes: Mapping[str, Shape],
+    source: Path | None,
+    *,
+    seed_weights: bool = False,
 ) -> Start:
     """`source` holds the weights. Without it, they are looked for beside the program."""
+    if source is not None and seed_weights:
+        raise InputError("give either --weights or --seed-weights")
     for name in given.keys() & shapes.keys():
         raise InputError(f"input {name} has a file, which sets its shape; drop its --shape")
     known_shapes = {**shapes, **{name: array.shape for name, array in given.items()}}
     check_input_shapes(program, known_shapes)
     seeder = seeds.Seeder(program, _batch(program, known_shapes))
-    start = Start({}, [])
+    start = Start({}, [], [])
     for name, variable in program.inputs.items():
         if name in given:
             start.tensors[name] = _checked(variable, given[name])
         else:
             start.tensors[name] = seeder.input(variable, shapes)
     if seeded := [name for name in program.inputs if name not in given]:
+        start.seeded.extend(seeded)
         sizes = (f"{name} ({shape_text(start.tensors[name].array.shape)})" for name in seeded)
         start.notes.append(f"Seeded inputs: {', '.join(sizes)}.")
     if any(OPEN in (program.inputs[n].shape or ())[1:] for n in seeded if n not in shapes):
         start.notes.append("Open sizes were guessed, and others may differ: give yours by --shape.")
-    source = source or weights.find(program)
+    if source is None and not seed_weights:
+        source = weights.find(program)
     if source is not None:
         loaded = weights.load(program, source)
         start.tensors.update({variable.name: Tensor(array) for variable, array in loaded.items()})
         start.notes.append(f"Weights: {source}.")
     elif program.weights:
         start.tensors.update({weight.name: seeder.weight(weight) for weight in program.weights})
-        start.notes.append("Seeded weights: none were given, or found beside the model.")
+        start.seeded.extend(weight.name for weight in program.weights)
+        why = "as asked" if seed_weights else "none were given, or found beside the model"
+        start.notes.append(f"Seeded weights: {why}.")
     return start
 
 

@@ -12,6 +12,7 @@ from oprun.op_layout import OpLayout, tensor_names
 from oprun.programs.desc import NO_VARIABLE
 from oprun.programs.graph import Op, Program, Slots, Variable
 from oprun.programs.jobs import Tap, Tensor
+from oprun.tensors import Array, Shape
 
 _RANDOM = re.compile(
     r".*random.*|rand(int|perm).*|bernoulli|binomial|multinomial|poisson|dirichlet|exponential"
@@ -92,11 +93,20 @@ class Trace:
             if op.block == 0:
                 latest |= self._after.get(op, {})
 
-    def case(self, op: Op, seen: Mapping[int, Tensor], source: str) -> Case:
-        """The op with what it was given and gave. Raises `UnsupportedError` if there is none."""
+    def case(
+        self,
+        op: Op,
+        seen: Mapping[int, Tensor],
+        source: str,
+        shapes: Mapping[Variable, Shape] | None = None,
+    ) -> Case:
+        """The op with what it was given and gave. Raises `UnsupportedError` if there is none.
+
+        The inputs in `shapes` get those shapes.
+        """
         if reason := why_not_alone(op):
             raise UnsupportedError(reason)
-        reads, writes = _named({**op.inputs, **op.held_attrs}), _named(op.outputs)
+        reads, writes = named({**op.inputs, **op.held_attrs}), named(op.outputs)
         after = self._after[op]
         expected = {
             name: seen[after[variable]].array
@@ -107,6 +117,9 @@ class Trace:
             raise UnsupportedError("it did not run, or gave nothing")
         found = {name: self._input(op, variable, seen) for name, variable in reads.items()}
         given = {name: tensor for name, tensor in found.items() if tensor is not None}
+        for name, tensor in given.items():
+            if shapes and reads[name] in shapes and tensor.array.size == 1:
+                given[name] = Tensor(tensor.array.reshape(shapes[reads[name]]))
         names = {variable: name for name, variable in reads.items() if name in given}
         attrs = {name: attr for name, attr in op.attrs.items() if name not in FRAMEWORK_ATTRS}
         layout = OpLayout(
@@ -118,6 +131,11 @@ class Trace:
         literals = {name: value for name, (_, value) in attrs.items() if name not in op.held_attrs}
         call = LegacyCall(op.type, {name: tensor.array for name, tensor in given.items()}, literals)
         return Case(op.label, call, expected, source, layout=layout)
+
+    def read(self, op: Op, variable: Variable, seen: Mapping[int, Tensor]) -> Array | None:
+        """What the op was given, if that was tapped."""
+        tensor = self._tapped(op, variable, seen) if op in self._before else None
+        return None if tensor is None else tensor.array
 
     def _input(self, op: Op, variable: Variable, seen: Mapping[int, Tensor]) -> Tensor | None:
         giver = self._shape_givers.get(variable)
@@ -148,7 +166,7 @@ def _telling_outputs(op: Op, read: set[Variable]) -> list[Variable]:
     return list(dict.fromkeys([*main, *used])) or outputs
 
 
-def _named(slots: Slots) -> dict[str, Variable]:
+def named(slots: Slots) -> dict[str, Variable]:
     return {
         name: variable
         for slot, variables in slots.items()

@@ -1,0 +1,52 @@
+"""Whether the values of a run were such that agreeing on them proves something."""
+
+from collections.abc import Callable
+
+from oprun.programs.graph import Op, Program, Variable
+from oprun.programs.operands import Takes, operand
+from oprun.tensors import Array
+
+
+class Evidence:
+    """Follows the inputs' values through the program, as far as zeros have not wiped them out.
+
+    `seen` gives what an op read from a variable, or None if that is not known.
+    """
+
+    def __init__(self, program: Program, seen: Callable[[Op, Variable], Array | None]) -> None:
+        self.saw_only_zeros: set[Op] = set()
+        """Weights aside. What no input moves is the same in every run, and so is fully checked."""
+        self._fed = set(program.inputs.values())
+        self._alive = set(self._fed)
+        for op in program.ops:
+            fed = [variable for variable in _values_read(op) if variable in self._fed]
+            telling = [variable for variable in fed if not _is_blank(seen(op, variable))]
+            if fed:
+                self._fed.update(op.writes)
+            if fed and not telling:
+                self.saw_only_zeros.add(op)
+            if self._alive.intersection(telling):
+                self._alive.update(op.writes)
+
+    def why_no_proof(self, output: Variable, array: Array) -> str | None:
+        if array.size > 1 and (array == array.flat[0]).all():
+            return "it is constant, which proves nothing"
+        if output in self._fed and (output not in self._alive or _is_blank(array)):
+            return "the inputs reach it only as zeros, which proves nothing"
+        return None
+
+
+def _values_read(op: Op) -> list[Variable]:
+    return [
+        variable
+        for slot, variables in (*op.inputs.items(), *op.held_attrs.items())
+        if operand(op.type, slot).takes is not Takes.SHAPE_ONLY
+        for variable in variables
+    ]
+
+
+def _is_blank(array: Array | None) -> bool:
+    """A lone 0 of an integer or bool is a count, a class or a flag like any other."""
+    if array is None or (array.size == 1 and array.dtype.kind in "biu"):
+        return False
+    return not array.any()
