@@ -80,8 +80,9 @@ def time_workloads(
         run.results += results
 
     run.totals["geometric_means"] = geometric_means(run.results)
+    names = [device.name for device in contest.devices]
     # A peer's timings do not make up for those of the devices that were asked about.
-    run.unchecked += [*gaps.idle_devices(asked, contest.devices), *one_sided.gaps()]
+    run.unchecked += [*gaps.idle_devices(asked, names), *one_sided.gaps()]
     if gradients_of:
-        run.unchecked += gaps.missed_gradients(asked, contest.devices, gradients_of)
+        run.unchecked += gaps.missed_gradients(asked, names, gradients_of)
     return run

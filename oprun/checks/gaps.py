@@ -1,7 +1,7 @@
 """What a run was asked to check and did not. Each is a phrase for `Run.unchecked`."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from oprun import catalog
 from oprun.cases import Case
@@ -12,7 +12,7 @@ from oprun.errors import InputError, KernelError, UnsupportedError
 from oprun.results import Result
 
 
-def idle_devices(results: Sequence[Result], devices: Iterable[Device]) -> list[str]:
+def idle_devices(results: Sequence[Result], devices: Iterable[str]) -> list[str]:
     """The devices that checked nothing. Refusing invalid calls does not make up for the rest."""
     return [
         f"anything on {name} ({_why(own)})"
@@ -21,7 +21,7 @@ def idle_devices(results: Sequence[Result], devices: Iterable[Device]) -> list[s
     ]
 
 
-def missed_gradients(results: Sequence[Result], devices: Iterable[Device], op: str) -> list[str]:
+def missed_gradients(results: Sequence[Result], devices: Iterable[str], op: str) -> list[str]:
     """For `--grad`: the devices that checked `op`, which may be `all`, and no gradient of it."""
 
     def is_gradient(result: Result) -> bool:
@@ -38,9 +38,7 @@ def missed_gradients(results: Sequence[Result], devices: Iterable[Device], op: s
     return gaps
 
 
-def missed_forward_calls(
-    results: Sequence[Result], devices: Iterable[Device], op: str
-) -> list[str]:
+def missed_forward_calls(results: Sequence[Result], devices: Iterable[str], op: str) -> list[str]:
     """For one call with `--grad`: the devices that checked its gradient, and not the call."""
     return [
         f"{op} on {name} ({result.reason})"
@@ -58,7 +56,7 @@ class OneSidedKernels:
 
     def __init__(self, against: Device | None) -> None:
         self._against = against if isinstance(against, KernelFileDevice) else None
-        self._found: dict[tuple[str, str], str | None] = {}
+        self.found: dict[tuple[str, str], str | None] = {}
         """By kernel and device. None once both sides have run the kernel."""
 
     def see(self, case: Case, device: Device, result: Result) -> None:
@@ -66,14 +64,18 @@ class OneSidedKernels:
             return
         key = catalog.rule(case.call.op).kernel, device.name
         if result.status != "skipped":
-            self._found[key] = None
-        elif key not in self._found:
+            self.found[key] = None
+        elif key not in self.found:
             ours, theirs = (_why_unsupported(side, case) for side in (device, self._against))
             if not (ours and theirs):
-                self._found[key] = ours or theirs
+                self.found[key] = ours or theirs
 
     def gaps(self) -> list[str]:
-        return [f"{kernel} on {name} ({why})" for (kernel, name), why in self._found.items() if why]
+        return one_sided_text(self.found)
+
+
+def one_sided_text(found: Mapping[tuple[str, str], str | None]) -> list[str]:
+    return [f"{kernel} on {name} ({why})" for (kernel, name), why in found.items() if why]
 
 
 def _why_unsupported(device: Device, case: Case) -> str | None:
@@ -84,14 +86,14 @@ def _why_unsupported(device: Device, case: Case) -> str | None:
     return None
 
 
-def _by_device(results: Sequence[Result], devices: Iterable[Device]) -> dict[str, list[Result]]:
+def _by_device(results: Sequence[Result], devices: Iterable[str]) -> dict[str, list[Result]]:
     """Each one's valid calls, or else its invalid ones. As the yardstick, `ref` is left out."""
     is_yardstick = any(r.against == "ref" and r.status != "skipped" for r in results)
     by_device = {}
-    for device in devices:
-        own = [result for result in results if result.device == device.name]
-        if not (device.name == "ref" and is_yardstick):
-            by_device[device.name] = [result for result in own if not result.must_refuse] or own
+    for name in devices:
+        own = [result for result in results if result.device == name]
+        if not (name == "ref" and is_yardstick):
+            by_device[name] = [result for result in own if not result.must_refuse] or own
     return by_device
 
 

@@ -75,7 +75,7 @@ def gradcheck(
         if not number:
             run.notes.append(f"{name} was not checked: it has no float64 gradient")
     run.totals |= {"points_checked": points.checked, "points_skipped": points.skipped}
-    run.unchecked += idle_devices(run.results, devices)
+    run.unchecked += idle_devices(run.results, device_names)
     return run
 
 

@@ -77,10 +77,10 @@ def check_call(
     if only_run:
         run.accepted |= {"skipped"}
     else:
-        run.unchecked += [*gaps.idle_devices(run.results, devices), *one_sided.gaps()]
+        run.unchecked += [*gaps.idle_devices(run.results, device_names), *one_sided.gaps()]
         if grad:
-            run.unchecked += gaps.missed_forward_calls(run.results, devices, case.call.op)
-            run.unchecked += gaps.missed_gradients(run.results, devices, case.call.op)
+            run.unchecked += gaps.missed_forward_calls(run.results, device_names, case.call.op)
+            run.unchecked += gaps.missed_gradients(run.results, device_names, case.call.op)
     if destination and outputs:
         npy.save_all(destination.folder, outputs)
         names = ", ".join(f"{slot}.npy" for slot in outputs)

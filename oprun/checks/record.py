@@ -32,7 +32,7 @@ def record_all(
             result = record(folder, device, destination, force=force)
             result.folder, result.rerun = str(folder), context.rerun_case(folder, device.name)
             run.results.append(result)
-    run.unchecked += idle_devices(run.results, [device])
+    run.unchecked += idle_devices(run.results, [device.name])
     recorded = run.summary.get("pass", 0)
     run.notes.append(f"Recorded {recorded:,} of {len(copies):,} cases in {output}.")
     return run

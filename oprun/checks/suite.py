@@ -44,8 +44,7 @@ def verify_all(
         except DeviceError as error:
             run.notes.append(f"The GPU was not checked: {error}")
     _check_folders(context, folders, devices, criteria)
-    if device_names:
-        run.unchecked += gaps.idle_devices(run.results, devices)
+    run.unchecked += gaps.idle_devices(run.results, device_names)
     return run
 
 
@@ -60,8 +59,8 @@ def verify_bundled(
     if not folders:
         raise InputError(f"{op} has no bundled case; give a call with -i and -a, or with --case")
     _check_folders(context, folders, devices, criteria)
-    run.unchecked += gaps.idle_devices(run.results, devices)
-    run.unchecked += gaps.missed_gradients(run.results, devices, op) if grad else []
+    run.unchecked += gaps.idle_devices(run.results, device_names)
+    run.unchecked += gaps.missed_gradients(run.results, device_names, op) if grad else []
     return run
 
 

@@ -32,7 +32,7 @@ def fuzz(
             with context.noting_bad_input():
                 campaign.explore(context.track(plan.rounds(), plan.op, len(plan.sizes())))
             _report(context, campaign, output, force)
-    run.unchecked += idle_devices(run.results, devices)
+    run.unchecked += idle_devices(run.results, device_names)
     return run
 
 
