@@ -10,7 +10,7 @@ import numpy as np
 
 from oprun import catalog
 from oprun.cases import Case
-from oprun.checks.calls import backward, forward_op, random_calls
+from oprun.checks.calls import backward, forward_op, onednn_switches, random_calls
 from oprun.checks.compare import compare
 from oprun.checks.context import Context
 from oprun.checks.gaps import idle_devices
@@ -117,7 +117,7 @@ class GradCheck:
             for output, name in zip(grad_outputs, varied, strict=True)
         }
         """For each output of the gradient, the input that it is the gradient for."""
-        self._attrs = rule.to_legacy(call.attrs)
+        self._attrs = rule.to_legacy(call.attrs) | onednn_switches(case.call.attrs)
         # A window with no cell in it has no value, and so no slope.
         self._defined = np.isfinite(self._value(Reference(), {}))
 

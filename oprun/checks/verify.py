@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from oprun import limits
 from oprun.cases import Case
+from oprun.checks.calls import onednn_switches
 from oprun.checks.causes import Side, explain_mismatch, rows
 from oprun.checks.compare import compare
 from oprun.checks.refusals import require_well_formed
@@ -161,7 +162,7 @@ class CaseCheck:
 
     def _check_outputs(self, device: Device, verdict: Verdict) -> None:
         result = verdict.result
-        result.attrs = self.rule.to_legacy(self.call.attrs)
+        result.attrs = self.rule.to_legacy(self.call.attrs) | onednn_switches(self.case.call.attrs)
         expectation = self._expectation_for(device)
         result.against, result.notes = expectation.source, list(expectation.notes)
         expected = dict(expectation.outputs)

@@ -1,6 +1,7 @@
 """Collects and runs the cases that --oprun names."""
 
 import contextlib
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,16 +10,19 @@ from typing import Any
 import pytest
 
 from oprun import cases
+from oprun.checks import gaps
 from oprun.checks.folders import cases_under, known_causes, load_check
 from oprun.checks.verify import Criteria
 from oprun.devices import open_device
 from oprun.devices.base import Device, Settings
 from oprun.errors import DeviceError, InputError
 from oprun.reports.wording import failure_text, plain
-from oprun.results import Result
+from oprun.results import Result, Run
 from oprun.tolerance import Override
 
-_MUST_REFUSE = ("oprun_must_refuse", True)
+_FACTS = "oprun_facts"
+"""A test's property with what its gaps are judged by, which has to cross from xdist's workers."""
+_KEPT = ("op", "case", "device", "status", "against", "reason", "must_refuse")
 
 
 class Cases:
@@ -29,8 +33,8 @@ class Cases:
         self.device_names = list(dict.fromkeys(config.option.oprun_device or ["cpu"]))
         self._devices: dict[str, Device] = {}
         self._closing = contextlib.ExitStack()
-        self._outcomes: dict[bool, set[str]] = {False: set(), True: set()}
-        """By whether the call must be refused."""
+        self._run = Run("pytest")
+        self._one_sided: dict[tuple[str, str], str | None] = {}
         start = config.invocation_params.dir
         roots = [(start / root).resolve() for root in config.option.oprun]
         try:
@@ -48,11 +52,17 @@ class Cases:
         # A path or test id inside a root narrows the run to it.
         config.args += [str(r) for r in roots if not any(path.is_relative_to(r) for path in named)]
 
-    def check(self, folder: Path, device_name: str) -> Result:
+    def check(self, folder: Path, device_name: str) -> tuple[Result, dict[str, Any]]:
         against = self._options.oprun_against
         other = None if against is None else self._open(against)
         criteria = Criteria(other, self._override, self._accept)
-        return load_check(folder, criteria).on(self._open(device_name))
+        check, device = load_check(folder, criteria), self._open(device_name)
+        result, one_sided = check.on(device), gaps.OneSidedKernels(other)
+        one_sided.see(check.case, device, result)
+        return result, {
+            "result": {key: getattr(result, key) for key in _KEPT},
+            "one_sided": [[*key, why] for key, why in one_sided.found.items()],
+        }
 
     def _open(self, name: str) -> Device:
         if name not in self._devices:
@@ -71,25 +81,29 @@ class Cases:
         return CaseFile.from_parent(parent, path=file_path, plugin=self)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "call" and "oprun_case" in report.keywords:
-            self._outcomes[_MUST_REFUSE in map(tuple, report.user_properties)].add(report.outcome)
+        if report.when == "call" and (sent := dict(report.user_properties).get(_FACTS)):
+            facts = json.loads(str(sent))
+            self._run.results.append(Result(**facts["result"]))
+            for kernel, device, why in facts["one_sided"]:
+                self._one_sided[kernel, device] = self._one_sided.get((kernel, device), why) and why
 
     @property
-    def _checked_nothing(self) -> bool:
-        return (self._outcomes[False] or self._outcomes[True]) == {"skipped"}
+    def _gaps(self) -> list[str]:
+        if "skipped" in self._accept:
+            return []
+        found = gaps.idle_devices(self._run.results, self.device_names)
+        return found + gaps.one_sided_text(self._one_sided)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._closing.close()
         is_worker = hasattr(session.config, "workerinput")
-        if self._checked_nothing and not is_worker and not session.exitstatus:
+        if self._gaps and not is_worker and not session.exitstatus:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         # The type is quoted because pytest exports it only from 8.4 on.
-        if self._checked_nothing:
-            terminalreporter.write_line(
-                "oprun: every valid case was skipped, which is not a pass", red=True
-            )
+        for gap in self._gaps:
+            terminalreporter.write_line(f"oprun: not checked: {plain(gap)}", red=True)
 
 
 class CaseFile(pytest.File):
@@ -111,14 +125,13 @@ class CaseTest(pytest.Item):
     def __init__(self, *, plugin: Cases, device: str, **settings: Any) -> None:
         super().__init__(**settings)
         self._plugin, self._device = plugin, device
-        self.keywords["oprun_case"] = True
 
     def runtest(self) -> None:
         try:
-            result = self._plugin.check(self.path.parent, self._device)
+            result, facts = self._plugin.check(self.path.parent, self._device)
         except (InputError, DeviceError) as error:
             raise pytest.fail.Exception(plain(error), pytrace=False) from None
-        self.user_properties += [_MUST_REFUSE] * result.must_refuse
+        self.user_properties.append((_FACTS, json.dumps(facts)))
         if result.status == "skipped":
             pytest.skip(plain(result.reason))
         if result.status != "pass":

@@ -51,7 +51,7 @@ def test_cases_run_beside_named_tests_and_take_a_tolerance():
 @pytest.mark.parametrize("workers", ["0", "2"])
 def test_all_skipped_is_not_a_pass(workers):
     done = run_pytest(*KERNEL_FILE, "-k", "maxout", "-n", workers)
-    assert (done.returncode, "was skipped, which" in done.stdout) == (1, True)
+    assert (done.returncode, "not checked: anything on kernels.py" in done.stdout) == (1, True)
 
 
 def test_refusals_do_not_make_up_for_skipping_every_valid_case():
@@ -60,6 +60,28 @@ def test_refusals_do_not_make_up_for_skipping_every_valid_case():
         "--oprun=cases", "--oprun-device=ref", "--oprun-against=kernels.py", "-kmaxout"
     )
     assert (done.returncode, "1 passed, 1 skipped" in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+@pytest.mark.parametrize(
+    ("flags", "gap"),
+    [
+        (("--oprun-device=ref", "--oprun-device=empty.py"), "anything on empty.py"),
+        (("--oprun-device=ref", "--oprun-against=kernels.py"), "maxout on ref"),
+    ],
+)
+def test_a_gap_beside_passes_fails_unless_accepted(flags, gap, workers):
+    Path("empty.py").touch()
+    command = ("--oprun=cases", "-k", "not bad", "-n", workers, *flags)
+    done = run_pytest(*command)
+    assert (done.returncode, f"not checked: {gap}" in done.stdout) == (1, True)
+    assert run_pytest(*command, "--oprun-accept=skipped").returncode == 0
+
+
+def test_a_case_without_its_manifest_is_not_passed_over():
+    Path("cases/bad/case.toml").unlink()
+    done = run_pytest(*KERNEL_FILE)
+    assert (done.returncode, "no case.toml" in done.stderr) == (pytest.ExitCode.USAGE_ERROR, True)
 
 
 def test_no_cases_or_no_device_is_not_a_pass():

@@ -7,6 +7,7 @@ import numpy as np
 
 from oprun import catalog, differences
 from oprun.cases import Case
+from oprun.checks.calls import onednn_switches
 from oprun.checks.causes import Side, describe_cause, explain_mismatch
 from oprun.checks.compare import compare
 from oprun.checks.trial import Trial
@@ -39,7 +40,7 @@ def as_mapped(case: Case) -> Case | None:
 def judge(result: Result, case: Case, actual: Side, expected: Side, criteria: Criteria) -> None:
     """Judges a result again by the op's own bound, and explains a mismatch."""
     trial = Trial(case.call)
-    result.attrs = trial.rule.to_legacy(trial.call.attrs)
+    result.attrs = trial.rule.to_legacy(trial.call.attrs) | onednn_switches(case.call.attrs)
     if not any(d.worst_absolute or d.problem for d in result.outputs):
         return
     if not actual.outputs.keys() >= case.expected.keys():
