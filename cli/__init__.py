@@ -12,7 +12,7 @@ import click
 from click.shell_completion import CompletionItem
 
 import oprun
-from oprun.errors import DeviceError, InputError, KernelError, unknown_name
+from oprun.core.errors import DeviceError, InputError, KernelError, unknown_name
 
 from . import commands, stale_reports
 from .op import op_command
@@ -34,7 +34,7 @@ class Commands(click.Group):
             return command
         from oprun import catalog
 
-        if cmd_name in catalog.rules():
+        if catalog.has(cmd_name):
             return op_command(cmd_name)
         if ctx.resilient_parsing:
             return None

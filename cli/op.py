@@ -21,7 +21,7 @@ Attributes:
 
 \b
 Examples:
-  oprun {op} --device gpu
+  oprun {op} --device {device}
 {example}
 """
 
@@ -29,7 +29,7 @@ Examples:
 def op_command(op: str) -> click.Command:
     @click.command(op, help=_help(op))
     @options.call
-    @options.devices(default="cpu")
+    @options.devices(default=options.DEFAULT_DEVICE)
     @options.against
     @click.option("--grad", is_flag=True, help="Add the backward op.")
     @click.option(
@@ -54,16 +54,19 @@ def op_command(op: str) -> click.Command:
         atol: float | None,
         accept: tuple[str, ...],
     ) -> None:
+        from oprun import catalog
         from oprun.checks.one_call import Destination, check_call, only_runs
         from oprun.checks.suite import verify_bundled
-        from oprun.errors import InputError
+        from oprun.core.errors import InputError
+        from oprun.devices import default_devices
         from oprun.reports import terminal
 
         from . import parsing
 
-        names = device_names or ("cpu",)
+        names = device_names or default_devices(op)
         criteria = session.criteria(against, rtol, atol, accept)
-        if not (case_folder or typed_inputs):
+        takes_no_input = not catalog.signature(op).required_inputs
+        if not (case_folder or typed_inputs or (typed_attrs and takes_no_input)):
             if typed_attrs or bfloat16 or output:
                 raise InputError("-a, -o and --bfloat16 need a call: give its inputs with -i")
             session.show(terminal.show_by_case)
@@ -92,15 +95,23 @@ def _help(op: str) -> str:
     from oprun import catalog
     from oprun.reports.wording import attrs_text
 
-    rule = catalog.rule(op)
+    signature = catalog.signature(op)
     lines = (
         f"  {attr.name} ({attr.type.value}, required)"
         if attr.default is None
         else f"  {attrs_text({attr.name: attr.default})}"
-        for attr in rule.attrs
+        for attr in signature.attrs
     )
-    example = [f"-i {slot}={rule.kernel_names[slot]}.npy" for slot in rule.inputs]
-    example += [f"-a {attr.name}=..." for attr in rule.attrs if attr.default is None]
+    example = [
+        f"-i {slot}{'.0' * (slot in signature.lists)}={signature.kernel_names[slot]}.npy"
+        for slot in signature.required_inputs
+    ]
+    holders = [slot for slots in signature.rule.held.values() for slot in slots]
+    inputs = [
+        f"{slot}.0 {slot}.1 ..." if slot in signature.lists else slot
+        for slot in (*signature.inputs, *holders)
+    ]
+    example += [f"-a {attr.name}=..." for attr in signature.attrs if attr.default is None]
     example_lines = [f"  oprun {op}"]
     for words in (*example, "-o out"):
         if len(example_lines[-1]) + len(words) > _EXAMPLE_WIDTH:
@@ -108,8 +119,9 @@ def _help(op: str) -> str:
         example_lines[-1] += f" {words}"
     return _HELP.format(
         op=op,
-        inputs=", ".join(rule.inputs),
-        outputs=", ".join(rule.outputs),
+        device="gpu" if catalog.is_tuned(signature.kernel) else "ref@1.8.5",
+        inputs=", ".join(inputs) or "none",
+        outputs=", ".join(signature.outputs),
         attrs="\n".join(lines) or "  none",
         example=" \\\n".join(example_lines),
     )

@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 import click
 
 from oprun.checks.context import TIMEOUT as TIMEOUT
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)
 """Checked by whatever reads it, which can name the cause."""
+
+DEFAULT_DEVICE = "cpu, or ref for an op with no tuned kernel"
 
 _DEVICE_NAMES = (
     "ref",
@@ -21,6 +23,9 @@ _DEVICE_NAMES = (
     "gpu",
     "ref@1.8.5",
     "ref@2.6.2",
+    "ref@3.0.0",
+    "ref@3.1.1",
+    "ref@3.2.2",
     "ref@3.3.1",
     "paddle",
     "paddle-gpu",

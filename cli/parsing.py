@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from oprun import attributes, cases, catalog
+from oprun import cases, catalog
 from oprun.cases import Case
-from oprun.errors import InputError, unknown_name
+from oprun.catalog import bind
+from oprun.core import attributes
+from oprun.core.attributes import AttrType
+from oprun.core.errors import InputError, unknown_name
+from oprun.core.tensors import Shape
 from oprun.files import npy
-from oprun.kernel import AttrType
-from oprun.mapping import LegacyCall
-from oprun.tensors import Shape
 
 
 def assignments(flag: str, typed: Iterable[str]) -> dict[str, str]:
@@ -28,7 +29,7 @@ def assignments(flag: str, typed: Iterable[str]) -> dict[str, str]:
 
 
 def attrs(op: str, typed: Iterable[str]) -> dict[str, Any]:
-    return catalog.rule(op).parse_attrs(assignments("-a", typed))
+    return catalog.signature(op).parse_attrs(assignments("-a", typed))
 
 
 def input_files(typed: Iterable[str]) -> dict[str, Path]:
@@ -69,14 +70,16 @@ def case(
         if slot not in files:
             raise unknown_name("--bfloat16 slot", slot, files)
     inputs = {slot: npy.load(file, bfloat16=slot in marked) for slot, file in files.items()}
-    name = " ".join(file.name for file in files.values())
-    return Case(name, LegacyCall(op, inputs, attrs(op, typed_attrs)))
+    name = " ".join(file.name for file in files.values()) or "call"
+    return Case(name, bind(op, inputs, attrs(op, typed_attrs)))
 
 
 def stored_case(op: str, folder: Path) -> Case:
     """A case of `op`, under any of its names, or of one of its gradients."""
     loaded = cases.load(folder.parent if folder == cases.manifest_path(folder.parent) else folder)
-    kernels = {catalog.rule(name).kernel for name in catalog.with_gradients(op)}
-    if loaded.call.op not in catalog.rules() or catalog.rule(loaded.call.op).kernel not in kernels:
+    kernels = {catalog.signature(name).kernel for name in catalog.with_gradients(op)}
+    if loaded.call.op == op and loaded.call.mapping is None:
+        raise InputError(f"{folder} holds a call that only Paddle can run; use verify-all")
+    if loaded.call.mapping is None or loaded.call.kernel not in kernels:
         raise InputError(f"{folder} is a case of {loaded.call.op}, not of {op}")
     return loaded

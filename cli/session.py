@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from oprun.checks.context import Context
-from oprun.errors import DeviceError, InputError
+from oprun.core.errors import DeviceError, InputError
 
 from . import options
 from .progress import Progress

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import oprun
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 
 from .session import INPUT_SUFFIXES, REPORT_FORMATS, STANDARD_OUTPUT
 

@@ -9,9 +9,9 @@ import numpy as np
 from oprun import catalog
 from oprun.checks import workloads
 from oprun.checks.workloads import Planned
-from oprun.errors import InputError, unknown_name
+from oprun.core.errors import InputError, unknown_name
+from oprun.core.tensors import ALL_DTYPES, DType
 from oprun.sampling import Workload
-from oprun.tensors import ALL_DTYPES, DType, shape_text
 
 from . import parsing
 
@@ -61,7 +61,8 @@ class Choice:
     @property
     def _ops(self) -> list[str]:
         if self.op == "all":
-            return sorted(catalog.kernels(), key=lambda k: bool(catalog.kernels()[k].gradient_of))
+            tuned = filter(catalog.is_tuned, catalog.kernels().values())
+            return [kernel.name for kernel in sorted(tuned, key=lambda k: bool(k.gradient_of))]
         return catalog.with_gradients(self.op) if self.grad else [self.op]
 
     @property
@@ -77,9 +78,5 @@ class Choice:
         assert self.shape is not None
         first, *rest = parsing.shape(self.shape)
         sizes = (first * self.scale, *rest)
-        rule = catalog.rule(self.op)
-        try:
-            attrs = rule.map_attrs(parsing.attrs(self.op, self.typed_attrs))
-        except InputError as error:
-            raise rule.explain(error) from None
-        return Workload(shape_text(sizes), sizes, attrs)
+        attrs = parsing.attrs(self.op, self.typed_attrs)
+        return workloads.of_shape(self.op, sizes, attrs)

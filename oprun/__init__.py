@@ -6,7 +6,7 @@ The names in `__all__` are the whole public interface; every submodule is intern
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oprun.errors import DeviceError, InputError
+from oprun.core.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
     from oprun.api import assert_matches, run

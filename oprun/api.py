@@ -5,51 +5,54 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from oprun import catalog
-from oprun.devices import open_device
-from oprun.devices.base import OwnDevice
-from oprun.mapping import LegacyCall, checked_call
-from oprun.tensors import Array
+from oprun.core.call import Call
+from oprun.core.slots import Lod, gather
+from oprun.core.tensors import Array
+from oprun.devices import default_device, open_device
 
 
 @functools.cache
-def _runner(name: str) -> Callable[[LegacyCall], dict[str, Array]]:
+def _runner(name: str) -> Callable[[Call], dict[str, Array]]:
     device = open_device(name)
-    if isinstance(device, OwnDevice) and device.paddle_release is None:
+    if device.validates:
         return device.run
-
-    def validate_and_run(legacy: LegacyCall) -> dict[str, Array]:
-        catalog.translate(legacy)  # Paddle would be handed an invalid call as it is.
-        return device.run(legacy)
-
-    return validate_and_run
+    return lambda call: device.run(call.validated())  # Paddle would take an invalid call as it is
 
 
 def run(
     op: str,
-    inputs: Mapping[str, Array],
+    inputs: Mapping[str, Array | list[Array]],
     attrs: Mapping[str, Any] | None = None,
-    device: str = "cpu",
-) -> dict[str, Array]:
+    device: str | None = None,
+    *,
+    lod: Mapping[str, Lod] | None = None,
+) -> dict[str, Any]:
     """Run a legacy op, and return its outputs by legacy name.
 
     >>> run("transpose2", {"X": numpy.eye(2, 3)}, {"axis": [1, 0]})["Out"].shape
     (3, 2)
 
+    A slot that holds several tensors is a list. `lod` has the sequence offsets of inputs. With no
+    device named, the call runs on `cpu` if the op has a tuned kernel, and else on `ref`.
+
     The inputs are never changed, and a later call never changes an earlier result. Raises
     `InputError` for bad input and `DeviceError` for a device that is not available.
     """
-    legacy = checked_call(op, inputs, attrs)
-    return _runner(str(device))(legacy)
+    call = catalog.bind_given(op, inputs, attrs, lod)
+    kernel = call.signature.kernel
+    outputs = _runner(default_device(kernel) if device is None else str(device))(call)
+    return gather(outputs) if kernel.lists else outputs
 
 
 def assert_matches(
     op: str,
-    inputs: Mapping[str, Array],
+    inputs: Mapping[str, Array | list[Array]],
     attrs: Mapping[str, Any] | None,
-    outputs: Mapping[str, Array],
+    outputs: Mapping[str, Array | list[Array]],
     *,
     rtol: float | None = None,
     atol: float | None = None,
+    lod: Mapping[str, Lod] | None = None,
 ) -> None:
     """Assert that `outputs`, by legacy name, are what the op gives for this call.
 
@@ -58,9 +61,10 @@ def assert_matches(
     """
     __tracebackhide__ = True
     from oprun.checks.given import check_given
+    from oprun.core.tolerance import Override
     from oprun.reports.wording import failure_text
-    from oprun.tolerance import Override
 
-    result = check_given(checked_call(op, inputs, attrs), outputs, Override.of(rtol, atol))
+    call = catalog.bind_given(op, inputs, attrs, lod)
+    result = check_given(call, outputs, Override.of(rtol, atol))
     if result.status != "pass":
         raise AssertionError(failure_text(result))

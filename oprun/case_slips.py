@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.lib.format import MAGIC_PREFIX
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 from oprun.files.folders import entries, is_dangling, is_tensor
 
 EXPECTED = "expected"

@@ -12,14 +12,14 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from oprun import case_slips, catalog, limits
-from oprun.errors import InputError, unknown_name
+from oprun import case_slips, catalog
+from oprun.core import limits
+from oprun.core.call import Call
+from oprun.core.errors import InputError, unknown_name
+from oprun.core.tensors import BFLOAT16, Array
 from oprun.files import npy
 from oprun.files.atomic import staged
 from oprun.files.folders import entries, is_tensor, walk
-from oprun.mapping import LegacyCall
-from oprun.op_layout import OpLayout
-from oprun.tensors import BFLOAT16, Array
 
 FORMAT = 1
 MANIFEST = "case.toml"
@@ -40,21 +40,19 @@ _KEY_TYPES: dict[str, type] = {
     "in_place": dict,
     "lod": dict,
 }
-_LAYOUT_KEYS = ("outputs", "attr_kinds", "in_place", "lod")
+_SAVED_OP_KEYS = ("attr_kinds", "in_place")
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    call: LegacyCall
+    call: Call
     expected: Mapping[str, Array] = field(default_factory=dict)
     source: str = ""
     """Where the expected values came from."""
     error: str | None = None
     """Why the call must be refused, if it must."""
     folder: Path | None = None
-    layout: OpLayout | None = None
-    """Set if the op goes to Paddle as it is recorded, with no mapping."""
     expects_all: bool = False
     """Whether an output with no expected value has lost its file."""
 
@@ -118,7 +116,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             raise InputError(f"{path}: {key} must be {_TOML_TYPES[_KEY_TYPES[key]]}, not {value!r}")
     if "op" not in manifest:
         raise InputError(f'{path} names no op; add a line such as op = "pool2d"')
-    if "outputs" not in manifest and (stray := [key for key in _LAYOUT_KEYS if key in manifest]):
+    if "outputs" not in manifest and (stray := [key for key in _SAVED_OP_KEYS if key in manifest]):
         raise InputError(f"{path}: {stray[0]} is only for a case that lists its outputs")
     return manifest
 
@@ -126,7 +124,6 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def load(folder: Path) -> Case:
     manifest = read_manifest(folder)
     marked = manifest.get("bfloat16", [])
-    layout = {key: manifest[key] for key in _LAYOUT_KEYS if key in manifest}
 
     def tensors(paths: Iterable[Path]) -> dict[str, Array]:
         by_slot: dict[str, Array] = {}
@@ -136,28 +133,41 @@ def load(folder: Path) -> Case:
             by_slot[path.stem] = npy.load(path, bfloat16=path.stem in marked)
         return by_slot
 
-    attrs, inputs = manifest.get("attrs", {}), tensors(entries(folder))
+    inputs = tensors(entries(folder))
     expected_files = case_slips.expected_files(folder)
     expected = tensors(expected_files)
-    if not layout and manifest["op"] in catalog.rules():
-        rule = catalog.rule(manifest["op"], inputs)
-        attrs = rule.parse_attrs(attrs)
-        slots = [*inputs, *rule.inputs, *rule.outputs, *rule.ignored_outputs]
-        if stray := [slot for slot in marked if slot not in slots]:
+    try:
+        call = _call(manifest, inputs)
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from None
+    if call.mapping is not None and call.writes is None:
+        signature = call.signature
+        slots = [*inputs, *expected, *signature.inputs, *signature.outputs]
+        if stray := [slot for slot in marked if slot not in (*slots, *signature.ignored_outputs)]:
             raise InputError(f"{folder}: {unknown_name('bfloat16 slot', stray[0], slots)}")
-        case_slips.refuse_misnamed(entries(folder), rule.inputs)
-        case_slips.refuse_misnamed(expected_files, rule.outputs)
+        holders = [slot for slots in signature.rule.held.values() for slot in slots]
+        case_slips.refuse_misnamed(entries(folder), [*signature.inputs, *holders, *inputs])
+        case_slips.refuse_misnamed(expected_files, signature.outputs)
     case_slips.refuse_lost_outputs(folder, manifest, expected)
+    lists = call.signature.lists if call.mapping else ()
     return Case(
         name=name_of(folder),
-        call=LegacyCall(manifest["op"], inputs, attrs),
-        expected=expected,
+        call=call,
+        expected={f"{slot}.0" if slot in lists else slot: x for slot, x in expected.items()},
         source=manifest.get("source", ""),
         error=manifest.get("error"),
         folder=folder,
-        layout=OpLayout(**layout) if layout else None,
-        expects_all=case_slips.promises_outputs(manifest),
+        expects_all=call.writes is None and case_slips.promises_outputs(manifest),
     )
+
+
+def _call(manifest: Mapping[str, Any], inputs: Mapping[str, Array]) -> Call:
+    """An op as a model had it keeps no mapping that would refuse it: it is Paddle's to run."""
+    op, attrs, lod = manifest["op"], manifest.get("attrs", {}), manifest.get("lod", {})
+    if "outputs" not in manifest:
+        return catalog.bind(op, inputs, catalog.signature(op, inputs).parse_attrs(attrs), lod=lod)
+    saved = {key: manifest.get(key, {}) for key in _SAVED_OP_KEYS}
+    return catalog.mapped_if_valid(Call(op, inputs, attrs, None, lod, manifest["outputs"], **saved))
 
 
 def require_free(folder: Path, *, force: bool = False) -> None:
@@ -195,7 +205,10 @@ def save(case: Case, folder: Path, *, force: bool = False) -> None:
         "expected": None if case.error else sorted(case.expected),
         "bfloat16": sorted({slot for slot, array in tensors if array.dtype == BFLOAT16}) or None,
         "attrs": dict(case.call.attrs),
-        **{key: value or None for key, value in (vars(case.layout) if case.layout else {}).items()},
+        "outputs": case.call.writes and list(case.call.writes),
+        "attr_kinds": dict(case.call.attr_kinds) or None,
+        "in_place": dict(case.call.in_place) or None,
+        "lod": dict(case.call.lod) or None,
     }
     with staged(folder) as draft:
         if folder.is_dir():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oprun.tensors import Array
+from oprun.core.tensors import Array
 
 
 def divide(numerator: Array, count: Array | int) -> Array:

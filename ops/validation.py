@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from oprun.errors import InputError
-from oprun.tensors import INDICES, OPEN, DType, Meta, shape_text
+from oprun.core.errors import InputError
+from oprun.core.tensors import INDICES, DType, Meta, Shape, fits, shape_text
 
 
-def wrap_axis(axis: int, rank: int) -> int:
+def wrap_axis(axis: int, rank: int, name: str = "axis") -> int:
     if rank == 0:
         raise InputError("`x` has rank 0, and so no axis")
     if not -rank <= axis < rank:
-        raise InputError(f"`axis` must lie in [{-rank}, {rank}) for rank {rank}, not {axis}")
+        raise InputError(f"`{name}` must lie in [{-rank}, {rank}) for rank {rank}, not {axis}")
     return axis % rank
 
 
@@ -24,6 +24,11 @@ def require_rank(name: str, meta: Meta, rank: int) -> None:
         raise InputError(
             f"`{name}` must have rank {rank}, not {meta.ndim} (it is {shape_text(meta.shape)})"
         )
+
+
+def require_shape(name: str, meta: Meta, shape: Shape) -> None:
+    if not fits(meta.shape, shape):
+        raise InputError(f"`{name}` must be {shape_text(shape)}, not {shape_text(meta.shape)}")
 
 
 def require_index_dtype(name: str, meta: Meta) -> None:
@@ -42,10 +47,7 @@ def require_like_output(output: Meta, **tensors: Meta | None) -> None:
         if meta is None:
             continue
         require_dtype(name, meta, output.dtype)
-        if meta.ndim != output.ndim or any(
-            wanted not in (size, OPEN)
-            for size, wanted in zip(meta.shape, output.shape, strict=True)
-        ):
+        if not fits(meta.shape, output.shape):
             raise InputError(
                 f"`{name}` must have the forward output's shape {shape_text(output.shape)}, "
                 f"not {shape_text(meta.shape)}"

@@ -3,8 +3,8 @@
 import functools
 from typing import NamedTuple
 
-from oprun.errors import InputError
-from oprun.tensors import Shape, shape_text
+from oprun.core.errors import InputError
+from oprun.core.tensors import Shape, shape_text
 
 from .validation import require_choice
 

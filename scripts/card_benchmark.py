@@ -19,8 +19,8 @@ from oprun.cases import Case
 from oprun.checks import bench, workloads
 from oprun.checks.calls import forward_kernel
 from oprun.checks.verify import CaseCheck
+from oprun.core.errors import DeviceError, KernelError
 from oprun.devices import Device, open_device
-from oprun.errors import DeviceError, KernelError
 from oprun.results import Result
 
 from .card_report import DTYPES, PEERS
@@ -105,7 +105,7 @@ def measure(job: Job) -> dict[str, Any]:
         "job": str(job),
         "workload": name,
         "dtype": job.dtype,
-        "gradient": catalog.kernels()[job.kernel].gradient_of is not None,
+        "gradient": job.kernel.gradient_of is not None,
         "scale": scale,
         "bytes": ours.bytes,
         "share_of_copy": round(ours.share_of_copy, 4),

@@ -15,11 +15,11 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
+from oprun.core.errors import DeviceError, InputError
+from oprun.core.limits import memory_limit
 from oprun.devices import open_device
 from oprun.environment import available_cores
-from oprun.errors import DeviceError, InputError
 from oprun.files.atomic import write_text
-from oprun.limits import memory_limit
 
 from . import card_report, card_steps
 from .card_report import FAILED, PASSED, STEPS, UNFINISHED, Report

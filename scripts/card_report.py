@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 from oprun.files.atomic import write_text
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -6,10 +6,11 @@ python -m scripts.release_differences
 import textwrap
 from pathlib import Path
 
-from oprun import differences
-from oprun.checks.causes import DIAGNOSES
-from oprun.checks.causes.diagnoses import ROUNDING_SLACK
-from oprun.differences import RELEASES, Row
+from oprun.compare.causes import DIAGNOSES
+from oprun.compare.causes.diagnoses import ROUNDING_SLACK
+from oprun.core.declaration import RELEASES
+from oprun.releases import table
+from oprun.releases.rows import Row
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "release-differences.md"
 INTRODUCTION = """\
@@ -94,7 +95,7 @@ def _section(row: Row) -> str:
 
 
 def page() -> str:
-    rows = differences.rows().values()
+    rows = table.rows().values()
     diagnoses = [f"| `{name}` | {text} | {EVIDENCE[name]} |" for name, text in DIAGNOSES.items()]
     heading = ["| Id | Difference | On the CPU of | It takes |", "|---|---|---|---|"]
     parts = [

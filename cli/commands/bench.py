@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 
 from .. import options
 from ..session import Session, deliver, refuse_input_name, with_session
@@ -12,7 +12,7 @@ from ..session import Session, deliver, refuse_input_name, with_session
 
 @click.command("bench")
 @click.argument("op", metavar="OP|all", shell_complete=options.complete_op)
-@options.devices(default="cpu")
+@options.devices(default=options.DEFAULT_DEVICE)
 @click.option("--peers", is_flag=True, help="Add every framework that is installed.")
 @click.option("--grad", is_flag=True, help="Add the op's gradients; `all` has them anyway.")
 @click.option("-k", "pattern", metavar="TEXT", help="Only the workloads with this in their name.")
@@ -72,6 +72,7 @@ def command(
     """
     from oprun.checks.baseline import Baseline
     from oprun.checks.benchmarks import open_contest, time_workloads
+    from oprun.devices import default_devices
     from oprun.reports import json
     from oprun.reports.timings import show_timings
 
@@ -86,7 +87,7 @@ def command(
     planned = choice.workloads()
     contest = open_contest(
         session,
-        device_names or ("cpu",),
+        device_names or default_devices(op),
         against=against,
         all_peers=peers,
         threshold=threshold,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 from oprun.shell import command_line
 
 from .. import options
@@ -37,8 +37,8 @@ def command(
       oprun diff new/Out.npy old/Out.npy --rtol 1e-6
     """
     from oprun.checks.diff import diff_files, file_pairs
+    from oprun.core.tolerance import Override
     from oprun.reports import terminal
-    from oprun.tolerance import Override
 
     pairs, override = file_pairs(actual, expected), Override.of(rtol, atol)
     session.show(terminal.show_by_case if actual.is_dir() else terminal.show_by_output)

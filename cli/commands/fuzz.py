@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 
 from .. import generating, options
 from ..session import Session, with_session
@@ -14,7 +14,7 @@ CASES = 424
 
 @click.command("fuzz")
 @options.op_argument
-@options.devices(default="cpu")
+@options.devices(default=options.DEFAULT_DEVICE)
 @options.against
 @generating.series(CASES)
 @click.option(
@@ -57,6 +57,7 @@ def command(
     from oprun.checks.calls import ops_named
     from oprun.checks.fuzz.plan import Plan
     from oprun.checks.fuzz.run import fuzz
+    from oprun.devices import default_devices
     from oprun.reports import generated
 
     ops = ops_named(op)
@@ -66,4 +67,5 @@ def command(
     criteria = session.criteria(against, rtol, atol, accept)
     plans = [Plan(name, seed, cases, large) for name in ops]
     session.show(generated.show_fuzz)
-    fuzz(session, plans, device_names or ("cpu",), criteria, output=output, force=force)
+    names = device_names or default_devices(op)
+    fuzz(session, plans, names, criteria, output=output, force=force)

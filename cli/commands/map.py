@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 
 from .. import options
 from ..session import Session, describe, take_reports

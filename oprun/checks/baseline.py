@@ -8,9 +8,9 @@ import numpy as np
 
 from oprun.checks import speed_verdict
 from oprun.checks.bench import VERDICT_BLOCKS
-from oprun.errors import InputError
+from oprun.core.errors import InputError
+from oprun.core.tensors import Array
 from oprun.results import FORMAT, Result
-from oprun.tensors import Array
 
 _MACHINE = ("host", "system", "processor", "cores", "threads", "cards")
 

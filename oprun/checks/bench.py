@@ -12,9 +12,11 @@ from oprun import catalog
 from oprun.cases import Case
 from oprun.checks import speed_verdict
 from oprun.checks.verify import CaseCheck, Criteria
-from oprun.devices.base import Device, OwnDevice, Stopwatch, wall_clock
-from oprun.errors import InputError, KernelError, UnsupportedError
-from oprun.mapping import LegacyCall
+from oprun.core.call import Call
+from oprun.core.errors import InputError, KernelError, UnsupportedError
+from oprun.core.slots import flatten
+from oprun.core.tensors import OPEN
+from oprun.devices.base import Device, Stopwatch, TunedDevice, by_legacy_slot, wall_clock
 from oprun.results import Result, Timing
 
 SAMPLE_SECONDS = 0.005
@@ -106,10 +108,10 @@ def benchmark(case: Case, contest: Contest) -> list[Result]:
     return results
 
 
-def time_workload(legacy: LegacyCall, entries: Sequence[Entry], contest: Contest) -> None:
+def time_workload(call: Call, entries: Sequence[Entry], contest: Contest) -> None:
     """Fill in each result's timing. The caller has checked that the results are right."""
-    nbytes = moved_bytes(legacy)
-    lanes = [_call_lane(device, legacy) for device, _ in entries]
+    nbytes = moved_bytes(call)
+    lanes = [_call_lane(device, call) for device, _ in entries]
     copies = {
         on_card: _copy_lane(contest.copiers[on_card], nbytes)
         for on_card in {device.on_card for device, _ in entries}
@@ -127,8 +129,8 @@ def time_workload(legacy: LegacyCall, entries: Sequence[Entry], contest: Contest
         failure = lane.failure or copies[device.on_card].failure
         if failure is None:
             result.timing = _timing(lane.blocks, copies[device.on_card].blocks, nbytes)
-            if device.on_card and isinstance(device, OwnDevice):
-                result.timing.with_transfers = _whole_call(device, legacy)
+            if device.on_card and isinstance(device, TunedDevice):
+                result.timing.with_transfers = _whole_call(device, call)
         else:
             skipped = isinstance(failure, UnsupportedError)
             result.status = "skipped" if skipped else getattr(failure, "status", "error")
@@ -136,18 +138,19 @@ def time_workload(legacy: LegacyCall, entries: Sequence[Entry], contest: Contest
     _rank([result for _, result in entries])
 
 
-def moved_bytes(legacy: LegacyCall) -> int:
+def moved_bytes(call: Call) -> int:
     """The least that any kernel must read and write."""
-    _, call = catalog.translate(legacy, check_values=False)
     unread = call.invoke(call.kernel.unread) if call.kernel.unread else ()
-    read = (x for name, x in call.inputs.items() if x is not None and name not in unread)
-    return sum(x.nbytes for x in read) + sum(meta.nbytes for meta in call.outputs.values())
+    read = flatten({name: x for name, x in call.tensors.items() if name not in unread})
+    is_open = any(OPEN in meta.shape for meta in call.outputs.values())
+    written = by_legacy_slot(call, call.compute()) if is_open else call.outputs
+    return sum(tensor.nbytes for tensor in (*read.values(), *written.values()))
 
 
-def _call_lane(device: Device, legacy: LegacyCall) -> _Lane:
+def _call_lane(device: Device, call: Call) -> _Lane:
     def prepare() -> Stopwatch:
-        copies = {slot: array.copy() for slot, array in legacy.inputs.items()}
-        return device.stopwatch(legacy._replace(inputs=copies))
+        copies = {slot: array.copy() for slot, array in call.inputs.items()}
+        return device.stopwatch(call.replace(inputs=copies))
 
     return _Lane(device, prepare)
 
@@ -161,8 +164,8 @@ def _copy_lane(device: Device, nbytes: int) -> _Lane:
     return _Lane(device, prepare)
 
 
-def _whole_call(device: Device, legacy: LegacyCall) -> float:
-    return wall_clock(lambda: device.run(legacy))(1)
+def _whole_call(device: Device, call: Call) -> float:
+    return wall_clock(lambda: device.run(call))(1)
 
 
 def _run_block(lanes: Sequence[_Lane], rounds: int) -> None:
@@ -228,7 +231,7 @@ def geometric_means(results: Iterable[Result]) -> list[dict[str, Any]]:
     groups: dict[tuple[str, bool], list[Timing]] = {}
     for result in results:
         if result.timing:
-            kernel = catalog.kernels()[catalog.rule(result.op).kernel]
+            kernel = catalog.signature(result.op).kernel
             groups.setdefault((result.device, bool(kernel.gradient_of)), []).append(result.timing)
 
     def mean(values: list[float]) -> float | None:

@@ -7,10 +7,10 @@ from oprun.checks.baseline import Baseline
 from oprun.checks.bench import Contest, benchmark, geometric_means
 from oprun.checks.context import Context
 from oprun.checks.workloads import Planned
-from oprun.devices.base import Device, OwnDevice
+from oprun.core.errors import DeviceError
+from oprun.devices.base import Device, TunedDevice
 from oprun.devices.outside import installed_peers
 from oprun.environment import available_cores
-from oprun.errors import DeviceError
 from oprun.results import Run
 
 
@@ -38,7 +38,7 @@ def open_contest(
     cards = [device for device in named if device.on_card]
     copiers = {False: context.open("cpu")} if len(cards) < len(named) else {}
     if cards:
-        own = [device for device in cards if isinstance(device, OwnDevice)]
+        own = [device for device in cards if isinstance(device, TunedDevice)]
         copiers[True] = own[0] if own else context.open("gpu")
     context.run.environment["cards"] = [copiers[True].describe()] if cards else []
     context.run.environment["threads"] = context.threads or available_cores()

@@ -1,53 +1,20 @@
 """Calls made from a kernel's spec: random ones, benchmark workloads, and their backward calls."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from oprun import catalog
 from oprun.checks.default_sample import default_sample
-from oprun.devices.ref import Reference
-from oprun.errors import InputError
-from oprun.kernel import Kernel
-from oprun.mapping import LegacyCall
+from oprun.compare.backward import Forward, backward
+from oprun.core.call import Call
+from oprun.core.errors import InputError
+from oprun.core.kernel import Kernel, invoke
+from oprun.core.slots import flatten
+from oprun.core.tensors import FLOAT32, INT32, INT64, Array, DType, Meta
 from oprun.sampling import Alter, Draw, Sample, Workload, normal
-from oprun.tensors import Array, DType, Meta, Shape
-
-Forward = Callable[[LegacyCall], Mapping[str, Array]]
-
-
-def backward(
-    legacy: LegacyCall,
-    upstream: Callable[[Shape, DType], Array],
-    forward: Forward | None = None,
-) -> LegacyCall | None:
-    """The call of the op's gradient at this point, or None if it has none here.
-
-    `upstream` makes the incoming gradient, and `forward` (`ref` by default) the outputs it reads.
-    """
-    rule, call = catalog.translate(legacy)
-    grad_rule = catalog.gradient_rule(rule)
-    if grad_rule is None:
-        return None
-    kernel = catalog.kernels()[grad_rule.kernel]
-    if call.kernel.gradient_of is not None:
-        # A double grad takes only what arrives at the gradient's output.
-        known = {kernel.inputs[0]: upstream(*call.outputs[call.kernel.outputs[0]])}
-    else:
-        known = {name: array for name, array in call.inputs.items() if array is not None}
-        if any(name in call.outputs for name in kernel.inputs):
-            outputs = (forward or Reference().run)(legacy)
-            known |= {rule.kernel_names[slot]: array for slot, array in outputs.items()}
-        for name, meta in call.outputs.items():
-            if f"{name}_grad" in kernel.inputs:
-                known[f"{name}_grad"] = upstream(*meta)
-    inputs = grad_rule.to_legacy({name: known[name] for name in kernel.inputs if name in known})
-    grad_call = LegacyCall(grad_rule.op, inputs, legacy.attrs)
-    if call.kernel.gradient_of is not None and not is_valid(grad_call):
-        return None  # a double grad may exist for some attributes only
-    return grad_call
 
 
 def forward_kernel(kernel: Kernel) -> Kernel:
@@ -57,119 +24,148 @@ def forward_kernel(kernel: Kernel) -> Kernel:
     return kernel
 
 
-def forward_op(op: str) -> str:
-    """The legacy op that a gradient or double grad belongs to; a forward op itself."""
-    stem = op.removesuffix("_grad")
-    kernel = forward_kernel(catalog.kernels()[catalog.rule(op).kernel]).name
-    return stem if stem in catalog.names_of(kernel) else kernel
-
-
 def ops_named(op: str) -> list[str]:
     """What `OP|all` stands for in a command that generates calls."""
     if op == "all":
-        return [name for name in catalog.rules() if forward_op(name) == name]
-    return [catalog.rule(op).op]
+        return [name for name in catalog.rules() if catalog.forward_op(name) == name]
+    return [catalog.signature(op).op]
 
 
 class Recipe(NamedTuple):
     """How a generated call is made. A gradient's inputs depend on each other; these do not."""
 
-    origin: LegacyCall
+    origin: Call
     """The call itself or, if there is an `upstream`, the call whose gradient it is."""
     upstream: Array | None = None
     alter: Alter | None = None
     omitted: frozenset[str] = frozenset()
     """Optional inputs to leave out, by kernel name."""
 
-    def call(self) -> LegacyCall:
+    def call(self) -> Call:
         """Raises `InputError` if the origin is not a valid call."""
         upstream = self.upstream
         if upstream is None:
             return self.origin
-        legacy = backward(self.origin, lambda shape, dtype: upstream)
-        assert legacy is not None
-        rule = catalog.rule(legacy.op)
-        inputs = {rule.kernel_names[slot]: array for slot, array in legacy.inputs.items()}
+        call = backward(self.origin, lambda shape, dtype: upstream)
+        assert call is not None
+        inputs = call.signature.to_kernel(call.inputs)
         if self.alter is not None:
             inputs |= self.alter(inputs)
         kept = {name: array for name, array in inputs.items() if name not in self.omitted}
-        return legacy._replace(inputs=rule.to_legacy(kept))
+        return call.replace(inputs=call.signature.to_legacy(kept))
 
 
-def upstream_meta(legacy: LegacyCall) -> Meta:
+def upstream_meta(call: Call) -> Meta:
     """What the gradient that comes in to a forward call looks like."""
-    _, call = catalog.translate(legacy)
-    return call.outputs[call.kernel.outputs[0]]
+    return next(iter(call.validated().outputs.values()))
 
 
-def is_valid(legacy: LegacyCall) -> bool:
-    try:
-        catalog.translate(legacy)
-    except InputError:
-        return False
-    return True
-
-
-def random_calls(op: str, draw: Draw, dtype: DType | None = None) -> Iterator[LegacyCall]:
+def random_calls(op: str, draw: Draw, dtype: DType | None = None) -> Iterator[Call]:
     """A valid call of a forward op, then of its gradient, then of its double grad."""
-    return (legacy for _, legacy in random_recipes(op, draw, dtype))
+    return (call for _, call in random_recipes(op, draw, dtype))
 
 
 def random_recipes(
     op: str, draw: Draw, dtype: DType | None = None
-) -> Iterator[tuple[Recipe, LegacyCall]]:
+) -> Iterator[tuple[Recipe, Call]]:
     """`random_calls`, each with how it was made."""
-    rule = catalog.rule(op)
-    kernel = catalog.kernels()[rule.kernel]
-    dtype = draw.pick("dtype", kernel.dtypes) if dtype is None else dtype
-    sample = (kernel.sample or partial(default_sample, kernel))(draw, dtype)
-    origin = catalog.legacy_call(op, sample)
+    signature = catalog.signature(op)
+    kernel = signature.kernel
+    dtype = draw.pick("dtype", _by_weight(kernel)) if dtype is None else dtype
+    sample = (kernel.sample or partial(default_sample, signature))(draw, dtype)
+    origin = catalog.call_of(op, sample)
     if draw.flag("omit defaults"):
         origin = without_defaults(origin)
+    origin = _with_held_attrs(draw, origin)
+    if signature.rule.respell is not None:
+        origin = signature.rule.respell(draw, origin)
     yield Recipe(origin), origin
 
-    gradient = catalog.gradient(kernel)
+    gradient = catalog.gradient(signature)
     if gradient is None:
         return
     make_upstream = sample.upstream or draw.values
     alter = None if draw.smooth else sample.alter
-    recipe = Recipe(origin, make_upstream(*upstream_meta(origin)), alter)
-    omitted = frozenset(name for name in gradient.optional if draw.flag(f"omit {name}", 3))
-    legacy = recipe._replace(omitted=omitted).call()
-    if not omitted or is_valid(legacy):
+    arriving = upstream_meta(origin)
+    recipe = Recipe(origin, make_upstream(arriving.shape, arriving.dtype), alter)
+    omitted = frozenset(name for name in gradient.kernel.optional if draw.flag(f"omit {name}", 3))
+    call = recipe._replace(omitted=omitted).call()
+    if not omitted or call.refusal is None:
         recipe = recipe._replace(omitted=omitted)
     else:
-        legacy = recipe.call()
-    yield recipe, legacy
+        call = recipe.call()
+    yield recipe, call
 
-    if (double := backward(legacy, make_upstream)) is not None:
+    if (double := backward(call, make_upstream)) is not None:
         yield Recipe(double), double
 
 
-def without_defaults(legacy: LegacyCall) -> LegacyCall:
+def _by_weight(kernel: Kernel) -> list[DType]:
+    """An op that is only a reference is there for models, which have few dtypes."""
+    if catalog.is_tuned(kernel):
+        return list(kernel.dtypes)
+    weights = {"float32": 8, "float64": 3, "int32": 3, "int64": 3}
+    return [dtype for dtype in kernel.dtypes for _ in range(weights.get(dtype.name, 1))]
+
+
+def without_defaults(call: Call) -> Call:
     """The same call, naming only the attributes that it has to."""
-    rule = catalog.rule(legacy.op)
-    values = rule.to_legacy(rule.map_attrs(legacy.attrs))
-    needed = [attr.name for attr in rule.attrs if values[attr.name] != attr.default]
-    return legacy._replace(attrs={name: legacy.attrs[name] for name in needed})
+    given, defaults = (call.signature.typed_attrs(attrs) for attrs in (call.attrs, {}))
+    required = {attr.name for attr in call.signature.attrs if attr.default is None}
+    needed = [n for n in call.attrs if n in required or repr(given[n]) != repr(defaults[n])]
+    return call.replace(attrs={name: call.attrs[name] for name in needed})
 
 
-def onednn_switches(attrs: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are on. They choose Paddle's kernel, so a report shows them."""
-    return {name: attrs[name] for name in ("use_mkldnn", "use_onednn") if attrs.get(name)}
+def _with_held_attrs(draw: Draw, call: Call) -> Call:
+    """With some attributes also given as the tensors that overrule them."""
+    signature, inputs = call.signature, dict(call.inputs)
+    for name, slots in signature.rule.held.items():
+        value = call[signature.kernel_names[name]]
+        if not draw.flag(f"hold {name}", 4) or value in (None, ()):
+            continue
+        slot = draw.pick(f"holder of {name}", slots)
+        numbers = np.atleast_1d(value)
+        if signature.read_attrs[name].type.is_integer:
+            is_wide = draw.chance(0.25) or np.any(numbers != numbers.astype(INT32))
+            numbers = numbers.astype(INT64 if is_wide else INT32)
+        else:
+            with np.errstate(all="ignore"):
+                numbers = numbers.astype(draw.choice([FLOAT32, call.dtype]))
+        inputs |= flatten({slot: list(numbers[:, None]) if slot in signature.lists else numbers})
+    held = call.replace(inputs=inputs)
+    return call if len(inputs) == len(call.inputs) or held.refusal else held
 
 
-def workload_call(op: str, workload: Workload, dtype: DType) -> LegacyCall:
+def workloads(kernel: Kernel) -> list[Workload]:
+    """A kernel that declares none is timed on a large generated call."""
+    return list(kernel.workloads) or [Workload(GENERATED, (), {})]
+
+
+GENERATED = "generated"
+_GENERATED_SIZE = 200_000
+
+
+def workload_call(op: str, workload: Workload, dtype: DType) -> Call:
     """The forward call of a benchmark, on seeded normal values."""
-    rule = catalog.rule(op)
-    kernel = catalog.kernels()[rule.kernel]
-    attrs = rule.map_attrs(rule.to_legacy(workload.attrs))
-    givens = {"rng": np.random.default_rng(0), "shape": workload.shape, "dtype": dtype}
-    inputs = kernel.invoke(kernel.workload_inputs, attrs | givens)
-    return catalog.legacy_call(op, Sample(inputs, dict(workload.attrs)))
+    signature = catalog.signature(op)
+    kernel, rng = signature.kernel, np.random.default_rng(0)
+    if workload.name == GENERATED:
+        calls = (
+            next(random_calls(op, Draw(n, _GENERATED_SIZE, smooth=True), dtype)) for n in range(8)
+        )
+        return max(calls, key=lambda call: sum(x.size for x in call.inputs.values()))
+    if kernel.workload_inputs is not None:
+        attrs = signature.typed_attrs(signature.to_legacy_attrs(workload.attrs))
+        givens = {"rng": rng, "shape": workload.shape, "dtype": dtype}
+        inputs = invoke(kernel, kernel.workload_inputs, signature.to_kernel(attrs) | givens)
+    elif len(signature.required_inputs) == 1:
+        inputs = {kernel.inputs[0]: normal(rng, workload.shape, dtype)}
+    else:
+        raise InputError(f"one shape does not describe a call of {op}; time a case with --case")
+    return catalog.call_of(op, Sample(inputs, dict(workload.attrs)))
 
 
-def seeded_backward(legacy: LegacyCall, forward: Forward | None = None) -> LegacyCall | None:
+def seeded_backward(call: Call, forward: Forward | None = None) -> Call | None:
     """`backward` with a normal upstream gradient that is the same on every run."""
     rng = np.random.default_rng(1)
-    return backward(legacy, lambda shape, dtype: normal(rng, shape, dtype), forward)
+    return backward(call, lambda shape, dtype: normal(rng, shape, dtype), forward)

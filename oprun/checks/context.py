@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from oprun.errors import DeviceError, InputError
+from oprun.core.errors import DeviceError, InputError
 from oprun.shell import command_line
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Context:
         """From the options of those names, which `rerun` then repeats."""
         from oprun.checks.folders import known_causes
         from oprun.checks.verify import Criteria
-        from oprun.tolerance import Override
+        from oprun.core.tolerance import Override
 
         self.run.accepted = causes = known_causes(accept)
         given = [("--against", against), ("--rtol", rtol), ("--atol", atol)]

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from oprun.checks.compare import compare
-from oprun.errors import InputError
+from oprun.compare.outputs import compare
+from oprun.core.errors import InputError
+from oprun.core.tolerance import SELECTED, Override
 from oprun.files import npy
 from oprun.files.folders import is_dangling, is_tensor, walk
 from oprun.results import Result
-from oprun.tolerance import SELECTED, Override
 
 
 class Pair(NamedTuple):

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from oprun.cases import Case
+from oprun.catalog import bind
 from oprun.checks.verify import CaseCheck
+from oprun.core.errors import DeviceError
 from oprun.devices import open_device
-from oprun.errors import DeviceError
-from oprun.mapping import LegacyCall
 
 _TRIAL = Case(
     "trial",
-    LegacyCall("transpose2", {"X": np.array([[1, 2, 3], [4, 5, 6]], "float32")}, {"axis": [1, 0]}),
+    bind("transpose2", {"X": np.array([[1, 2, 3], [4, 5, 6]], "float32")}, {"axis": [1, 0]}),
     {"Out": np.array([[1, 4], [2, 5], [3, 6]], "float32")},
 )
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oprun import case_slips, cases
-from oprun.checks.causes import cause_names
 from oprun.checks.verify import CaseCheck, Criteria
-from oprun.errors import InputError, unknown_name
+from oprun.compare.causes import cause_names
+from oprun.core.errors import InputError, unknown_name
 from oprun.files.folders import entries, is_dangling, is_tensor, walk
 from oprun.results import GAPS
 
@@ -68,11 +68,11 @@ def _tensors_under(folder: Path) -> list[Path]:
 def load_check(folder: Path, criteria: Criteria) -> "CaseCheck | UnmappedCheck":
     case = cases.load(folder)
     try:
-        if case.layout is None:
+        if case.call.mapping is not None:
             return CaseCheck(case, criteria)
         from oprun.checks.unmapped import UnmappedCheck  # other cases need no protobuf
 
-        return UnmappedCheck(case, case.layout, criteria)
+        return UnmappedCheck(case, criteria)
     except InputError as error:
         raise InputError(f"{folder}: {error}") from None
 

@@ -5,11 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from oprun import catalog
 from oprun.cases import Case
-from oprun.checks.trial import run_isolated
+from oprun.compare.trial import run_isolated
+from oprun.core.errors import InputError, KernelError, UnsupportedError
 from oprun.devices.base import Device
 from oprun.devices.outside.kernels import KernelFileDevice
-from oprun.errors import InputError, KernelError, UnsupportedError
 from oprun.results import Result
+
+
+def is_worth_trying(op: str, device: Device, against: Device | None) -> bool:
+    """For a run over all ops. Few devices have more than the tuned ones, so the rest that they
+    lack are not worth a line each, unless the kernel file that they are held against has them."""
+    kernel = catalog.signature(op).kernel
+    is_expected = isinstance(against, KernelFileDevice) and against.offers(kernel)
+    return catalog.is_tuned(kernel) or device.offers(kernel) or is_expected
 
 
 def idle_devices(results: Sequence[Result], devices: Iterable[str]) -> list[str]:
@@ -25,8 +33,8 @@ def missed_gradients(results: Sequence[Result], devices: Iterable[str], op: str)
     """For `--grad`: the devices that checked `op`, which may be `all`, and no gradient of it."""
 
     def is_gradient(result: Result) -> bool:
-        kernel = catalog.kernels()[catalog.rule(result.op).kernel]
-        is_asked = op == "all" or kernel.name != catalog.rule(op).kernel
+        kernel = catalog.signature(result.op).kernel
+        is_asked = op == "all" or kernel is not catalog.signature(op).kernel
         return is_asked and kernel.gradient_of is not None and not result.must_refuse
 
     gaps = []
@@ -60,9 +68,9 @@ class OneSidedKernels:
         """By kernel and device. None once both sides have run the kernel."""
 
     def see(self, case: Case, device: Device, result: Result) -> None:
-        if self._against is None or case.error is not None or case.layout is not None:
+        if self._against is None or case.error is not None or case.call.mapping is None:
             return
-        key = catalog.rule(case.call.op).kernel, device.name
+        key = case.call.kernel.name, device.name
         if result.status != "skipped":
             self.found[key] = None
         elif key not in self.found:

@@ -10,21 +10,22 @@ import numpy as np
 
 from oprun import catalog
 from oprun.cases import Case
-from oprun.checks.calls import backward, forward_op, onednn_switches, random_calls
-from oprun.checks.compare import compare
+from oprun.checks.calls import random_calls
 from oprun.checks.context import Context
 from oprun.checks.gaps import idle_devices
-from oprun.checks.trial import run_isolated
-from oprun.checks.verdict import set_error
+from oprun.checks.judgement import set_error
+from oprun.compare.backward import backward
+from oprun.compare.outputs import compare
+from oprun.compare.trial import run_isolated
+from oprun.core.call import Call
+from oprun.core.errors import InputError, KernelError, MisbehaviourError, UnsupportedError
+from oprun.core.tensors import Array, Meta, shape_text
+from oprun.core.tolerance import Tolerance
 from oprun.devices.base import Device
 from oprun.devices.ref import Reference
-from oprun.errors import InputError, KernelError, MisbehaviourError, UnsupportedError
-from oprun.mapping import LegacyCall
 from oprun.results import OutputDiff, Result, Run
 from oprun.sampling import Coverage, Draw
 from oprun.sampling.values import smooth
-from oprun.tensors import Array, shape_text
-from oprun.tolerance import Tolerance
 
 FLOAT64 = np.dtype(np.float64)
 STEP = 1e-6
@@ -45,11 +46,11 @@ def generated_cases(op: str, seed: int, count: int) -> Iterator[list[Case]]:
 
     A forward op stands for its gradient and its double grad.
     """
-    forward = forward_op(op)
-    chain = [catalog.rule(name).kernel for name in catalog.with_gradients(forward)]
-    if len(chain) == 1 or FLOAT64 not in catalog.kernels()[chain[0]].dtypes:
+    forward = catalog.forward_op(op)
+    chain = [catalog.signature(name).kernel for name in catalog.with_gradients(forward)]
+    if len(chain) == 1 or FLOAT64 not in chain[0].dtypes:
         return
-    first = max(chain.index(catalog.rule(op).kernel) - 1, 0)
+    first = max(chain.index(catalog.signature(op).kernel) - 1, 0)
     coverage = Coverage()
     for number, budget in zip(range(1, count + 1), itertools.cycle(BUDGETS)):
         draw = Draw([seed, zlib.crc32(forward.encode()), number], budget, coverage, smooth=True)
@@ -100,24 +101,25 @@ class GradCheck:
     def __init__(self, case: Case, points: Points) -> None:
         self._case, self._points = case, points
         self._seed = zlib.crc32(case.name.encode())
-        rule, call = catalog.translate(case.call)
-        self._output = rule.legacy_names[call.kernel.outputs[0]]
-        shape, _ = call.outputs[call.kernel.outputs[0]]
+        call = case.call.validated()
+        signature = call.signature
+        self._output = signature.legacy_names[call.kernel.outputs[0]]
+        shape = call.outputs[call.kernel.outputs[0]].shape
         self._upstream = self._random(shape, 0)
-        grad_rule = catalog.gradient_rule(rule)
-        assert grad_rule is not None
-        self._grad_op = grad_rule.op
-        grad_outputs = catalog.kernels()[grad_rule.kernel].outputs
+        gradient = catalog.gradient(signature)
+        assert gradient is not None
+        self._grad_op = gradient.op
+        grad_outputs = gradient.kernel.outputs
         if call.kernel.gradient_of is None:
             varied = [name.removesuffix("_grad") for name in grad_outputs]
         else:
             varied = [name for name in call.kernel.inputs if name.endswith("_grad")]
         self._varied = {
-            grad_rule.legacy_names[output]: rule.legacy_names[name]
+            gradient.legacy_names[output]: signature.legacy_names[name]
             for output, name in zip(grad_outputs, varied, strict=True)
         }
         """For each output of the gradient, the input that it is the gradient for."""
-        self._attrs = rule.to_legacy(call.attrs) | onednn_switches(case.call.attrs)
+        self._attrs = call.shown_attrs
         # A window with no cell in it has no value, and so no slope.
         self._defined = np.isfinite(self._value(Reference(), {}))
 
@@ -217,20 +219,19 @@ class GradCheck:
 
     def _value(self, device: Device, inputs: Mapping[str, Array]) -> Array:
         call = self._case.call
-        return self._outputs(device, call._replace(inputs={**call.inputs, **inputs}))[self._output]
+        return self._outputs(device, call.replace(inputs={**call.inputs, **inputs}))[self._output]
 
-    def _outputs(self, device: Device, legacy: LegacyCall) -> dict[str, Array]:
+    def _outputs(self, device: Device, call: Call) -> dict[str, Array]:
         """What the gradient may read, which has to have the shapes and dtypes of the spec."""
-        rule, call = catalog.translate(legacy, check_values=False)
-        outputs, undefined = run_isolated(device, legacy, None), device.undefined_outputs(legacy)
+        outputs, undefined = run_isolated(device, call, None), device.undefined_outputs(call)
         defined = {}
-        for slot, meta in rule.to_legacy(call.outputs).items():
+        for slot, meta in call.signature.to_legacy(call.outputs).items():
             if slot in undefined:
                 continue
             array = outputs.get(slot)
-            if array is None or (array.shape, array.dtype) != meta:
-                problem = compare(slot, array, np.empty(*meta)).problem
-                raise MisbehaviourError(f"in {legacy.op}, {slot} {problem}")
+            if array is None or Meta.of(array) != meta:
+                problem = compare(slot, array, np.empty(meta.shape, meta.dtype)).problem
+                raise MisbehaviourError(f"in {call.op}, {slot} {problem}")
             defined[slot] = array
         return defined
 

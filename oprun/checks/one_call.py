@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from oprun import cases, catalog
+from oprun import cases
 from oprun.cases import Case
 from oprun.checks import gaps
-from oprun.checks.calls import backward, seeded_backward, upstream_meta
+from oprun.checks.calls import seeded_backward, upstream_meta
 from oprun.checks.context import Context
 from oprun.checks.verify import CaseCheck, Criteria
-from oprun.errors import InputError
+from oprun.compare.backward import backward
+from oprun.core.call import Call
+from oprun.core.errors import InputError
+from oprun.core.tensors import Array, Meta, shape_text
 from oprun.files import npy
 from oprun.results import Run
-from oprun.tensors import Array, shape_text
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def check_call(
     checks = [CaseCheck(each, criteria) for each in (_with_backward(case) if grad else [case])]
     if destination:
         destination.refuse_overwriting(
-            [slot for check in checks for slot in catalog.rule(check.case.call.op).outputs]
+            [slot for check in checks for slot in _output_names(check.case.call)]
         )
     run, devices = context.run, context.open_all(device_names)
     only_run = only_runs(case, device_names, criteria)
@@ -88,17 +90,21 @@ def check_call(
     return run
 
 
+def _output_names(call: Call) -> list[str]:
+    produced = {} if call.refusal else call.signature.to_legacy(call.outputs)
+    return [*call.signature.outputs, *produced]
+
+
 def _with_backward(case: Case) -> list[Case]:
     """The call and its gradient's, on the upstream gradient given or else on a seeded one."""
-    rule = catalog.rule(case.call.op, case.call.inputs)
     inputs = dict(case.call.inputs)
-    slot = f"{rule.outputs[0]}@GRAD"
+    slot = f"{case.call.signature.outputs[0]}@GRAD"
     upstream = inputs.pop(slot, None)
-    forward = case.call._replace(inputs=inputs)
+    forward = case.call.replace(inputs=inputs)
     if case.error:
         raise InputError("--grad needs a valid call, and this case must be refused")
     # A transpose's gradient never sees X, so it would take an upstream gradient of any shape.
-    if upstream is not None and (upstream.shape, upstream.dtype) != (out := upstream_meta(forward)):
+    if upstream is not None and Meta.of(upstream) != (out := upstream_meta(forward)):
         raise InputError(f"{slot} must be {shape_text(out.shape)} {out.dtype}, as the output is")
     call = seeded_backward(forward) if upstream is None else backward(forward, lambda *_: upstream)
     if call is None:

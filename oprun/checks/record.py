@@ -10,15 +10,16 @@ from oprun.cases import Case
 from oprun.checks.context import Context
 from oprun.checks.folders import cases_under, load_check
 from oprun.checks.gaps import idle_devices
-from oprun.checks.trial import run_isolated
+from oprun.checks.judgement import set_error
 from oprun.checks.unmapped import UnmappedCheck
-from oprun.checks.verdict import set_error
 from oprun.checks.verify import CaseCheck, Criteria
+from oprun.compare.trial import run_isolated
+from oprun.core.errors import InputError, KernelError, UnsupportedError
+from oprun.core.tensors import Array
 from oprun.devices.base import Device
-from oprun.differences import Effect, Outline, departures
-from oprun.errors import InputError, KernelError, UnsupportedError
+from oprun.releases.rows import Effect
+from oprun.releases.table import departures
 from oprun.results import Result, Run
-from oprun.tensors import Array
 
 
 def record_all(
@@ -85,7 +86,7 @@ def record(folder: Path, device: Device, destination: Path, *, force: bool) -> R
             set_error(result, error)
             return result
         again = Criteria(explain=False)
-        check = UnmappedCheck(case, case.layout, again) if case.layout else CaseCheck(case, again)
+        check = (CaseCheck if case.call.mapping else UnmappedCheck)(case, again)
         result = check.on(device)
         if result.status == "mismatch" and result.reason is None:
             result.reason = "an output is missing, or was different when the call was repeated"
@@ -95,8 +96,8 @@ def record(folder: Path, device: Device, destination: Path, *, force: bool) -> R
 
 
 def _require_repeatable(case: Case, device: Device) -> None:
-    if case.layout is None and device.paddle_release is not None:
-        found = departures(Outline.from_call(case.call), device.paddle_release)
+    if case.call.mapping is not None and device.paddle_release is not None:
+        found = departures(case.call, device.paddle_release)
         for row, behaviour in found.items():
             if behaviour.effect is Effect.STRAYS:
                 raise UnsupportedError(f"its outputs would come from stray memory ({row})")

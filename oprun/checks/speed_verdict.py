@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oprun.tensors import Array
+from oprun.core.tensors import Array
 
 _Z_99_PERCENT = 2.576
 

@@ -10,9 +10,9 @@ from oprun.checks import gaps
 from oprun.checks.context import Context
 from oprun.checks.folders import load_check, survey
 from oprun.checks.verify import Criteria
+from oprun.core.call import Call
+from oprun.core.errors import DeviceError, InputError
 from oprun.devices.base import Device
-from oprun.errors import DeviceError, InputError
-from oprun.mapping import LegacyCall
 from oprun.results import Run
 
 
@@ -43,7 +43,8 @@ def verify_all(
             devices.append(context.open("gpu"))
         except DeviceError as error:
             run.notes.append(f"The GPU was not checked: {error}")
-    _check_folders(context, folders, devices, criteria)
+    is_a_choice = bool(device_names and (roots or pattern))
+    _check_folders(context, folders, devices, criteria, every_op=is_a_choice)
     run.unchecked += gaps.idle_devices(run.results, device_names)
     return run
 
@@ -65,16 +66,31 @@ def verify_bundled(
 
 
 def _check_folders(
-    context: Context, folders: Sequence[Path], devices: Sequence[Device], criteria: Criteria
+    context: Context,
+    folders: Sequence[Path],
+    devices: Sequence[Device],
+    criteria: Criteria,
+    *,
+    every_op: bool = True,
 ) -> None:
-    """A case that is not valid is reported, and the others still run."""
+    """A case that is not valid is reported, and the others still run.
+
+    Without `every_op`, a device is not asked for the ops that it cannot be expected to have.
+    """
     one_sided = gaps.OneSidedKernels(criteria.against)
     for device in devices:
         device.warm_up(_calls(folders))
     for folder in context.track(folders if devices else (), "checking"):
         with context.noting_bad_input():
             check = load_check(folder, criteria)
+            call = check.case.call
             for device in devices:
+                if (
+                    not every_op
+                    and call.mapping
+                    and not gaps.is_worth_trying(call.op, device, criteria.against)
+                ):
+                    continue
                 result = check.on(device)
                 result.folder, result.rerun = str(folder), context.rerun_case(folder, device.name)
                 context.run.results.append(result)
@@ -82,10 +98,11 @@ def _check_folders(
     context.run.unchecked += one_sided.gaps()
 
 
-def _calls(folders: Sequence[Path]) -> Iterator[LegacyCall]:
+def _calls(folders: Sequence[Path]) -> Iterator[Call]:
     for folder in folders:
         with contextlib.suppress(InputError):  # reported when its turn comes
-            yield cases.load(folder).call
+            if (call := cases.load(folder).call).mapping is not None:
+                yield call
 
 
 def _matches(folder: Path, pattern: str) -> bool:

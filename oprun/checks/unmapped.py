@@ -6,18 +6,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from oprun.cases import Case
-from oprun.checks import local_bounds
-from oprun.checks.compare import compare
-from oprun.checks.local_bounds import Nudge, Rerun
 from oprun.checks.verify import Criteria
+from oprun.compare import local_bounds
+from oprun.compare.local_bounds import Nudge, Rerun
+from oprun.compare.outputs import compare
+from oprun.core.errors import InputError, KernelError, UnsupportedError
+from oprun.core.tensors import Array
+from oprun.core.tolerance import Override, Tolerance
 from oprun.devices.base import Device
 from oprun.devices.outside.paddle_programs import run_alone
-from oprun.errors import InputError, KernelError, UnsupportedError
-from oprun.op_layout import OpLayout
 from oprun.programs import jobs
 from oprun.results import OutputDiff, Result
-from oprun.tensors import Array
-from oprun.tolerance import Override, Tolerance
 
 
 def judge_outputs(
@@ -64,16 +63,14 @@ class UnmappedCheck:
     The bounds are measured on `trusted`, or else on `against`, or else on the device itself.
     """
 
-    def __init__(
-        self, case: Case, layout: OpLayout, criteria: Criteria, trusted: Device | None = None
-    ) -> None:
+    def __init__(self, case: Case, criteria: Criteria, trusted: Device | None = None) -> None:
         if case.error is not None:
             raise InputError("error is only for an op that oprun has a mapping for")
-        self.case, self.layout, self.criteria = case, layout, criteria
+        self.case, self.criteria = case, criteria
         self.actual: dict[str, Array] = {}
         self._trusted = trusted or criteria.against
-        self._wanted = list(case.expected or layout.outputs)
-        jobs.alone(case.call, layout, self._wanted)
+        self._wanted = list(case.expected or case.call.writes or ())
+        jobs.alone(case.call, self._wanted)
 
     def on(self, device: Device) -> Result:
         call, against = self.case.call, self.criteria.against
@@ -96,11 +93,11 @@ class UnmappedCheck:
         return result
 
     def run(self, device: Device) -> dict[str, Array]:
-        return run_alone(device, self.case.call, self.layout, self._wanted)
+        return run_alone(device, self.case.call, self._wanted)
 
     def _run_nudged(self, device: Device, nudge: Nudge) -> dict[str, Array]:
         inputs = {name: nudge(array) for name, array in self.case.call.inputs.items()}
-        return run_alone(device, self.case.call._replace(inputs=inputs), self.layout, self._wanted)
+        return run_alone(device, self.case.call.replace(inputs=inputs), self._wanted)
 
     def _expected(self, device: Device) -> Mapping[str, Array]:
         against = self.criteria.against

@@ -4,22 +4,23 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from oprun import limits
 from oprun.cases import Case
-from oprun.checks.calls import onednn_switches
-from oprun.checks.causes import Side, explain_mismatch, rows
-from oprun.checks.compare import compare
+from oprun.checks.judgement import Judgement
 from oprun.checks.refusals import require_well_formed
-from oprun.checks.trial import Trial, run_isolated
-from oprun.checks.verdict import Verdict
+from oprun.compare.causes import Side, explain_mismatch, rows
+from oprun.compare.outputs import compare
+from oprun.compare.trial import Trial, run_isolated, tolerances_under
+from oprun.core import limits
+from oprun.core.declaration import RELEASES
+from oprun.core.errors import InputError, KernelError, MisbehaviourError, UnsupportedError
+from oprun.core.tensors import Array
+from oprun.core.tolerance import Override
 from oprun.devices import open_device
 from oprun.devices.base import Device
 from oprun.devices.ref import Reference
-from oprun.differences import RELEASES
-from oprun.errors import InputError, KernelError, MisbehaviourError, UnsupportedError
+from oprun.releases import table
+from oprun.releases.imitation import Faults
 from oprun.results import OutputDiff, Result
-from oprun.tensors import Array
-from oprun.tolerance import Override
 
 
 @dataclass(frozen=True)
@@ -79,53 +80,52 @@ class CaseCheck:
         """What the last device returned."""
         if case.error is None:
             self._trial = Trial(case.call)
-            self.rule, self.call = self._trial.rule, self._trial.call
-            limits.require_room_to_check(self.rule.to_legacy(self.call.outputs))
-            self.rule.require_known_outputs(case.expected)
+            limits.require_room_to_check(self._trial.produced)
+            case.call.signature.require_known_outputs(case.expected)
             if case.expects_all:
-                _require_expected_files(case, self.rule.to_legacy(self.call.outputs))
+                _require_expected_files(case, self._trial.produced)
         else:
             require_well_formed(case)
 
     def on(self, device: Device) -> Result:
         result = Result(self.case.call.op, self.case.name, device.name, "pass")
         self.actual = {}
-        verdict = Verdict(result, self.criteria.accept, explain=self.criteria.explain)
+        judgement = Judgement(result, self.criteria.accept, explain=self.criteria.explain)
         try:
             if self.case.error is None:
-                self._check_outputs(device, verdict)
+                self._check_outputs(device, judgement)
             else:
-                self._check_refusal(device, verdict)
+                self._check_refusal(device, judgement)
         except MemoryError:
             raise InputError("there is not enough memory to check this call") from None
         except UnsupportedError as error:
-            if not verdict.is_final:
+            if not judgement.is_final:
                 result.status, result.reason = "skipped", str(error)
         except _NothingToCompareError as error:
-            self._judge_without_expectation(device, verdict, error)
+            self._judge_without_expectation(device, judgement, error)
         except (InputError, KernelError) as error:
-            self._judge_failure(device, verdict, error)
-        return verdict.close()
+            self._judge_failure(device, judgement, error)
+        return judgement.close()
 
     def _judge_failure(
-        self, device: Device, verdict: Verdict, error: InputError | KernelError
+        self, device: Device, judgement: Judgement, error: InputError | KernelError
     ) -> None:
         if isinstance(error, InputError):
             if missing := rows.lacking(self.case.call, device.paddle_release):
-                verdict.result.status, verdict.result.reason = "skipped", missing
+                judgement.result.status, judgement.result.reason = "skipped", missing
                 return
             status, reason = "error", f"refused a valid call: {error}"
         elif error.cause is not None:
             # With no outputs to look at, this may not be all that is wrong.
-            verdict.fail(error.status, str(error), lambda: [error.cause or ""], complete=False)
+            judgement.fail(error.status, str(error), lambda: [error.cause or ""], complete=False)
             return
         else:
             status, reason = error.status, str(error)
         release = device.paddle_release
-        verdict.fail(status, reason, lambda: rows.explain_failure(self.case.call, release, error))
+        judgement.fail(status, reason, lambda: rows.explain_failure(self.case.call, release, error))
 
     def _judge_without_expectation(
-        self, device: Device, verdict: Verdict, error: _NothingToCompareError
+        self, device: Device, judgement: Judgement, error: _NothingToCompareError
     ) -> None:
         """Where a known fault leaves no expected result, the device can at most fail alike."""
         own: list[str] = []
@@ -137,12 +137,12 @@ class CaseCheck:
                 own = error.causes
             except (InputError, KernelError) as failure:
                 own = rows.explain_failure(self.case.call, device.paddle_release, failure)
-        verdict.fail("error", str(error), lambda: error.causes)
-        if error.causes and (own == error.causes or not verdict.is_final):
-            verdict.result.status, verdict.is_final = "skipped", True
+        judgement.fail("error", str(error), lambda: error.causes)
+        if error.causes and (own == error.causes or not judgement.is_final):
+            judgement.result.status, judgement.is_final = "skipped", True
 
-    def _check_refusal(self, device: Device, verdict: Verdict) -> None:
-        verdict.result.must_refuse, against = True, self.criteria.against
+    def _check_refusal(self, device: Device, judgement: Judgement) -> None:
+        judgement.result.must_refuse, against = True, self.criteria.against
         if against is not None and against.identity == device.identity:
             raise UnsupportedError(f"{device.name} would be compared with itself")
         if not device.judges_bad_calls:
@@ -152,17 +152,17 @@ class CaseCheck:
         except UnsupportedError:
             raise
         except InputError as error:
-            verdict.result.notes.append(f"refused: {error}")
+            judgement.result.notes.append(f"refused: {error}")
         else:
-            verdict.fail(
+            judgement.fail(
                 "mismatch",
                 f"accepted a call that must be refused: {self.case.error}",
                 lambda: rows.explain_acceptance(self.case.call, device.paddle_release, outputs),
             )
 
-    def _check_outputs(self, device: Device, verdict: Verdict) -> None:
-        result = verdict.result
-        result.attrs = self.rule.to_legacy(self.call.attrs) | onednn_switches(self.case.call.attrs)
+    def _check_outputs(self, device: Device, judgement: Judgement) -> None:
+        result = judgement.result
+        result.attrs = self.case.call.shown_attrs
         expectation = self._expectation_for(device)
         result.against, result.notes = expectation.source, list(expectation.notes)
         expected = dict(expectation.outputs)
@@ -171,10 +171,10 @@ class CaseCheck:
                 result.notes.append(f"{slot} was not compared: {device.name} does not define it")
         if not expected:
             raise UnsupportedError("there is no output to compare")
-        self._run_with_each_fill(device, verdict, Side(expected, expectation.device))
+        self._run_with_each_fill(device, judgement, Side(expected, expectation.device))
 
-    def _run_with_each_fill(self, device: Device, verdict: Verdict, expected: Side) -> None:
-        result, turn = verdict.result, self.criteria.fill_turn
+    def _run_with_each_fill(self, device: Device, judgement: Judgement, expected: Side) -> None:
+        result, turn = judgement.result, self.criteria.fill_turn
         matched: Mapping[str, Array] = {}
         for fill in device.fills if turn is None else [device.fills[turn % len(device.fills)]]:
             try:
@@ -183,8 +183,8 @@ class CaseCheck:
                 if error.outputs is None or error.cause is None:
                     raise
                 self.actual = error.outputs
-                verdict.fail("mismatch", str(error), functools.partial(list, [error.cause]))
-            result.outputs = self.compare(self.actual, expected.outputs)
+                judgement.fail("mismatch", str(error), functools.partial(list, [error.cause]))
+            result.outputs = self.compare(self.actual, expected.outputs, expected.device)
             if all(diff.matches for diff in result.outputs):
                 if any(x.tobytes() != self.actual[slot].tobytes() for slot, x in matched.items()):
                     result.notes.append("varies between runs, within the tolerance")
@@ -192,12 +192,12 @@ class CaseCheck:
             else:
                 varies = "varies between runs: the first matched, and the second did not"
                 result.notes += device.remarks
-                verdict.fail(
+                judgement.fail(
                     "mismatch",
                     varies if matched else result.reason,
                     lambda: self._explain(device, expected),
                 )
-            if verdict.is_final:
+            if judgement.is_final:
                 break
 
     def _explain(self, device: Device, expected: Side) -> list[str]:
@@ -207,20 +207,26 @@ class CaseCheck:
         return explain_mismatch(self._trial, Side(actual, device), expected)
 
     def compare(
-        self, actual: Mapping[str, Array], expected: Mapping[str, Array]
+        self,
+        actual: Mapping[str, Array],
+        expected: Mapping[str, Array],
+        source: Device | None = None,
     ) -> list[OutputDiff]:
-        override = self.criteria.override
-        return [
-            compare(slot, actual.get(slot), wanted, override or self._trial.tolerance(slot, wanted))
-            for slot, wanted in expected.items()
-        ]
+        """`source` gave the expected outputs. A release has the bound of what it really computes."""
+        override, call = self.criteria.override, self.case.call
+        bounds = {slot: self._trial.tolerance(slot, wanted) for slot, wanted in expected.items()}
+        if source is not None and (release := source.paddle_release) in RELEASES:
+            faults = Faults(release, table.departures(call, release))
+            if faults.rows and not any(each.needs_model for each in faults.rows.values()):
+                bounds = tolerances_under(call, faults, expected)
+        return [compare(s, actual.get(s), x, override or bounds[s]) for s, x in expected.items()]
 
     def _expectation_for(self, device: Device) -> Expectation:
         if self.criteria.against is not None or not self.case.expected:
             if device.identity == self._against.identity:
                 raise UnsupportedError(f"{device.name} would be compared with itself")
             return self._from_device
-        produced = self.rule.to_legacy(self.call.outputs)
+        produced = self._trial.produced
         expectation = Expectation("expected", {})
         for slot, array in self.case.expected.items():
             if slot in produced:
@@ -241,28 +247,28 @@ class CaseCheck:
 
     @functools.cached_property
     def _from_device(self) -> Expectation:
-        against, legacy = self._against, self.case.call
+        against, call = self._against, self.case.call
         try:
             if self.criteria.against is None:
                 outputs = self._trial.reference
             else:
-                outputs = run_isolated(against, legacy, against.fills[0])
+                outputs = run_isolated(against, call, against.fills[0])
         except UnsupportedError as error:
             raise UnsupportedError(f"nothing to compare with on {against.name}: {error}") from None
         except (InputError, KernelError) as error:
             if isinstance(error.__cause__, MemoryError):
                 raise error.__cause__ from None
-            causes = rows.explain_failure(legacy, against.paddle_release, error)
+            causes = rows.explain_failure(call, against.paddle_release, error)
             raise _NothingToCompareError(f"{against.name} failed: {error}", causes) from None
         expectation = Expectation(against.name, {}, device=against)
-        for slot in self.rule.to_legacy(self.call.outputs):
-            if slot in against.undefined_outputs(legacy):
+        for slot in self._trial.produced:
+            if slot in against.undefined_outputs(call):
                 expectation.notes.append(
                     f"{slot} was not compared: {against.name} does not define it"
                 )
             elif slot in outputs:
                 expectation.outputs[slot] = outputs[slot]
             else:
-                causes = rows.explain_no_output(legacy, against.paddle_release)
+                causes = rows.explain_no_output(call, against.paddle_release)
                 raise _NothingToCompareError(f"{against.name} returned no {slot}", causes)
         return expectation

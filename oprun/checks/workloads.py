@@ -1,16 +1,17 @@
 """What a benchmark runs."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from oprun import catalog, limits
+from oprun import catalog
 from oprun.cases import Case
-from oprun.checks.calls import forward_kernel, seeded_backward, workload_call
-from oprun.errors import InputError
-from oprun.mapping import LegacyCall
+from oprun.checks.calls import forward_kernel, seeded_backward, workload_call, workloads
+from oprun.core import limits
+from oprun.core.call import Call
+from oprun.core.errors import InputError
+from oprun.core.tensors import DType, Meta, Shape, shape_text
 from oprun.sampling import Workload
-from oprun.tensors import DType, Meta, shape_text
 
 
 class Planned(NamedTuple):
@@ -27,23 +28,40 @@ def built_in(ops: Sequence[str], dtypes: Sequence[DType], scale: int = 1) -> lis
     planned = []
     for dtype in dtypes:
         for op in ops:
-            kernel = forward_kernel(catalog.kernels()[catalog.rule(op).kernel])
+            kernel = forward_kernel(catalog.signature(op).kernel)
             if dtype in kernel.dtypes:
-                planned += [plan(op, _scaled(each, scale), dtype) for each in kernel.workloads]
+                planned += [plan(op, _scaled(each, scale), dtype) for each in workloads(kernel)]
     return planned
 
 
+def of_shape(op: str, shape: Shape, attrs: Mapping[str, Any]) -> Workload:
+    """The user's own, from attributes by legacy name."""
+    signature = catalog.signature(op)
+    try:
+        signature.require_known_attrs(attrs)
+        typed = signature.typed_attrs(attrs)
+        for name, attr_type, default in signature.attrs:
+            if default is None and name not in attrs:
+                raise InputError(f"attribute {name} ({attr_type.value}) is required")
+    except InputError as error:
+        raise signature.explain(error) from None
+    kept = {attr.name: typed[attr.name] for attr in signature.attrs}
+    return Workload(shape_text(shape), shape, signature.to_kernel(kept))
+
+
 def _scaled(workload: Workload, scale: int) -> Workload:
+    if scale == 1:
+        return workload
+    if not workload.shape:
+        raise InputError("--scale needs a built-in shape, and this op has none; give --shape")
     first, *rest = workload.shape
-    name = workload.name if scale == 1 else f"{workload.name}*{scale}"
-    return Workload(name, (first * scale, *rest), workload.attrs)
+    return Workload(f"{workload.name}*{scale}", (first * scale, *rest), workload.attrs)
 
 
 def plan(op: str, workload: Workload, dtype: DType) -> Planned:
     """`workload` describes the forward call, even where `op` is a gradient."""
-    kernel = catalog.kernels()[catalog.rule(op).kernel]
-    chain = catalog.with_gradients(forward_kernel(kernel).name)
-    order = [catalog.rule(name).kernel for name in chain].index(kernel.name)
+    chain = catalog.with_gradients(catalog.forward_op(op))
+    order = [catalog.signature(name).kernel for name in chain].index(catalog.signature(op).kernel)
     name = workload.name + "-grad" * order + ("" if dtype == "float32" else f" {dtype}")
     return Planned(
         op, name, functools.partial(_build, op, name, chain[: order + 1], workload, dtype)
@@ -53,11 +71,15 @@ def plan(op: str, workload: Workload, dtype: DType) -> Planned:
 def _build(op: str, name: str, chain: list[str], workload: Workload, dtype: DType) -> Case | None:
     size = Meta(workload.shape, dtype).nbytes
     limits.require_bytes(size, f"the input of {name} would be {shape_text(workload.shape)}")
-    rule = catalog.rule(chain[0])
+    rule = catalog.signature(chain[0])
     try:
-        call: LegacyCall | None = workload_call(chain[0], workload, dtype)
+        call: Call | None = workload_call(chain[0], workload, dtype)
     except InputError as error:
         raise rule.explain(error) from None
     for _ in chain[1:]:
-        call = call and seeded_backward(call)
-    return call and Case(name, call._replace(op=op))
+        call = None if call is None else seeded_backward(call)
+    return (
+        None
+        if call is None
+        else Case(name, catalog.bind(op, call.inputs, call.attrs, lod=call.lod))
+    )

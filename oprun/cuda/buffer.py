@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from oprun.tensors import DType, Shape
+from oprun.core.tensors import DType, Shape
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from oprun.core.tensors import Array, DType, Shape, as_tensor
 from oprun.cuda.buffer import Buffer
 from oprun.cuda.parameters import LaunchError
 from oprun.cuda.seam import Backend
 from oprun.cuda.template import Instance
-from oprun.tensors import Array, DType, Shape, as_tensor
 
 WARP = 32
 MAX_THREADS = 1024

@@ -5,9 +5,9 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
+from oprun.core.errors import InputError
 from oprun.cuda import nvrtc
 from oprun.cuda.template import Instance, translation_unit
-from oprun.errors import InputError
 from oprun.files.atomic import staged
 from oprun.files.cache import cache_folder
 

@@ -10,13 +10,13 @@ from typing import Any
 import cupy
 from cupy.cuda import driver, runtime
 
+from oprun.core.errors import DeviceError, KernelError
+from oprun.core.tensors import Array
 from oprun.cuda import cubins, nvrtc
 from oprun.cuda.probe import install_advice
 from oprun.cuda.seam import Backend, CardSpoiledError
 from oprun.cuda.template import Instance
 from oprun.environment import available_cores
-from oprun.errors import DeviceError, KernelError
-from oprun.tensors import Array
 from oprun.workers.cupy_ops import CupyClock
 
 DEFAULT_STREAM = 0

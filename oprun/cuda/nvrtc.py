@@ -10,8 +10,8 @@ from typing import NamedTuple
 from cuda import pathfinder
 from cupy.cuda import nvrtc
 
+from oprun.core.errors import KernelError
 from oprun.cuda.template import Instance, translation_unit
-from oprun.errors import KernelError
 
 OPTIONS = ("--std=c++17", "--ptxas-options=-v")
 

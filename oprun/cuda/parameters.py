@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from oprun.core.tensors import BFLOAT16, DType
 from oprun.cuda.buffer import Buffer
-from oprun.tensors import BFLOAT16, DType
 
 C_NAMES: dict[DType, str] = {
     np.dtype(np.bool_): "bool",

@@ -3,7 +3,7 @@
 import ctypes
 import importlib.util
 
-from oprun.errors import DeviceError
+from oprun.core.errors import DeviceError
 
 
 def driver_release() -> int:

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 
+from oprun.core.errors import KernelCrashError, UnsupportedError
+from oprun.core.tensors import Array
 from oprun.cuda.template import Instance
-from oprun.errors import KernelCrashError, UnsupportedError
-from oprun.tensors import Array
 
 
 class CardSpoiledError(KernelCrashError):

@@ -9,8 +9,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from oprun.core.tensors import accumulator
 from oprun.cuda.parameters import C_NAMES, CType, LaunchError, Pointer, Repeated, Scalar, Struct
-from oprun.tensors import accumulator
 
 HEADERS = Path(__file__).parent
 

@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from oprun.core.tensors import Array, DType
 from oprun.cuda.parameters import C_NAMES, CType, LaunchError, Repeated, Struct
 from oprun.cuda.source import Source
-from oprun.tensors import Array, DType
 
 Argument: TypeAlias = DType | int | str
 """Of a template: a dtype stands for its C++ type, and a string for itself."""

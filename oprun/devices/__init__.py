@@ -2,6 +2,8 @@
 
 import importlib
 
+from oprun import catalog
+from oprun.core.kernel import Kernel
 from oprun.devices.base import Device, Settings
 
 
@@ -13,9 +15,19 @@ def open_device(name: str, settings: Settings | None = None) -> Device:
     return device
 
 
+def default_device(kernel: Kernel) -> str:
+    """Where a call runs if no device is named."""
+    return "cpu" if catalog.is_tuned(kernel) else "ref"
+
+
+def default_devices(op: str) -> tuple[str, ...]:
+    """For a command that takes an op or `all`."""
+    return ("cpu" if op == "all" else default_device(catalog.signature(op).kernel),)
+
+
 def _module_for(name: str) -> str:
     if name in ("ref", "cpu", "gpu"):
         return name
     if name.startswith("gpu:"):
         return "gpu"
-    return "release" if name.startswith("ref@") else "outside"
+    return "imitated" if name.startswith("ref@") else "outside"

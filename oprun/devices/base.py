@@ -1,19 +1,17 @@
-"""What every device offers, and what oprun's own three have in common."""
+"""What every device offers, and what oprun's tuned ones have in common."""
 
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Self, TypeAlias
-
-import numpy as np
+from typing import Any, ClassVar, Self, TypeAlias
 
 from oprun import catalog
+from oprun.core.call import Call
+from oprun.core.errors import InputError, UnsupportedError
+from oprun.core.kernel import BadValuesError, Implementation, Kernel
+from oprun.core.tensors import Array
 from oprun.environment import available_cores
-from oprun.errors import InputError, UnsupportedError
-from oprun.kernel import BadValuesError, Call, Implementation, Kernel
-from oprun.mapping import LegacyCall, Rule, checked_call
-from oprun.tensors import Array, DType
 
 Stopwatch: TypeAlias = Callable[[int], float]
 """Makes a prepared call so many times, and returns the seconds for one."""
@@ -49,11 +47,14 @@ class Device(ABC):
     judges_bad_calls = False
     """Whether this device's refusing an invalid call says anything about the device."""
 
+    validates = True
+    """Whether it looks at a call before it runs it."""
+
     remarks: tuple[str, ...] = ()
     """What the device noticed in its last run that may explain a mismatch."""
 
     @abstractmethod
-    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
+    def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
         """The outputs by legacy slot. Their memory starts out as the byte `fill`, if one is given.
 
         Raises `InputError` to refuse the call, `UnsupportedError` to skip it, and `KernelError`
@@ -69,14 +70,18 @@ class Device(ABC):
         """Equal for two names of the same device."""
         return self.name
 
-    def undefined_outputs(self, legacy: LegacyCall) -> tuple[str, ...]:
+    def offers(self, kernel: Kernel) -> bool:
+        """False if it is sure to skip every call of the kernel."""
+        return True
+
+    def undefined_outputs(self, call: Call) -> tuple[str, ...]:
         """Slots that this device is known to leave without content."""
         return ()
 
-    def stopwatch(self, legacy: LegacyCall) -> Stopwatch:
+    def stopwatch(self, call: Call) -> Stopwatch:
         """All that `oprun.run` does once it has the device."""
-        op, inputs, attrs = legacy
-        return wall_clock(lambda: self.run(checked_call(op, inputs, attrs)))
+        given = call.op, call.inputs, call.attrs, call.lod or None
+        return wall_clock(lambda: self.run(catalog.bind_given(*given)))
 
     def come_to_rest(self) -> None:  # noqa: B027 (oprun's own spin only briefly)
         """Wait for idle threads to stop spinning, as they would slow whoever is timed next."""
@@ -85,7 +90,7 @@ class Device(ABC):
         """A plain copy that reads and writes `nbytes` in all. None if `cpu`'s stands for it."""
         return None
 
-    def warm_up(self, calls: Iterable[LegacyCall]) -> None:  # noqa: B027 (only a hint)
+    def warm_up(self, calls: Iterable[Call]) -> None:  # noqa: B027 (only a hint)
         """These calls, valid or not, are about to be run. Lazy: ignoring them costs nothing."""
 
     def close(self) -> None:  # noqa: B027 (most devices hold nothing)
@@ -108,25 +113,27 @@ def wall_clock(work: Callable[[], object]) -> Stopwatch:
     return measure
 
 
-class OwnDevice(Device):
-    """A device whose kernels are in ops/."""
+def by_legacy_slot(call: Call, outputs: Mapping[str, Any]) -> dict[str, Array]:
+    """A kernel's outputs as `Device.run` returns them."""
+    tensors = {name: x for name, x in outputs.items() if not name.endswith("_lod")}
+    return call.signature.to_legacy(tensors)
+
+
+class TunedDevice(Device):
+    """A device whose kernels are in the tuned families of ops/."""
 
     module: ClassVar[str]
-    """The file of each family that holds them."""
+    """The module of each family that holds them."""
 
     judges_bad_calls = True
 
-    @classmethod
-    def dtypes(cls, kernel: Kernel) -> tuple[DType, ...]:
-        return catalog.dtypes(kernel, cls.module)
+    def offers(self, kernel: Kernel) -> bool:
+        return catalog.is_tuned(kernel)
 
     def implementation(self, call: Call) -> Implementation:
         found = catalog.implementation(call.kernel, self.module)
         if found is None:
-            having = [name for name, kernel in catalog.kernels().items() if self.dtypes(kernel)]
-            raise UnsupportedError(
-                f"{self.name} has no {call.kernel.name} kernel; it has {', '.join(having)}"
-            )
+            raise UnsupportedError(f"{self.name} has no {call.kernel.name} kernel; ref has one")
         if found.dtypes is not None and call.dtype not in found.dtypes:
             raise UnsupportedError(
                 f"{self.name} has no {call.kernel.name} kernel for {call.dtype}; "
@@ -134,21 +141,18 @@ class OwnDevice(Device):
             )
         return found
 
-    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
-        return self.run_translated(*catalog.translate(legacy, check_values=False), fill)
-
-    def run_translated(self, rule: Rule, call: Call, fill: int | None) -> dict[str, Array]:
+    def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
         try:
-            return rule.to_legacy(self._run_bound(call, fill))
+            return call.signature.to_legacy(self._checked(call, fill))
         except InputError as error:
-            raise rule.explain(error) from None
+            raise call.signature.explain(error) from None
 
-    def _run_bound(self, call: Call, fill: int | None) -> Mapping[str, Array]:
+    def _checked(self, call: Call, fill: int | None) -> Mapping[str, Array]:
         implementation = self.implementation(call)
-        if not (implementation.checks_values and call.has_work):
+        if not (call.has_work and implementation.checks_values):
             call.check_values()
         if not call.has_work:
-            return {name: np.empty(*meta) for name, meta in call.outputs.items()}
+            return call.compute()
         try:
             return self.compute(call, implementation, fill)
         except BadValuesError:

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from oprun.core.errors import DeviceError, InputError, KernelError, UnsupportedError
 from oprun.devices.process import Fork, Interpreter, Process
-from oprun.errors import DeviceError, InputError, KernelError, UnsupportedError
 
 STARTUP_SECONDS = 300.0
 """Importing a framework from a cold disk is slow, and no kernel's fault."""

@@ -2,18 +2,17 @@
 
 from collections.abc import Hashable, Mapping
 
-from oprun import catalog
-from oprun.devices.base import OwnDevice, Settings, Stopwatch, wall_clock
+from oprun.core.call import Call
+from oprun.core.kernel import BadValuesError, Implementation
+from oprun.core.tensors import Array
+from oprun.devices.base import Settings, Stopwatch, TunedDevice, wall_clock
 from oprun.devices.cpu_routines import MOST_ROUTINES, Routine, is_repeatable, key_of
 from oprun.jit import availability, machine
 from oprun.jit import settings as jit
 from oprun.jit.copying import copies
-from oprun.kernel import BadValuesError, Call, Implementation
-from oprun.mapping import LegacyCall
-from oprun.tensors import Array
 
 
-class Cpu(OwnDevice):
+class Cpu(TunedDevice):
     name = "cpu"
     module = "cpu"
 
@@ -27,27 +26,26 @@ class Cpu(OwnDevice):
         plural = "s" * (threads > 1)
         return f"{availability.COMPILER} kernels for {processor}, {threads} thread{plural}"
 
-    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
+    def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
         jit.current.set(self._settings)
-        key = key_of(legacy)
-        if (routine := self._routines.get(key)) and (outputs := routine.run(legacy.inputs, fill)):
+        key = key_of(call)
+        if (routine := self._routines.get(key)) and (outputs := routine.run(call.inputs, fill)):
             return outputs
-        rule, call = catalog.translate(legacy, check_values=False)
-        if key and is_repeatable(legacy) and call.has_work:
+        if key and is_repeatable(call) and call.has_work:
             if len(self._routines) >= MOST_ROUTINES:
                 self._routines.clear()
-            routine = Routine(call, self.implementation(call), rule.legacy_names)
+            routine = Routine(call, self.implementation(call), call.signature.legacy_names)
             self._routines[key] = routine
-            if outputs := routine.run(legacy.inputs, fill):
+            if outputs := routine.run(call.inputs, fill):
                 return outputs
-        return self.run_translated(rule, call, fill)  # which also words any refusal
+        return super().run(call, fill)  # which also words any refusal
 
     def compute(
         self, call: Call, implementation: Implementation, fill: int | None
     ) -> Mapping[str, Array]:
         jit.current.set(self._settings)
-        names = {name: name for name in call.inputs}
-        if outputs := Routine(call, implementation, names).run(call.inputs, fill):
+        names = {name: name for name in call.kernel.inputs}
+        if outputs := Routine(call, implementation, names).run(call.tensors, fill):
             return outputs
         raise BadValuesError
 

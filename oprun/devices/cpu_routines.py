@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from oprun.errors import InputError
+from oprun.core.call import Call
+from oprun.core.errors import InputError
+from oprun.core.kernel import BadValuesError, Implementation, Step, parameters
+from oprun.core.slots import slot_of
+from oprun.core.tensors import Array, Meta, is_tensor
 from oprun.jit.outputs import allocate
-from oprun.kernel import BadValuesError, Call, Implementation, Step, parameters
-from oprun.mapping import LegacyCall
-from oprun.tensors import Array, Meta, is_tensor
 
 MOST_ROUTINES = 256
 
@@ -66,14 +67,14 @@ class Routine:
 
 def _tensors_of(call: Call, function: Callable[..., Any]) -> list[str]:
     """Those that it asks for: first the inputs, and then the outputs."""
-    names = [name for name in parameters(call.kernel, function) if name not in call.attrs]
-    return sorted(names, key=lambda name: name not in call.inputs)
+    names = [name for name in parameters(call.kernel, function) if name not in call.kernel.attrs]
+    return sorted(names, key=lambda name: name not in call.kernel.inputs)
 
 
 def _plan(call: Call, implementation: Implementation, tensors: Sequence[str]) -> Step:
     if not implementation.only_plans:
         return _by_position(call, implementation.function, tensors)
-    metas = {name: x if x is None else Meta(x.shape, x.dtype) for name, x in call.inputs.items()}
+    metas = {name: x if x is None else Meta.of(x) for name, x in call.tensors.items()}
     outputs = {name: call.outputs.get(name) for name in call.kernel.outputs}
     step: Step = call.invoke(implementation.function, **metas, **outputs)
     return step
@@ -83,32 +84,33 @@ def _by_position(call: Call, function: Callable[..., Any], tensors: Sequence[str
     wanted = parameters(call.kernel, function)
     if list(wanted) == tensors:
         return function
-    attrs = {name: call.attrs[name] for name in wanted if name in call.attrs}
+    attrs = {name: call[name] for name in wanted if name in call.kernel.attrs}
     return lambda *arrays: function(**dict(zip(tensors, arrays, strict=True)), **attrs)
 
 
-def key_of(legacy: LegacyCall) -> Hashable:
+def key_of(call: Call) -> Hashable:
     """All of a call but its data, or None if some of it cannot be written down."""
-    described: Any = (legacy.op, legacy.attrs)
+    described: Any = (call.op, call.attrs, call.lod)
     try:
         # Unlike equality, these bytes tell True from 1 and 0.0 from -0.0.
         key: list[object] = [marshal.dumps(described, 2)]
     except ValueError:
         return None
-    for slot, array in legacy.inputs.items():
+    for slot, array in call.inputs.items():
         if type(array) is not np.ndarray:
             return None
         key += (slot, array.shape, array.dtype, array.flags.num)
     return tuple(key)
 
 
-def is_repeatable(legacy: LegacyCall) -> bool:
+def is_repeatable(call: Call) -> bool:
     """Whether the inputs can be used as they are, and the key says all about the attributes.
 
     marshal writes a NumPy value without its type.
     """
-    ready = all(map(is_tensor, legacy.inputs.values()))
-    return ready and _is_plain([legacy.op, *legacy.attrs, *legacy.attrs.values()])
+    ready = all(map(is_tensor, call.inputs.values())) and not call.lod
+    holds_no_attr = call.signature.held.keys().isdisjoint(map(slot_of, call.inputs))
+    return ready and holds_no_attr and _is_plain([call.op, *call.attrs, *call.attrs.values()])
 
 
 def _is_plain(value: object) -> bool:

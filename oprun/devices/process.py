@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from oprun import workers
-from oprun.errors import KernelCrashError, KernelError, KernelTimeoutError
+from oprun.core.errors import KernelCrashError, KernelError, KernelTimeoutError
 from oprun.workers import wire
 
 _SECONDS_TO_DIE = 2.0

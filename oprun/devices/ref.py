@@ -1,29 +1,22 @@
 """`ref`: the plain NumPy kernels that the others are judged by."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from oprun.devices.base import OwnDevice, Settings
-from oprun.kernel import Call, Implementation
-from oprun.tensors import Array, as_tensor
+from oprun.core.call import Call
+from oprun.core.tensors import Array
+from oprun.devices.base import Device, Settings, by_legacy_slot
 
 
-class Reference(OwnDevice):
+class Reference(Device):
     name = "ref"
-    module = "reference"
     fills = (None,)
+    judges_bad_calls = True
 
     def describe(self) -> str:
         return f"NumPy {np.__version__} reference"
 
-    def compute(
-        self, call: Call, implementation: Implementation, fill: int | None
-    ) -> Mapping[str, Array]:
-        with np.errstate(all="ignore"):
-            returned = call.invoke(implementation.function)
-        arrays = returned if isinstance(returned, tuple) else (returned,)
-        return dict(zip(call.outputs, map(as_tensor, arrays), strict=True))
+    def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
+        return by_legacy_slot(call, call.validated().compute())
 
 
 def open_device(name: str, settings: Settings) -> Reference:

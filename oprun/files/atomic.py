@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 
 DRAFT_PREFIX = ".oprun-"
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 from oprun.files.atomic import DRAFT_PREFIX
 
 TENSOR_SUFFIXES = (".npy", ".npz")

@@ -15,10 +15,10 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from oprun import limits
-from oprun.errors import InputError, InputWarning
+from oprun.core import limits
+from oprun.core.errors import InputError, InputWarning
+from oprun.core.tensors import BFLOAT16, Array, DType, Shape, as_tensor, shape_text
 from oprun.files.atomic import staged
-from oprun.tensors import BFLOAT16, Array, DType, Shape, as_tensor, shape_text
 
 _NPY_MAGIC = np.lib.format.MAGIC_PREFIX
 _LFS_POINTER = b"version https://git-lfs"

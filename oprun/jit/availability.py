@@ -1,6 +1,6 @@
 """Whether Numba can compile here. The package imports this first, so that a failure is worded."""
 
-from oprun.errors import DeviceError
+from oprun.core.errors import DeviceError
 
 try:
     import numba

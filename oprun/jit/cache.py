@@ -21,7 +21,7 @@ from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 from oprun.files.atomic import staged
 from oprun.files.cache import cache_folder
 from oprun.jit import machine

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from llvmlite import ir
 
+from oprun.core.tensors import ceil_div
 from oprun.jit.compiler import kernel
 from oprun.jit.memory import fence, load, prefetch, store, stream
 from oprun.jit.outputs import aligned_bytes
 from oprun.jit.primitives import I64, Emitter, Value, primitive
 from oprun.jit.threads import Launch, threads_for
 from oprun.jit.values import LANES, Pointer, Work
-from oprun.tensors import ceil_div
 
 PREFETCH_AHEAD = 512
 _LIBRARY, _CACHED, _STREAMED = range(3)

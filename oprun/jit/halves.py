@@ -5,9 +5,9 @@ from typing import Any
 
 from llvmlite import ir
 
+from oprun.core.tensors import BFLOAT16, DType
 from oprun.jit.machine import converts_float16
 from oprun.jit.primitives import I16, I32
-from oprun.tensors import BFLOAT16, DType
 
 F16, F32 = ir.HalfType(), ir.FloatType()
 

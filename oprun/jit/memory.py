@@ -13,11 +13,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
+from oprun.core.tensors import HALVES
 from oprun.jit import halves, machine
 from oprun.jit.primitives import I8, I32, I64, Emitter, Value, constants, operation, primitive
 from oprun.jit.values import CACHE_LINE, LANES, PointerType, VectorType
 from oprun.jit.vectors import element_type
-from oprun.tensors import HALVES
 
 
 def _address(e: Emitter, pointer: Value, index: Value) -> Any:

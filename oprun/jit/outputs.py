@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from oprun.core.tensors import Array, Meta
 from oprun.jit.values import CACHE_LINE
-from oprun.tensors import Array, Meta
 
 SMALLEST_POOLED = 128 * 1024
 """Below this, malloc reuses memory by itself."""
@@ -26,7 +26,7 @@ _pool: collections.deque[_Lent] = collections.deque(maxlen=MOST_POOLED_BLOCKS)
 
 def allocate(meta: Meta) -> Array:
     """An unset array. A large one starts on a cache line, and may reuse a result that is gone."""
-    shape, dtype = meta
+    shape, dtype = meta.shape, meta.dtype
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < SMALLEST_POOLED:
         return np.empty(shape, dtype)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from oprun.core.tensors import FLOATS, DType
 from oprun.jit.compiler import helper
 from oprun.jit.primitives import Emitter, Value, primitive
 from oprun.jit.values import Vector
 from oprun.jit.vectors import _fold, element_type, minimum, where
-from oprun.tensors import FLOATS, DType
 
 ADD, MULTIPLY, MAXIMUM, MINIMUM = range(4)
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from oprun.core.tensors import Array, DType, ceil_div
 from oprun.jit import crew, settings
 from oprun.jit.compiler import Kernel
 from oprun.jit.handoff import Orders, orders
 from oprun.jit.values import CACHE_LINE
-from oprun.tensors import Array, DType, ceil_div
 
 BYTES_PER_THREAD = 192 * 1024
 """With less to do than this, a thread takes longer to wake than it saves."""

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import NativeValue, models, register_model, unbox
 
-from oprun.tensors import HALVES, DType, accumulator
+from oprun.core.tensors import HALVES, DType, accumulator
 
 LANES = 16
 """Lanes in a vector. LLVM spreads one over as many registers as the machine needs."""

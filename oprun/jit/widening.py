@@ -6,10 +6,10 @@ microsecond, and compiling for its dtype about a second.
 
 import numpy as np
 
+from oprun.core.kernel import Step
+from oprun.core.tensors import ALL_DTYPES, FLOATS, Array, DType
 from oprun.jit.compiler import Kernel
 from oprun.jit.threads import Launch
-from oprun.kernel import Step
-from oprun.tensors import ALL_DTYPES, FLOATS, Array, DType
 
 SMALL_BYTES = 256 * 1024
 

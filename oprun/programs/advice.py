@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 
 from . import weights
 from .graph import Program

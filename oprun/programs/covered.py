@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from oprun import catalog
-from oprun.errors import InputError
-from oprun.kernel import AttrType, Kernel
-from oprun.mapping import Rule
-from oprun.tensors import OPEN, Meta
+from oprun.core.attributes import AttrType
+from oprun.core.errors import InputError
+from oprun.core.kernel import Kernel
+from oprun.core.rule import Rule
+from oprun.core.tensors import OPEN, Meta
 
 from .facts import Fact, Step, UnknownError
 
@@ -16,7 +17,7 @@ _PIR_BOOKKEEPING = ("struct_name", "stop_gradient", "chunk_id", "origin_id", "op
 _LARGE_SIZES = (720, 5041)
 
 
-class ShapedCall(NamedTuple):
+class Call(NamedTuple):
     """A call without data. Sizes may be `OPEN`, and numbers in attributes None."""
 
     rule: Rule
@@ -27,14 +28,14 @@ class ShapedCall(NamedTuple):
 
     @property
     def kernel(self) -> Kernel:
-        return catalog.kernels()[self.rule.kernel]
+        return self.rule.kernel
 
     @property
     def fed_attrs(self) -> list[str]:
         """Those whose values only the run can tell."""
         return [name for name, value in self.attrs.items() if _has_gap(value)]
 
-    def with_fed_attrs(self, number: int) -> "ShapedCall":
+    def with_fed_attrs(self, number: int) -> "Call":
         def fill(value: Any) -> Any:
             if isinstance(value, tuple):
                 return tuple(map(fill, value))
@@ -42,7 +43,7 @@ class ShapedCall(NamedTuple):
 
         return self._replace(attrs={name: fill(value) for name, value in self.attrs.items()})
 
-    def examples(self, sizes: tuple[int, ...]) -> Iterator[tuple["ShapedCall", dict[str, Meta]]]:
+    def examples(self, sizes: tuple[int, ...]) -> Iterator[tuple["Call", dict[str, Meta]]]:
         """Valid calls that this one may turn out to be, each with its outputs by legacy slot.
 
         `sizes` are tried for the open ones. Raises `InputError` if no size makes the call valid.
@@ -86,7 +87,7 @@ class ShapedCall(NamedTuple):
         inputs = {name: given.get(name) for name in kernel.inputs}
         return kernel.infer_outputs(inputs, self.rule.map_attrs(self.attrs))
 
-    def _sized(self, first: int, other: int) -> "ShapedCall":
+    def _sized(self, first: int, other: int) -> "Call":
         def settle(meta: Meta, like: Meta | None) -> Meta:
             stand_ins = (first, *(other,) * meta.ndim)
             if like is not None and like.ndim == meta.ndim:
@@ -113,13 +114,13 @@ def _has_gap(value: Any) -> bool:
     return value is None or (isinstance(value, tuple) and None in value)
 
 
-def shaped_call(step: Step) -> ShapedCall | None:
+def shaped_call(step: Step) -> Call | None:
     """None if oprun has no kernel for the op. Raises `UnknownError` if a type is not recorded."""
     is_pir = step.op.type.startswith("pd_op.")
     name = step.name if is_pir else step.op.type
     if name not in catalog.rules():
         return None
-    rule = catalog.rule(name, () if is_pir else step.op.inputs)
+    rule = catalog.signature(name, () if is_pir else step.op.inputs)
     facts, attrs = (_from_pir if is_pir else _from_legacy)(step, rule)
     inputs = {}
     for slot in filter(facts.__contains__, rule.inputs):
@@ -130,7 +131,7 @@ def shaped_call(step: Step) -> ShapedCall | None:
     unknown = [f"input {slot}" for slot in facts if slot not in rule.accepted_inputs]
     unknown += [f"attribute {name}" for name in attrs if name not in rule.accepted_attrs]
     known = {attr.name for attr in rule.attrs} | set(rule.ignored_attrs)
-    return ShapedCall(rule, inputs, {k: v for k, v in attrs.items() if k in known}, tuple(unknown))
+    return Call(rule, inputs, {k: v for k, v in attrs.items() if k in known}, tuple(unknown))
 
 
 def _from_legacy(step: Step, rule: Rule) -> tuple[dict[str, Fact], dict[str, Any]]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from oprun.tensors import DType, Shape
+from oprun.core.tensors import DType, Shape
 
 from .graph import Op, Variable
 

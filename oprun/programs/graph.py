@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from oprun.tensors import OPEN, DType, Shape
+from oprun.core.tensors import OPEN, DType, Shape
 
 MAX_BYTES = 256 << 20
 MAX_OPS = 1_000_000
@@ -126,7 +126,7 @@ def require_depth(depth: int) -> None:
 
 def declared_shape(sizes: Sequence[int]) -> Shape:
     require_at_most(MAX_DECLARED_RANK, len(sizes), "dimensions in a variable")
-    return tuple(max(size, OPEN) for size in sizes)
+    return tuple(OPEN if size < 0 else size for size in sizes)
 
 
 def fits(shape: Shape, declared: Shape) -> bool:

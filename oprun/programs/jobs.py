@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from oprun.errors import InputError, unknown_name
-from oprun.mapping import LegacyCall
-from oprun.op_layout import Lod, OpLayout, by_slot
-from oprun.tensors import Array, as_tensor
+from oprun.core.call import Call
+from oprun.core.errors import InputError, unknown_name
+from oprun.core.slots import Lod, by_slot, require_lod
+from oprun.core.tensors import Array, as_tensor
 
 from . import schema
 from .graph import Program
@@ -78,16 +78,16 @@ def whole(program: Program, inputs: Mapping[str, Tensor], taps: Sequence[Tap]) -
     return Job(message.SerializeToString(), inputs)
 
 
-def alone(call: LegacyCall, layout: OpLayout, wanted: Sequence[str]) -> Job:
+def alone(call: Call, wanted: Sequence[str]) -> Job:
     """A program of one op, which taps the `wanted` outputs in order."""
     require_self_contained([call.op])
     message = schema.message("Program")
     try:
         inputs = {
-            f"in.{name}": Tensor(as_tensor(array), _checked_lod(layout.lod.get(name, []), array))
+            f"in.{name}": Tensor(as_tensor(array), _checked_lod(call.lod.get(name, []), array))
             for name, array in call.inputs.items()
         }
-        _write_op(message.blocks.add(index=0, parent=-1), call, layout, wanted)
+        _write_op(message.blocks.add(index=0, parent=-1), call, wanted)
     except InputError:
         raise
     except (TypeError, ValueError, AttributeError) as error:
@@ -96,38 +96,34 @@ def alone(call: LegacyCall, layout: OpLayout, wanted: Sequence[str]) -> Job:
 
 
 def _checked_lod(lod: Lod, array: Array) -> Lod:
-    """Kernels take the offsets as addresses."""
-    ends = [*(len(level) - 1 for level in lod[1:]), len(array)] if lod else []
-    for level, end in zip(lod, ends, strict=True):
-        is_integer = all(type(offset) is int for offset in level)
-        if not is_integer or list(level) != sorted(level) or [*level[:1], *level[-1:]] != [0, end]:
-            raise InputError(f"the lod {list(level)} must rise from 0 to {end}")
+    if lod:
+        require_lod(lod, len(array))
     return lod
 
 
-def _write_op(block: Any, call: LegacyCall, layout: OpLayout, wanted: Sequence[str]) -> None:
+def _write_op(block: Any, call: Call, wanted: Sequence[str]) -> None:
     for name, array in call.inputs.items():
         _declare(block, f"in.{name}", array)
     written = {}
-    for name in layout.outputs:
-        if name not in layout.in_place:
+    for name in call.writes or ():
+        if name not in call.in_place:
             _declare(block, f"out.{name}", None)
-        elif layout.in_place[name] not in call.inputs:
-            raise unknown_name("in_place input", layout.in_place[name], call.inputs)
-        written[name] = f"in.{layout.in_place[name]}" if name in layout.in_place else f"out.{name}"
+        elif call.in_place[name] not in call.inputs:
+            raise unknown_name("in_place input", call.in_place[name], call.inputs)
+        written[name] = f"in.{call.in_place[name]}" if name in call.in_place else f"out.{name}"
     op = block.ops.add(type=call.op.encode())
     for slot, names in by_slot(call.inputs).items():
         variables = [f"in.{name}".encode() for name in names]
-        kind = layout.attr_kinds.get(slot)
+        kind = call.attr_kinds.get(slot)
         if kind in ("variable", "variables"):
             held = {kind: variables if kind == "variables" else variables[0]}
             op.attrs.add(name=slot.encode(), kind=_KIND_NUMBERS[kind], **held)
         else:
             op.inputs.add(name=slot.encode(), variables=variables)
-    for slot, names in by_slot(layout.outputs).items():
+    for slot, names in by_slot(call.writes or ()).items():
         op.outputs.add(name=slot.encode(), variables=[written[name].encode() for name in names])
     for name, value in call.attrs.items():
-        _add_attribute(op, name, layout.attr_kinds.get(name), value)
+        _add_attribute(op, name, call.attr_kinds.get(name), value)
     for column, name in enumerate(wanted):
         if name not in written:
             raise unknown_name("expected output", name, written)

@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 
 from .graph import MAX_BYTES, DamagedError, OversizedError, Program
 

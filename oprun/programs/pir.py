@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oprun.tensors import BFLOAT16
+from oprun.core.tensors import BFLOAT16
 
 from . import graph
 from .graph import Attribute, DamagedError, Op, OversizedError, Program, Variable

@@ -5,7 +5,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from oprun.tensors import DType, dtypes
+from oprun.core.tensors import DType, dtypes
 
 # In the order of Paddle's numbering, each with the type and number of the field that holds it.
 ATTRIBUTE_KINDS = {

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oprun.errors import InputError
-from oprun.limits import require_bytes, require_memory
-from oprun.tensors import FLOATS, OPEN, Array, Meta, Shape
+from oprun.core.errors import InputError
+from oprun.core.limits import require_bytes, require_memory
+from oprun.core.tensors import FLOATS, OPEN, Array, Meta, Shape
 
 from .graph import Op, Program, Variable
 from .jobs import Tensor
@@ -74,7 +74,7 @@ class Seeder:
         elif meta.dtype not in FLOATS:
             array = self._integers(variable, meta)
         elif "scale" in variable.name:
-            array = np.ones(*meta)
+            array = np.ones(meta.shape, meta.dtype)
         else:
             array = self._floats(variable, meta)
         return with_sequences(variable, array, self._batch)

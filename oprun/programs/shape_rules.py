@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from itertools import zip_longest
 from typing import Any, TypeAlias
 
-from oprun.tensors import OPEN, Shape
+from oprun.core.tensors import OPEN, Shape
 
 from .facts import MOST_NUMBERS, Fact, Numbers, Step, UnknownError
 

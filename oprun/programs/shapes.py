@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from oprun.errors import InputError, unknown_name
-from oprun.tensors import MAX_RANK, OPEN, DType, Shape, shape_text
+from oprun.core.errors import InputError, unknown_name
+from oprun.core.tensors import MAX_RANK, OPEN, DType, Shape, shape_text
 
 from .covered import shaped_call
 from .facts import MOST_NUMBERS, Fact, Step, UnknownError

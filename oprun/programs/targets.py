@@ -6,8 +6,8 @@ import re
 from importlib import resources
 from typing import NamedTuple
 
-from oprun.differences import RELEASES
-from oprun.errors import InputError
+from oprun.core.declaration import RELEASES
+from oprun.core.errors import InputError
 
 from .graph import Op, Program
 from .schema import ATTRIBUTE_KINDS

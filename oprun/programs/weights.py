@@ -10,8 +10,8 @@ from typing import BinaryIO
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from oprun.errors import InputError
-from oprun.tensors import Array, shape_text
+from oprun.core.errors import InputError
+from oprun.core.tensors import Array, shape_text
 
 from . import schema
 from .graph import MAX_DECLARED_RANK, DamagedError, Program, Variable, fits

@@ -13,12 +13,12 @@ from oprun import cases
 from oprun.checks import gaps
 from oprun.checks.folders import cases_under, known_causes, load_check
 from oprun.checks.verify import Criteria
+from oprun.core.errors import DeviceError, InputError
+from oprun.core.tolerance import Override
 from oprun.devices import open_device
 from oprun.devices.base import Device, Settings
-from oprun.errors import DeviceError, InputError
 from oprun.reports.wording import failure_text, plain
 from oprun.results import Result, Run
-from oprun.tolerance import Override
 
 _FACTS = "oprun_facts"
 """A test's property with what its gaps are judged by, which has to cross from xdist's workers."""

@@ -5,10 +5,10 @@ from importlib import resources
 from typing import TypeAlias
 from xml.etree.ElementTree import Element, tostring
 
+from oprun.core.tensors import shape_text
 from oprun.reports import wording
 from oprun.reports.wording import plain
 from oprun.results import HeatMap, OutputDiff, Result, Run
-from oprun.tensors import shape_text
 
 Child: TypeAlias = Element | str | None
 

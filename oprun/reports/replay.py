@@ -2,6 +2,7 @@
 
 from rich.console import Console
 
+from oprun.core.tensors import shape_text
 from oprun.reports import wording
 from oprun.reports.scan import grouped, line, op_counts, places
 from oprun.reports.terminal import (
@@ -14,7 +15,6 @@ from oprun.reports.terminal import (
     text,
 )
 from oprun.results import Result, Run
-from oprun.tensors import shape_text
 
 FAILURES_IN_FULL = 5
 

@@ -8,9 +8,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from oprun.core.tensors import shape_text
 from oprun.reports import wording
 from oprun.results import PASSED, HeatMap, OutputDiff, Result, Run, tally
-from oprun.tensors import shape_text
 
 MAPS_SHOWN = 3
 WARNINGS_SHOWN = 5

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from oprun.core.tensors import FLOATS, MAX_RANK, Array, DType, Shape
 from oprun.sampling import values as kinds
 from oprun.sampling.coverage import Coverage, Option, Pick
-from oprun.tensors import FLOATS, MAX_RANK, Array, DType, Shape
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import ml_dtypes
 import numpy as np
 
-from oprun.tensors import Array, DType, Shape
+from oprun.core.tensors import Array, DType, Shape
 
 MODERATE = ("normal", "normal", "normal", "ties", "ties", "constant", "ramp", "close", "zeros")
 """Kinds of floats that can be multiplied together."""

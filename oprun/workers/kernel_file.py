@@ -47,7 +47,11 @@ class KernelFile(Worker):
         function = getattr(self._module, call["kernel"], None)
         if not callable(function):
             raise NotImplementedError(f"{self._path.name} has no function {call['kernel']}")
-        return functools.partial(function, **call["inputs"], **call["attrs"])
+        inputs: dict[str, Any] = {}
+        for name, array in call["inputs"].items():
+            slot, is_listed, _ = name.partition(".")
+            inputs[slot] = [*inputs.get(slot, ()), array] if is_listed else array
+        return functools.partial(function, **inputs, **call["attrs"])
 
     def prepare_timed(self, **call: Any) -> Callable[[], Any]:
         """A view of an input is right, but has put off the work; so copying it is timed too."""
@@ -106,7 +110,11 @@ class KernelFile(Worker):
 
 
 def _as_list(returned: Any) -> list[Any]:
-    return list(returned) if isinstance(returned, (tuple, list)) else [returned]
+    """With the tensors of an output that is a list spread out."""
+    if not isinstance(returned, (tuple, list)):
+        return [returned]
+    is_listed = [isinstance(x, list) and all(isinstance(y, _RESULTS) for y in x) for x in returned]
+    return [y for x, listed in zip(returned, is_listed) for y in (x if listed else [x])]
 
 
 def _form(array: Array) -> object:

@@ -46,7 +46,9 @@ class PaddleClock(CardClock):
         if not hasattr(getattr(core, "CUDAEvent", None), "elapsed_time"):
             raise NotImplementedError("this release has no CUDA events to time a call with")
         attrs = {"shape": [L2_SWEEP_BYTES // 4], "value": 0.0}
-        return _resident(fluid.CUDAPlace(0), "fill_constant", {}, attrs, ["Out"], None)
+        return _resident(
+            fluid.CUDAPlace(0), op="fill_constant", inputs={}, attrs=attrs, outputs=["Out"]
+        )
 
     def mark(self) -> Any:
         event = core.CUDAEvent(enable_timing=True)
@@ -89,13 +91,15 @@ class Paddle(Worker):
         try:
             with refusals():
                 program = build(**call)
-                _load(scope, self.place, call["inputs"])
+                _load(scope, self.place, call["inputs"], call["lod"])
                 fluid.Executor(self.place).run(program, scope=scope)
         except RefusedError as error:
             if dtype is not None and "Not supported numpy dtype" in str(error):
                 raise NotImplementedError(f"{lacks} way to take {dtype} from NumPy") from None
             raise
-        tensors = {slot: scope.find_var(f"out_{slot}").get_tensor() for slot in wanted}
+        tensors = {
+            name: scope.var(_written(name, call["in_place"])).get_tensor() for name in wanted
+        }
         return {
             slot: np.array(tensor) for slot, tensor in tensors.items() if tensor._is_initialized()
         }
@@ -110,16 +114,37 @@ def build(
     inputs: dict[str, Array],
     attrs: dict[str, Any],
     outputs: list[str],
-    forward: str | None,
+    forward: str | None = None,
+    lod: dict[str, Any] | None = None,
+    in_place: dict[str, str] | None = None,
+    held: dict[str, bool] | None = None,
 ) -> Any:
-    """A program of one op. A gradient op takes its attributes' defaults from its `forward` op."""
+    """A program of one op. A gradient op takes its attributes' defaults from its `forward` op.
+
+    `held` has the inputs that are attributes, each with whether it is a list.
+    """
     program = fluid.Program()
     block = program.global_block()
-    reads = {
-        slot: [block.create_var(name=f"in_{slot}", shape=x.shape, dtype=x.dtype, persistable=True)]
-        for slot, x in inputs.items()
-    }
-    writes = {slot: [block.create_var(name=f"out_{slot}", persistable=True)] for slot in outputs}
+    reads: dict[str, list[Any]] = {}
+    for name in sorted(inputs, key=lambda name: (len(name), name)):
+        variable = block.create_var(
+            name=f"in_{name}",
+            shape=inputs[name].shape,
+            dtype=inputs[name].dtype,
+            lod_level=len((lod or {}).get(name, ())),
+            persistable=True,
+        )
+        reads.setdefault(name.partition(".")[0], []).append(variable)
+    for name, is_list in (held or {}).items():
+        variables = reads.pop(name)
+        is_spread = is_list and name not in inputs
+        attrs = {**attrs, name: variables if is_spread else variables[0]}
+    writes: dict[str, list[Any]] = {}
+    for name in outputs:
+        target = _written(name, in_place or {})
+        if not block.has_var(target):
+            block.create_var(name=target, persistable=True)
+        writes.setdefault(name.partition(".")[0], []).append(block.var(target))
     if forward is None:
         block.append_op(type=op, inputs=reads, outputs=writes, attrs=attrs)
         return program
@@ -134,32 +159,31 @@ def build(
     desc = block.desc.append_op()
     desc.copy_from(template)
     desc.set_type(op)
-    for slot, (variable,) in reads.items():
-        desc.set_input(slot, [variable.name])
-    for slot, (variable,) in writes.items():
-        desc.set_output(slot, [variable.name])
+    for slot, variables in reads.items():
+        desc.set_input(slot, [variable.name for variable in variables])
+    for slot, variables in writes.items():
+        desc.set_output(slot, [variable.name for variable in variables])
     block._sync_with_cpp()
     return program
 
 
-def _load(scope: Any, place: Any, inputs: dict[str, Array]) -> None:
-    for slot, array in inputs.items():
-        scope.var(f"in_{slot}").get_tensor().set(array, place)
+def _written(name: str, in_place: dict[str, str]) -> str:
+    return f"in_{in_place[name]}" if name in in_place else f"out_{name}"
 
 
-def _resident(
-    place: Any,
-    op: str,
-    inputs: dict[str, Array],
-    attrs: dict[str, Any],
-    outputs: list[str],
-    forward: str | None,
-) -> Callable[[], object]:
+def _load(scope: Any, place: Any, inputs: dict[str, Array], lod: dict[str, Any]) -> None:
+    for name, array in inputs.items():
+        tensor = scope.var(f"in_{name}").get_tensor()
+        tensor.set(array, place)
+        tensor.set_lod(lod.get(name, []))
+
+
+def _resident(place: Any, **call: Any) -> Callable[[], object]:
     """The bare operator on tensors that stay in place: no executor, feed or fetch is timed."""
-    program = build(op, inputs, attrs, outputs, forward)
+    program = build(**call)
     operator = core.Operator.create(program.global_block().desc.op(0).serialize_to_string())
     scope = core.Scope()
-    _load(scope, place, inputs)
-    for slot in outputs:
-        scope.var(f"out_{slot}").get_tensor()
+    _load(scope, place, call["inputs"], call.get("lod", {}))
+    for name in call["outputs"]:
+        scope.var(f"out_{name}").get_tensor()
     return functools.partial(operator.run, scope, place)

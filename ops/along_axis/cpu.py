@@ -8,11 +8,11 @@ import functools
 
 import numpy as np
 
+from oprun.core.kernel import Step, plans
+from oprun.core.tensors import Array, Meta, Shape
 from oprun.jit import Scratch, threads_for
 from oprun.jit.reductions import ADD, MAXIMUM, MINIMUM, MULTIPLY, identity, limits
 from oprun.jit.widening import WIDE, seen_as, widening_launch
-from oprun.kernel import Step, plans
-from oprun.tensors import Array, Meta, Shape
 
 from . import cpu_kernels as kernels
 from .cpu_boxes import plan_gather, plan_scatter

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oprun.core.tensors import Array, Shape, ceil_div
 from oprun.jit import (
     LANES,
     Pointer,
@@ -27,7 +28,6 @@ from oprun.jit import (
     threads_for,
     where,
 )
-from oprun.tensors import Array, Shape, ceil_div
 
 LONGEST_RUN = 256
 """The most index entries that are turned into slots at a time."""

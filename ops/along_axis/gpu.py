@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oprun.core.kernel import implements
+from oprun.core.tensors import INDICES, Shape, ceil_div, dtypes
 from oprun.cuda import Buffer, Card, Template, Threshold
-from oprun.kernel import implements
-from oprun.tensors import INDICES, Shape, ceil_div, dtypes
 
 from . import gpu_regions as regions
 from .spec import DTYPES

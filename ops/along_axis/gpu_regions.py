@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oprun.core.tensors import Shape, ceil_div
 from oprun.cuda import Buffer, Card, Threshold
-from oprun.tensors import Shape, ceil_div
 
 TILE_TARGETS = Threshold(6144, lowered=4)
 """The targets in a tile, unless whole lines need more and there is room."""

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from oprun.kernel import implements
-from oprun.tensors import Array, Shape, widen
+from oprun.core.tensors import Array, Shape, widen
 
 from ..reference_math import divide
 
@@ -40,19 +39,16 @@ def _terms(own: Array, values: Array, include_self: bool) -> Array:
     return np.column_stack([own, values]) if include_self else values
 
 
-@implements("take_along_axis")
 def take_along_axis(x: Array, index: Array, axis: int) -> Array:
     taken: Array = x.ravel()[targets(x.shape, index, axis)]
     return taken.reshape(index.shape)
 
 
-@implements("take_along_axis_grad")
 def take_along_axis_grad(x: Array, index: Array, out_grad: Array, axis: int) -> Array:
     zeros = np.zeros(x.shape, out_grad.dtype)
     return put_along_axis(zeros, index, out_grad, axis, "add", include_self=True)
 
 
-@implements("put_along_axis")
 def put_along_axis(
     x: Array, index: Array, value: Array, axis: int, reduce: str, include_self: bool
 ) -> Array:
@@ -75,7 +71,6 @@ def put_along_axis(
     return out.reshape(x.shape)
 
 
-@implements("put_along_axis_grad")
 def put_along_axis_grad(
     x: Array,
     index: Array,
@@ -85,7 +80,7 @@ def put_along_axis_grad(
     axis: int,
     reduce: str,
     include_self: bool,
-) -> tuple[Array, Array]:
+) -> dict[str, Array]:
     if value is None:
         value = np.zeros(index.shape, x.dtype)
     values = value[corner(index)].ravel()
@@ -112,7 +107,7 @@ def put_along_axis_grad(
         values_grad[sources] = grads[:, 1:] if include_self else grads
     value_grad = np.zeros(value.shape, x.dtype)
     value_grad[corner(index)] = values_grad.reshape(index.shape)
-    return x_grad.reshape(x.shape), value_grad
+    return {"x_grad": x_grad.reshape(x.shape), "value_grad": value_grad}
 
 
 def _products_before(terms: Array) -> Array:

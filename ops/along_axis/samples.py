@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from oprun.core.tensors import FLOATS, INDICES, Array, DType, Shape
 from oprun.sampling import Draw, Sample, Workload, normal
 from oprun.sampling.draw import STRETCHED_AXES
 from oprun.sampling.values import EXTREME, MODERATE, SUMMABLE
-from oprun.tensors import FLOATS, INDICES, Array, DType, Shape
 
 from ..validation import wrap_axis
 

@@ -1,9 +1,10 @@
 """Signatures and inference of take_along_axis, put_along_axis and their gradients."""
 
-from oprun.errors import InputError
-from oprun.kernel import AttrType, Kernel
-from oprun.tensors import FLOATS, Array, Meta, dtypes, shape_text
-from oprun.tolerance import MOVED, always
+from oprun.core.attributes import AttrType
+from oprun.core.errors import InputError
+from oprun.core.kernel import Kernel
+from oprun.core.tensors import FLOATS, Array, Meta, dtypes, shape_text
+from oprun.core.tolerance import MOVED
 
 from ..validation import (
     require_choice,
@@ -13,7 +14,7 @@ from ..validation import (
     require_rank,
     wrap_axis,
 )
-from . import samples, tolerance
+from . import reference, samples, ties, tolerance
 
 DTYPES = FLOATS + dtypes("uint8 int16 int32 int64")
 LINEAR = ("assign", "add", "mean")
@@ -81,11 +82,11 @@ TAKE = Kernel(
     name="take_along_axis",
     inputs=("x", "index"),
     attrs={"axis": AttrType.INT},
-    outputs=("out",),
     dtypes=DTYPES,
+    reference=reference.take_along_axis,
     infer=infer_take,
     check_values=check_index,
-    tolerance=always(out=MOVED),
+    tolerance=MOVED,
     sample=samples.take,
     workloads=samples.TAKE_WORKLOADS,
     workload_inputs=samples.take_inputs,
@@ -94,8 +95,9 @@ PUT = Kernel(
     name="put_along_axis",
     inputs=("x", "index", "value"),
     attrs={"axis": AttrType.INT, "reduce": AttrType.STRING, "include_self": AttrType.BOOL},
-    outputs=("out",),
     dtypes=DTYPES,
+    reference=reference.put_along_axis,
+    ties=ties.put_along_axis,
     infer=infer_put,
     check_values=check_index,
     tolerance=tolerance.put,
@@ -109,6 +111,7 @@ KERNELS = (
     TAKE.gradient(
         inputs=("x", "index", "out_grad"),
         outputs=("x_grad",),
+        reference=reference.take_along_axis_grad,
         infer=infer_take_grad,
         tolerance=tolerance.take_grad,
         unread=lambda: ("x",),
@@ -118,6 +121,8 @@ KERNELS = (
         inputs=("x", "index", "value", "out", "out_grad"),
         optional=("value", "out"),
         outputs=("x_grad", "value_grad"),
+        reference=reference.put_along_axis_grad,
+        ties=ties.put_along_axis_grad,
         infer=infer_put_grad,
         tolerance=tolerance.put_grad,
         unread=lambda reduce: ("x", "value", "out") if reduce in LINEAR else (),

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from oprun.kernel import implements
-from oprun.tensors import Array
+from oprun.core.tensors import Array
 
 from .reference import by_target, corner, targets
 
@@ -15,7 +14,6 @@ def _same_bits(one: Array, other: Array) -> Array:
     return np.asarray((one.view(bits) == other.view(bits)) | ((one != one) & (other != other)))
 
 
-@implements("put_along_axis")
 def put_along_axis(
     x: Array, index: Array, value: Array, axis: int, reduce: str, actual: Mapping[str, Array]
 ) -> Iterator[Array]:
@@ -28,7 +26,6 @@ def put_along_axis(
     yield out.reshape(x.shape)
 
 
-@implements("put_along_axis_grad")
 def put_along_axis_grad(
     x: Array,
     index: Array,
@@ -38,7 +35,7 @@ def put_along_axis_grad(
     axis: int,
     reduce: str,
     actual: Mapping[str, Array],
-) -> Iterator[tuple[Array, Array]]:
+) -> Iterator[dict[str, Array]]:
     if reduce != "assign":
         return
     x_grad, values_grad = out_grad.flatten(), np.zeros(index.size, x.dtype)
@@ -54,4 +51,4 @@ def put_along_axis_grad(
         x_grad[target] = 0
     value_grad = np.zeros_like(actual["value_grad"])
     value_grad[corner(index)] = values_grad.reshape(index.shape)
-    yield x_grad.reshape(x.shape), value_grad
+    yield {"x_grad": x_grad.reshape(x.shape), "value_grad": value_grad}

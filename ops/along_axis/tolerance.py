@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from oprun.tensors import Array, widen
-from oprun.tolerance import MOVED, Tolerance, rounding_error, summed
+from oprun.core.tensors import Array, widen
+from oprun.core.tolerance import MOVED, Tolerance, rounding_error, summed
 
 from . import reference
 
@@ -56,9 +56,10 @@ def put_grad(
     if reduce in ("assign", "add"):
         return {"x_grad": Tolerance(moved=hits == 0), "value_grad": Tolerance()}
     wide_value, wide_out = (None if tensor is None else widen(tensor) for tensor in (value, out))
-    x_grad, value_grad = reference.put_along_axis_grad(
+    grads = reference.put_along_axis_grad(
         widen(x), index, wide_value, wide_out, widen(out_grad), axis, reduce, include_self
     )
+    x_grad, value_grad = grads["x_grad"], grads["value_grad"]
     by_target = np.minimum(hits, 1) * DIVISION_ROUNDINGS
     if reduce in ("mul", "multiply"):
         by_target = np.where(hits > 0, hits + 1, 0)

@@ -2,9 +2,9 @@
 
 import math
 
+from oprun.core.kernel import Step, plans
+from oprun.core.tensors import Meta, Shape, ceil_div
 from oprun.jit import LANES, Launch, Pointer, Work, kernel, lane_numbers, load, store, where
-from oprun.kernel import Step, plans
-from oprun.tensors import Meta, Shape, ceil_div
 
 from ..pool import cpu_pooling
 from ..pool.cpu_geometry import NO_AXIS, Geometry, quotient, tiling

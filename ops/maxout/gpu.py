@@ -3,9 +3,9 @@
 import math
 from pathlib import Path
 
+from oprun.core.kernel import implements
+from oprun.core.tensors import FLOATS, ceil_div
 from oprun.cuda import Buffer, Card, Template
-from oprun.kernel import implements
-from oprun.tensors import FLOATS, ceil_div
 
 from ..pool.gpu_backward import max_gradient
 from ..pool.gpu_forward import Kind, Results, pool

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from oprun.kernel import implements
-from oprun.tensors import Array, widen
+from oprun.core.tensors import Array, widen
 
 
 def _grouped(x: Array, groups: int, axis: int) -> Array:
@@ -12,13 +11,11 @@ def _grouped(x: Array, groups: int, axis: int) -> Array:
     return values.reshape(*values.shape[:-1], -1, groups)
 
 
-@implements("maxout")
 def maxout(x: Array, groups: int, axis: int) -> Array:
     largest: Array = _grouped(x, groups, axis).max(axis=-1)
     return np.moveaxis(largest, -1, axis).astype(x.dtype)
 
 
-@implements("maxout_grad")
 def maxout_grad(x: Array, out: Array, out_grad: Array, groups: int, axis: int) -> Array:
     matches = _grouped(x, groups, axis) == _grouped(out, 1, axis)
     first = matches & (matches.cumsum(axis=-1) == 1)

@@ -2,9 +2,9 @@
 
 import itertools
 
+from oprun.core.tensors import DType
 from oprun.sampling import Draw, Sample, Workload
 from oprun.sampling.values import EXTREME
-from oprun.tensors import DType
 
 from ..pool.samples import stale_out
 

@@ -1,12 +1,13 @@
 """Signatures and inference of maxout and its gradient."""
 
-from oprun.errors import InputError
-from oprun.kernel import AttrType, Kernel
-from oprun.tensors import FLOATS, Meta
-from oprun.tolerance import SELECTED, always
+from oprun.core.attributes import AttrType
+from oprun.core.errors import InputError
+from oprun.core.kernel import Kernel
+from oprun.core.tensors import FLOATS, Meta
+from oprun.core.tolerance import SELECTED
 
 from ..validation import require_like_output, require_rank
-from . import samples
+from . import reference, samples, ties
 
 
 def infer(x: Meta, groups: int, axis: int) -> dict[str, Meta]:
@@ -15,7 +16,7 @@ def infer(x: Meta, groups: int, axis: int) -> dict[str, Meta]:
         raise InputError(f"`axis` must be 1, 3 or -1, not {axis}")
     if groups < 2:
         raise InputError(f"`groups` must be at least 2, not {groups}")
-    if x.shape[axis] % groups:
+    if x.shape[axis] % groups > 0:
         raise InputError(f"`groups` ({groups}) must divide the {x.shape[axis]} channels of `x`")
     shape = list(x.shape)
     shape[axis] //= groups
@@ -31,10 +32,11 @@ MAXOUT = Kernel(
     name="maxout",
     inputs=("x",),
     attrs={"groups": AttrType.INT, "axis": AttrType.INT},
-    outputs=("out",),
     dtypes=FLOATS,
+    reference=reference.maxout,
     infer=infer,
-    tolerance=always(out=SELECTED),
+    misread=lambda axis: {"axis": 3 if axis == 1 else 1},
+    tolerance=SELECTED,
     sample=samples.maxout,
     workloads=samples.WORKLOADS,
 )
@@ -44,7 +46,9 @@ KERNELS = (
     MAXOUT.gradient(
         inputs=("x", "out", "out_grad"),
         outputs=("x_grad",),
+        reference=reference.maxout_grad,
+        ties=ties.maxout_grad,
         infer=infer_grad,
-        tolerance=always(x_grad=SELECTED),
+        tolerance=SELECTED,
     ),
 )

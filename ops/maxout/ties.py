@@ -4,11 +4,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from oprun.kernel import implements
-from oprun.tensors import Array
+from oprun.core.tensors import Array
 
 
-@implements("maxout_grad")
 def maxout_grad(
     x: Array, out: Array, out_grad: Array, groups: int, axis: int, actual: Mapping[str, Array]
 ) -> Iterator[Array]:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from oprun.kernel import Step, plans
-from oprun.tensors import Meta
+from oprun.core.kernel import Step, plans
+from oprun.core.tensors import Meta
 
 from ..windows import resolve_windows
 from . import cpu_pooling

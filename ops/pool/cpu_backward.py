@@ -6,6 +6,7 @@ side, as many as there are lanes, so that the planes serve as channels.
 
 import math
 
+from oprun.core.tensors import DType, accumulator, ceil_div
 from oprun.jit import (
     LANES,
     Const,
@@ -24,7 +25,6 @@ from oprun.jit import (
     store,
     where,
 )
-from oprun.tensors import DType, accumulator, ceil_div
 
 from .cpu_geometry import NO_AXIS, Geometry, quotient, span, tiling
 

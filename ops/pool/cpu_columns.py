@@ -6,6 +6,7 @@ what each column has come to so far waits on the stack.
 
 import numpy as np
 
+from oprun.core.tensors import ceil_div
 from oprun.jit import (
     LANES,
     Const,
@@ -23,7 +24,6 @@ from oprun.jit import (
     store,
     where,
 )
-from oprun.tensors import ceil_div
 
 from .cpu_geometry import Geometry, quotient, tiling
 from .cpu_reductions import MAX, add_compensated

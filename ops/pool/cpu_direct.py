@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oprun.core.tensors import ceil_div
 from oprun.jit import (
     Const,
     Launch,
@@ -22,7 +23,6 @@ from oprun.jit import (
     store,
     where,
 )
-from oprun.tensors import ceil_div
 
 from .cpu_geometry import Geometry, quotient, span
 from .cpu_reductions import (

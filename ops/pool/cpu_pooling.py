@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from oprun.core.kernel import Step
+from oprun.core.tensors import HALVES, Array, DType, Meta, ceil_div
 from oprun.jit import LANES, Const
 from oprun.jit.outputs import allocate
-from oprun.kernel import Step
-from oprun.tensors import HALVES, Array, DType, Meta, ceil_div
 
 from . import cpu_backward, cpu_columns, cpu_direct, cpu_runs, cpu_scatter, cpu_separable
 from .cpu_geometry import Geometry

@@ -4,6 +4,8 @@ import functools
 
 import numpy as np
 
+from oprun.core.kernel import Step
+from oprun.core.tensors import Array, accumulator, ceil_div
 from oprun.jit import (
     LANES,
     Const,
@@ -23,8 +25,6 @@ from oprun.jit import (
     store,
     where,
 )
-from oprun.kernel import Step
-from oprun.tensors import Array, accumulator, ceil_div
 
 from .cpu_geometry import Geometry, quotient
 from .cpu_reductions import MAX

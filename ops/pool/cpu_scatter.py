@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oprun.core.tensors import Array, Meta, ceil_div
 from oprun.jit import (
     LANES,
     Launch,
@@ -18,7 +19,6 @@ from oprun.jit import (
     threads_for,
     where,
 )
-from oprun.tensors import Array, Meta, ceil_div
 
 from .cpu_geometry import Geometry, quotient
 from .cpu_reductions import add_compensated

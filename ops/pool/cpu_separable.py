@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from oprun.core.tensors import Array, ceil_div
 from oprun.jit import (
     LANES,
     Const,
@@ -30,7 +31,6 @@ from oprun.jit import (
     store_every,
     where,
 )
-from oprun.tensors import Array, ceil_div
 
 from .cpu_geometry import Geometry, Spans, quotient, span
 from .cpu_reductions import AVERAGE, FIND, MAX, SPREAD, absent_mask, add, beats, empty_sum, value_of

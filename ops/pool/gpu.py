@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from oprun.core.kernel import implements
 from oprun.cuda import Buffer, Card
-from oprun.kernel import implements
 
 from ..windows import resolve_windows
 from . import gpu_backward, gpu_forward

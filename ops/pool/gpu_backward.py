@@ -3,8 +3,8 @@
 import math
 from pathlib import Path
 
+from oprun.core.tensors import FLOATS, INDICES, DType, ceil_div
 from oprun.cuda import Buffer, Card, Template, Threshold
-from oprun.tensors import FLOATS, INDICES, DType, ceil_div
 
 from .gpu_forward import Kind, Results, pool
 from .gpu_windows import INT32, PLAIN_TERMS, Windows, lanes_ship

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oprun.core.tensors import FLOATS, INDICES, DType, ceil_div
 from oprun.cuda import PACK_BYTES, WARP, Buffer, Card, Template, Threshold
 from oprun.cuda.template import Instance
-from oprun.tensors import FLOATS, INDICES, DType, ceil_div
 
 from .gpu_windows import AXES, INT32, PLAIN_TERMS, Axis, Lanes, Windows, lanes_ship
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oprun.core.tensors import DType, ceil_div
 from oprun.cuda import PACK_BYTES, Buffer, Card, Threshold, pack_length
 from oprun.cuda.card import MAX_INT32_SIZE
-from oprun.tensors import DType, ceil_div
 
 from .. import windows as spec
 

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oprun.kernel import implements
-from oprun.tensors import Array, Shape, widen
+from oprun.core.tensors import Array, Shape, widen
 
 EMPTY_WINDOW_MAX = -float(np.finfo(np.float32).max)
 CELLS_AT_A_TIME = 1 << 20
@@ -110,7 +109,6 @@ def from_planes(planes: Array, batch: int, lengths: Shape, data_format: str = "N
     return np.moveaxis(x, 1, -1) if data_format.endswith("C") else x
 
 
-@implements("pool2d", "pool3d", "pool2d_double_grad")
 def pool(x: Array, pooling_type: str, data_format: str, **attrs: Any) -> Array:
     planes, axes = to_planes(x, data_format), spans(spatial_lengths(x, data_format), **attrs)
     out = np.empty((len(planes), math.prod(out_lengths(axes))))
@@ -123,7 +121,6 @@ def pool(x: Array, pooling_type: str, data_format: str, **attrs: Any) -> Array:
     return from_planes(out, len(x), out_lengths(axes), data_format).astype(x.dtype)
 
 
-@implements("pool2d_grad", "pool3d_grad")
 def pool_grad(
     x: Array, out: Array, out_grad: Array, pooling_type: str, data_format: str, **attrs: Any
 ) -> Array:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oprun.core.tensors import Array, DType
 from oprun.sampling import Draw, Sample, Workload
 from oprun.sampling.values import EXTREME, SUMMABLE
-from oprun.tensors import Array, DType
 
 from ..windows import LAYOUTS, resolve_windows
 

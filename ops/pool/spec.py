@@ -3,13 +3,14 @@
 from functools import partial
 from typing import Any
 
-from oprun.errors import InputError
-from oprun.kernel import AttrType, Kernel
-from oprun.tensors import FLOATS, Meta
+from oprun.core.attributes import AttrType
+from oprun.core.errors import InputError
+from oprun.core.kernel import Kernel
+from oprun.core.tensors import FLOATS, Meta
 
 from ..validation import require_choice, require_like_output, require_rank
 from ..windows import resolve_windows
-from . import samples, tolerance
+from . import reference, samples, ties, tolerance
 
 ATTRS = {
     "kernel_size": AttrType.INTS,
@@ -48,9 +49,9 @@ def _pool(rank: int) -> tuple[Kernel, Kernel]:
         name=f"pool{rank}d",
         inputs=("x",),
         attrs=ATTRS,
-        outputs=("out",),
         dtypes=FLOATS,
         infer=partial(infer, rank),
+        reference=reference.pool,
         tolerance=tolerance.pool,
         sample=partial(samples.pool, rank),
         workloads=samples.WORKLOADS[rank],
@@ -59,6 +60,8 @@ def _pool(rank: int) -> tuple[Kernel, Kernel]:
         inputs=("x", "out", "out_grad"),
         outputs=("x_grad",),
         infer=partial(infer_grad, rank),
+        reference=reference.pool_grad,
+        ties=ties.pool_grad,
         tolerance=tolerance.pool_grad,
         unread=lambda pooling_type: ("x", "out") if pooling_type == "avg" else (),
     )

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from oprun.kernel import implements
-from oprun.tensors import HALVES, Array, DType, Shape
-from oprun.tolerance import rounding_error
+from oprun.core.tensors import HALVES, Array, DType, Shape
+from oprun.core.tolerance import rounding_error
 
 from .reference import Spans, from_planes, spans, spatial_lengths, to_planes, windows
 
@@ -18,7 +17,6 @@ SEARCH_STEPS = 50_000
 HALF_ROUNDING = 2.0**-8
 
 
-@implements("pool2d_grad", "pool3d_grad")
 def pool_grad(
     x: Array,
     out: Array,

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from oprun.tensors import Array, widen
-from oprun.tolerance import SELECTED, Tolerance, summed
+from oprun.core.tensors import Array, widen
+from oprun.core.tolerance import SELECTED, Tolerance, summed
 
 from . import reference
 

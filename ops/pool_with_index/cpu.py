@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from oprun.kernel import Step, plans
-from oprun.tensors import Meta
+from oprun.core.kernel import Step, plans
+from oprun.core.tensors import Meta
 
 from ..pool import cpu_pooling, cpu_scatter
 from ..pool.cpu_geometry import geometry_of

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from oprun.core.kernel import implements
+from oprun.core.tensors import FLOATS, INDICES, ceil_div
 from oprun.cuda import Buffer, Card, Template
-from oprun.kernel import implements
-from oprun.tensors import FLOATS, INDICES, ceil_div
 
 from ..pool.gpu_backward import send_to_winners
 from ..pool.gpu_forward import Kind, Results, pool

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from oprun.kernel import implements
-from oprun.tensors import Array, widen
+from oprun.core.tensors import Array, widen
 
 from ..pool.reference import EMPTY_WINDOW_MAX, out_lengths, spans, to_planes, windows
 
 
-@implements("max_pool2d_with_index", "max_pool3d_with_index")
-def max_pool_with_index(x: Array, **attrs: Any) -> tuple[Array, Array]:
+def max_pool_with_index(x: Array, **attrs: Any) -> dict[str, Array]:
     planes, axes = to_planes(x), spans(x.shape[2:], **attrs)
     shape = (*x.shape[:2], *out_lengths(axes))
     out = np.full((len(planes), math.prod(shape[2:])), EMPTY_WINDOW_MAX)
@@ -24,10 +22,9 @@ def max_pool_with_index(x: Array, **attrs: Any) -> tuple[Array, Array]:
             first = (values == largest[..., None]).argmax(axis=-1)
             out[:, position] = largest
             mask[:, position] = cells[np.arange(len(cells)), first]
-    return out.reshape(shape).astype(x.dtype), mask.reshape(shape)
+    return {"out": out.reshape(shape).astype(x.dtype), "mask": mask.reshape(shape)}
 
 
-@implements("max_pool2d_with_index_grad", "max_pool3d_with_index_grad")
 def max_pool_with_index_grad(x: Array, mask: Array, out_grad: Array) -> Array:
     x_grad = np.zeros((*x.shape[:2], math.prod(x.shape[2:])))
     named = mask >= 0

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from oprun.core.tensors import Array, DType
 from oprun.sampling import Draw, Sample, Workload
-from oprun.tensors import Array, DType
 
 from ..pool.samples import cells, geometry, sliding, stretched_axes, stretched_geometry, window_mode
 

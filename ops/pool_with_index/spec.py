@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from oprun.errors import InputError
-from oprun.kernel import AttrType, Kernel
-from oprun.tensors import FLOATS, Array, Meta, widen
-from oprun.tolerance import SELECTED, Tolerance, always, summed
+from oprun.core.attributes import AttrType
+from oprun.core.errors import InputError
+from oprun.core.kernel import Kernel
+from oprun.core.tensors import FLOATS, Array, Meta, widen
+from oprun.core.tolerance import SELECTED, Tolerance, summed
 
 from ..validation import require_like_output, require_rank
 from ..windows import resolve_windows
-from . import reference, samples
+from . import reference, samples, ties
 
 ATTRS = {
     "kernel_size": AttrType.INTS,
@@ -63,8 +64,10 @@ def _pool_with_index(rank: int) -> tuple[Kernel, Kernel]:
         attrs=ATTRS,
         outputs=("out", "mask"),
         dtypes=FLOATS,
+        reference=reference.max_pool_with_index,
+        ties=ties.max_pool_with_index,
         infer=partial(infer, rank),
-        tolerance=always(out=SELECTED),
+        tolerance=SELECTED,
         sample=partial(samples.max_pool_with_index, rank),
         workloads=samples.WORKLOADS[rank],
     )
@@ -72,6 +75,7 @@ def _pool_with_index(rank: int) -> tuple[Kernel, Kernel]:
         inputs=("x", "mask", "out_grad"),
         outputs=("x_grad",),
         infer=partial(infer_grad, rank),
+        reference=reference.max_pool_with_index_grad,
         check_values=check_mask,
         unread=lambda: ("x",),
         tolerance=grad_tolerance,

@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from oprun.kernel import implements
-from oprun.tensors import Array
+from oprun.core.tensors import Array
 
 from ..pool.reference import spans, to_planes, windows
 from . import reference
 
 
-@implements("max_pool2d_with_index", "max_pool3d_with_index")
 def max_pool_with_index(
     x: Array, actual: Mapping[str, Array], **attrs: Any
-) -> Iterator[tuple[Array, Array]]:
-    out, mask = reference.max_pool_with_index(x, **attrs)
+) -> Iterator[dict[str, Array]]:
+    right = reference.max_pool_with_index(x, **attrs)
+    out, mask = right["out"], right["mask"]
     planes = to_planes(x)
     maxima, named = to_planes(out), to_planes(actual["mask"])
     valid = np.zeros(named.shape, bool)
@@ -24,4 +23,4 @@ def max_pool_with_index(
         largest = maxima[:, position, None]
         tied = (planes.take(cells, axis=1) == largest) | np.isnan(largest)
         valid[:, position] = (tied & (cells == named[:, position, None])).any(axis=-1)
-    yield out, np.where(valid.reshape(mask.shape), actual["mask"], mask)
+    yield {"out": out, "mask": np.where(valid.reshape(mask.shape), actual["mask"], mask)}

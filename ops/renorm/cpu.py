@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
+from oprun.core.kernel import Step, plans
+from oprun.core.tensors import Array, Meta, ceil_div
 from oprun.jit import Const, Launch
 from oprun.jit.widening import SMALL_BYTES, widening_launch
-from oprun.kernel import Step, plans
-from oprun.tensors import Array, Meta, ceil_div
 
 from . import cpu_kernels as kernels
 from .cpu_kernels import ADD_POWERS, DONE, FIND_PEAKS, PEAK, PLANES, POWERS, Job

@@ -8,8 +8,8 @@ neighbouring slices side by side, with a lane for each column, and they are walk
 import math
 from typing import NamedTuple
 
+from oprun.core.tensors import Shape, ceil_div
 from oprun.jit import LANES
-from oprun.tensors import Shape, ceil_div
 
 STRIP = 16
 """Vectors that are added one after the other; few enough that float64 stays accurate."""

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from oprun.kernel import implements
-from oprun.tensors import Array, widen
+from oprun.core.tensors import Array, widen
 
 
 def slices(x: Array, axis: int) -> Array:
@@ -39,7 +38,6 @@ def clipped_grad(rows: Array, g: Array, n: Array, p: float, max_norm: float) -> 
     return np.asarray(max_norm / n * (g - d * (rows / n * g).sum(axis=1, keepdims=True)))
 
 
-@implements("renorm")
 def renorm(x: Array, p: float, axis: int, max_norm: float) -> Array:
     rows = slices(x, axis)
     n = norms(rows, p)
@@ -47,7 +45,6 @@ def renorm(x: Array, p: float, axis: int, max_norm: float) -> Array:
     return from_slices(out, x, axis).astype(x.dtype)
 
 
-@implements("renorm_grad")
 def renorm_grad(x: Array, out_grad: Array, p: float, axis: int, max_norm: float) -> Array:
     rows, g = slices(x, axis), slices(out_grad, axis)
     n = norms(rows, p)

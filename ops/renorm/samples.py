@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from oprun.core.tensors import Array, DType
 from oprun.sampling import Draw, Sample, Workload
 from oprun.sampling.draw import STRETCHED_AXES
 from oprun.sampling.values import MODERATE, ONE_SCALE
-from oprun.tensors import Array, DType
 
 from . import reference
 

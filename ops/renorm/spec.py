@@ -1,11 +1,12 @@
 """Signatures and inference of renorm and its gradient."""
 
-from oprun.errors import InputError
-from oprun.kernel import AttrType, Kernel
-from oprun.tensors import Meta, dtypes
+from oprun.core.attributes import AttrType
+from oprun.core.errors import InputError
+from oprun.core.kernel import Kernel
+from oprun.core.tensors import Meta, dtypes
 
 from ..validation import require_like_output, wrap_axis
-from . import samples, tolerance
+from . import reference, samples, tolerance
 
 
 def infer(x: Meta, p: float, axis: int, max_norm: float) -> dict[str, Meta]:
@@ -26,8 +27,8 @@ RENORM = Kernel(
     name="renorm",
     inputs=("x",),
     attrs={"p": AttrType.FLOAT, "axis": AttrType.INT, "max_norm": AttrType.FLOAT},
-    outputs=("out",),
     dtypes=dtypes("float32 float64"),
+    reference=reference.renorm,
     infer=infer,
     tolerance=tolerance.renorm,
     sample=samples.renorm,
@@ -39,6 +40,7 @@ KERNELS = (
     RENORM.gradient(
         inputs=("x", "out_grad"),
         outputs=("x_grad",),
+        reference=reference.renorm_grad,
         infer=infer_grad,
         tolerance=tolerance.renorm_grad,
     ),

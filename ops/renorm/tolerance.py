@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from oprun.tensors import Array, DType
-from oprun.tolerance import Tolerance, rounding_error, sum_roundings
+from oprun.core.tensors import Array, DType
+from oprun.core.tolerance import Tolerance, rounding_error, sum_roundings
 
 from .reference import clipped_grad, from_slices, norm_derivatives, norms, slices
 

@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 
+from oprun.core.kernel import Step, plans
+from oprun.core.tensors import Array, DType, Meta, Shape, ceil_div
 from oprun.jit import LANES
 from oprun.jit.reductions import ADD, MAXIMUM, MINIMUM, identity, limits
 from oprun.jit.widening import WIDE, widening_launch
-from oprun.kernel import Step, plans
-from oprun.tensors import Array, DType, Meta, Shape, ceil_div
 
 from . import cpu_kernels as kernels
 from .cpu_kernels import PANEL, STRIP, Layout, Pooling
@@ -53,7 +53,7 @@ def segment_pool(
     room = Meta((pieces, layout.width), WIDE[x.dtype])
 
     def step(x: Array, ids: Array, out: Array, counts: Array | None) -> object:
-        partials = np.empty(*room)
+        partials = np.empty(room.shape, room.dtype)
         is_bad = pieces > 1 and beforehand(x, ids, None, None, partials)
         return is_bad or then(x, ids, out, counts, partials)
 

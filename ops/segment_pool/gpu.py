@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oprun.core.kernel import implements
+from oprun.core.tensors import INDICES, DType, accumulator, ceil_div
 from oprun.cuda import WARP, Buffer, Card, Template, Threshold, pack_length, power_of_two
-from oprun.kernel import implements
-from oprun.tensors import INDICES, DType, accumulator, ceil_div
 
 from .spec import SEGMENT_POOL
 

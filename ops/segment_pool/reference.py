@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from oprun.kernel import implements
-from oprun.tensors import Array, widen
+from oprun.core.tensors import Array, widen
 
 from ..reference_math import divide
 
@@ -13,8 +12,7 @@ def counts(segment_ids: Array, rank: int) -> Array:
     return np.bincount(segment_ids.ravel()).reshape(-1, *[1] * (rank - 1))
 
 
-@implements("segment_pool")
-def segment_pool(x: Array, segment_ids: Array, pooltype: str) -> tuple[Array, ...]:
+def segment_pool(x: Array, segment_ids: Array, pooltype: str) -> dict[str, Array]:
     summed_ids = counts(segment_ids, 2)
     out = np.zeros((len(summed_ids), *x.shape[1:]), x.dtype)
     segments = np.unique(segment_ids.ravel(), return_index=True, return_counts=True)
@@ -27,10 +25,9 @@ def segment_pool(x: Array, segment_ids: Array, pooltype: str) -> tuple[Array, ..
             total = np.asarray(rows.sum(axis=-1, dtype=rows.dtype))
             result = divide(total, count) if pooltype == "MEAN" else total
         out[segment] = result.astype(x.dtype)
-    return (out, summed_ids.astype(x.dtype)) if pooltype == "MEAN" else (out,)
+    return {"out": out, "summed_ids": summed_ids.astype(x.dtype)}
 
 
-@implements("segment_pool_grad")
 def segment_pool_grad(
     x: Array, segment_ids: Array, out: Array, out_grad: Array, pooltype: str
 ) -> Array:

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
+from oprun.core.tensors import INDICES, Array, DType, Shape
 from oprun.sampling import Draw, Sample, Workload, normal
 from oprun.sampling.draw import STRETCHED
 from oprun.sampling.values import EXTREME, SUMMABLE
-from oprun.tensors import INDICES, Array, DType, Shape
 
 POOLTYPES = ("SUM", "MEAN", "MAX", "MIN")
 ROWS_PER_SEGMENT = 10

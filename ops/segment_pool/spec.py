@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from oprun.errors import InputError
-from oprun.kernel import AttrType, Kernel
-from oprun.tensors import OPEN, Array, Meta, dtypes, shape_text
+from oprun.core.attributes import AttrType
+from oprun.core.errors import InputError
+from oprun.core.kernel import Kernel
+from oprun.core.tensors import OPEN, Array, Meta, dtypes, fits, shape_text
 
 from ..validation import require_choice, require_dtype, require_index_dtype, require_like_output
-from . import samples, tolerance
+from . import reference, samples, tolerance
 
 
 def infer(x: Meta, segment_ids: Meta, pooltype: str) -> dict[str, Meta]:
@@ -15,7 +16,7 @@ def infer(x: Meta, segment_ids: Meta, pooltype: str) -> dict[str, Meta]:
     require_index_dtype("segment_ids", segment_ids)
     if x.ndim == 0:
         raise InputError("`x` has rank 0, and so no rows")
-    if segment_ids.shape[:1] != x.shape[:1] or set(segment_ids.shape[1:]) - {1}:
+    if not fits(segment_ids.shape[:1], x.shape[:1]) or set(segment_ids.shape[1:]) - {1, OPEN}:
         raise InputError(
             f"`segment_ids` must hold one id for each of the {x.shape[0]} rows of `x`, "
             f"but is {shape_text(segment_ids.shape)}"
@@ -72,6 +73,7 @@ SEGMENT_POOL = Kernel(
     attrs={"pooltype": AttrType.STRING},
     outputs=("out", "summed_ids"),
     dtypes=dtypes("float16 float32 float64 int32 int64"),
+    reference=reference.segment_pool,
     infer=infer,
     check_values=check_ids,
     open_size=segment_count,
@@ -87,6 +89,7 @@ KERNELS = (
         inputs=("x", "segment_ids", "out", "summed_ids", "out_grad"),
         optional=("summed_ids",),
         outputs=("x_grad",),
+        reference=reference.segment_pool_grad,
         infer=infer_grad,
         check_values=check_ids_and_rows,
         tolerance=tolerance.segment_pool_grad,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from oprun.tensors import Array, widen
-from oprun.tolerance import SELECTED, Tolerance, rounding_error, summed
+from oprun.core.tensors import Array, widen
+from oprun.core.tolerance import SELECTED, Tolerance, rounding_error, summed
 
 from . import reference
 
@@ -20,7 +20,7 @@ def _with_count_offset(bound: Tolerance, counts: Array, magnitude: Array) -> Tol
 def segment_pool(x: Array, segment_ids: Array, pooltype: str) -> dict[str, Tolerance]:
     if pooltype in ("MAX", "MIN"):
         return {"out": SELECTED}
-    magnitude = reference.segment_pool(np.abs(widen(x)), segment_ids, pooltype)[0]
+    magnitude = reference.segment_pool(np.abs(widen(x)), segment_ids, pooltype)["out"]
     terms = reference.counts(segment_ids, x.ndim)
     if pooltype == "SUM":
         return {"out": summed(x.dtype, terms, magnitude)}

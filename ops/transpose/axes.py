@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from oprun.tensors import Shape
+from oprun.core.tensors import Shape
 
 
 class Axis(NamedTuple):

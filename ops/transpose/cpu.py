@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from oprun.core.kernel import Step, plans
+from oprun.core.tensors import Meta, Shape
 from oprun.jit import Launch, Pointer, Work, fence, helper, kernel, prefetch
 from oprun.jit.tiles import move_tile
-from oprun.kernel import Step, plans
-from oprun.tensors import Meta, Shape
 
 from .cpu_plan import plan
 from .spec import inverse_permutation, permutation

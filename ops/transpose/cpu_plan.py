@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oprun.core.tensors import Array, Shape, ceil_div
 from oprun.jit import CACHE_LINE, Const
-from oprun.tensors import Array, Shape, ceil_div
 
 from .axes import Axis, merged_axes
 

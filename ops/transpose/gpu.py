@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from oprun.core.kernel import implements
+from oprun.core.tensors import INDICES, Shape, dtypes
 from oprun.cuda import Buffer, Card, Template, Threshold
-from oprun.kernel import implements
-from oprun.tensors import INDICES, Shape, dtypes
 
 from .gpu_plan import TilePlanner, plan_squares, simplify
 from .spec import inverse_permutation, permutation

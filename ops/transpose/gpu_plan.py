@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from oprun.core.tensors import Shape, ceil_div
 from oprun.cuda import PACK_BYTES
-from oprun.tensors import Shape, ceil_div
 
 from .axes import Axis, merged_axes
 

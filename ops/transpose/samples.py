@@ -3,9 +3,9 @@
 import itertools
 from functools import partial
 
+from oprun.core.tensors import DType
 from oprun.sampling import Draw, Sample, Workload
 from oprun.sampling.values import EXTREME
-from oprun.tensors import DType
 
 WORKLOADS = (
     Workload("nchw-nhwc", (4, 19, 513, 513), {"axis": [0, 2, 3, 1]}),

@@ -1,11 +1,12 @@
 """Signatures and inference of transpose and its gradient."""
 
-from oprun.errors import InputError
-from oprun.kernel import AttrType, Kernel
-from oprun.tensors import ALL_DTYPES, Meta, Shape
-from oprun.tolerance import MOVED, always
+from oprun.core.attributes import AttrType
+from oprun.core.errors import InputError
+from oprun.core.kernel import Kernel
+from oprun.core.tensors import ALL_DTYPES, Meta, Shape
+from oprun.core.tolerance import MOVED
 
-from . import samples
+from . import reference, samples
 
 
 def permutation(axis: Shape, rank: int) -> Shape:
@@ -32,10 +33,10 @@ TRANSPOSE = Kernel(
     name="transpose",
     inputs=("x",),
     attrs={"axis": AttrType.INTS},
-    outputs=("out",),
     dtypes=ALL_DTYPES,
+    reference=reference.transpose,
     infer=infer,
-    tolerance=always(out=MOVED),
+    tolerance=MOVED,
     sample=samples.transpose,
     workloads=samples.WORKLOADS,
 )
@@ -43,6 +44,10 @@ TRANSPOSE = Kernel(
 KERNELS = (
     TRANSPOSE,
     TRANSPOSE.gradient(
-        inputs=("out_grad",), outputs=("x_grad",), infer=infer_grad, tolerance=always(x_grad=MOVED)
+        inputs=("out_grad",),
+        outputs=("x_grad",),
+        reference=reference.transpose_grad,
+        infer=infer_grad,
+        tolerance=MOVED,
     ),
 )

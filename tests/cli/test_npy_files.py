@@ -14,9 +14,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
+from oprun.core.tensors import BFLOAT16
 from oprun.files import npy
-from oprun.tensors import BFLOAT16
 from tests.support import assert_refused, oprun, oprun_json
 
 X = np.arange(6, dtype="float32").reshape(2, 3)

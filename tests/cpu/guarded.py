@@ -32,4 +32,4 @@ class GuardedCpu(cpu.Cpu):
         for name, array in inputs.items():
             array[...] = legacy.inputs[name]
         with mock.patch.object(cpu_routines, "allocate", lambda meta: guarded(meta, at_end)):
-            return super().run(legacy._replace(inputs=inputs), fill)
+            return super().run(legacy.replace(inputs=inputs), fill)

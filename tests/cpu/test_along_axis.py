@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oprun import catalog
+from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
-from oprun.errors import InputError
-from oprun.mapping import LegacyCall
+from oprun.core.errors import InputError
 from oprun.sampling import Draw, normal
 from tests.support import assert_agrees_with_ref, assert_random_calls_agree
 
@@ -80,7 +80,7 @@ def test_millions_of_writes_to_one_target(dtype, term):
     value = np.full(2**21, term, dtype)
     index = np.zeros(value.size, np.int32 if value.itemsize == 2 else np.int64)
     inputs = {"Input": np.zeros(2, dtype), "Index": index, "Value": value}
-    out = THREE_THREADS.run(LegacyCall("put_along_axis", inputs, {"Axis": 0, "Reduce": "add"}))
+    out = THREE_THREADS.run(bind("put_along_axis", inputs, {"Axis": 0, "Reduce": "add"}))
     assert out["Result"].tolist() == [float(value[0]) * value.size, 0]
 
 
@@ -95,7 +95,7 @@ def test_a_product_may_leave_the_range_of_its_dtype_on_the_way():
 def test_moves_keep_the_bits_of_a_signalling_nan(op, slot, rows):
     bits = np.full((rows, 1), 0x7F800001, np.uint32)
     inputs = {"Input": np.zeros(bits.shape, np.float32), "Index": np.zeros(bits.shape, np.int64)}
-    out = THREE_THREADS.run(LegacyCall(op, inputs | {slot: bits.view(np.float32)}, {"Axis": 1}))
+    out = THREE_THREADS.run(bind(op, inputs | {slot: bits.view(np.float32)}, {"Axis": 1}))
     assert out["Result"].tobytes() == bits.tobytes()
 
 
@@ -105,23 +105,23 @@ def test_an_index_out_of_range_is_refused_on_every_path(shapes, reduce, data, th
     inputs = put_inputs(*shapes)
     if reduce is None:
         del inputs["Value"]
-        legacy = LegacyCall("take_along_axis", inputs, {"Axis": 1})
+        legacy = bind("take_along_axis", inputs, {"Axis": 1})
     else:
-        legacy = LegacyCall("put_along_axis", inputs, {"Axis": 1, "Reduce": reduce})
+        legacy = bind("put_along_axis", inputs, {"Axis": 1, "Reduce": reduce})
     length, index = shapes[0][1], inputs["Index"].copy()
     bad = data.draw(st.sampled_from([length, -length - 1, 2**32, 2**63 - 1, -(2**63)]))
     index.flat[data.draw(st.integers(0, index.size - 1))] = bad
     for call in (legacy, seeded_backward(legacy)):
         refusal = pytest.raises(InputError, match=f"holds {bad},")
         with lowered("along_axis.cpu_boxes", **thresholds), refusal:
-            THREE_THREADS.run(call._replace(inputs={**call.inputs, "Index": index}))
+            THREE_THREADS.run(call.replace(inputs={**call.inputs, "Index": index}))
 
 
 def test_any_index_into_an_empty_axis_is_refused():
     empty, index = np.zeros((2, 0), np.float32), np.zeros((2, 1), np.int64)
     for op, extra in (("take_along_axis", {}), ("put_along_axis_grad", {"Result@GRAD": empty})):
         with pytest.raises(InputError, match="holds 0,"):
-            THREE_THREADS.run(LegacyCall(op, {"Input": empty, "Index": index} | extra, {"Axis": 1}))
+            THREE_THREADS.run(bind(op, {"Input": empty, "Index": index} | extra, {"Axis": 1}))
 
 
 @pytest.mark.parametrize("reduce", ["assign", "add", "mean"])
@@ -130,4 +130,4 @@ def test_the_gradient_without_value_and_result(reduce):
     del inputs["Value"]
     inputs["Result@GRAD"] = normal(np.random.default_rng(1), (3, 9, 4), np.dtype(np.float32))
     attrs = {"Axis": 1, "Reduce": reduce}
-    assert_agrees_with_ref(THREE_THREADS, LegacyCall("put_along_axis_grad", inputs, attrs))
+    assert_agrees_with_ref(THREE_THREADS, bind("put_along_axis_grad", inputs, attrs))

@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import oprun
+from oprun.catalog import bind
 from oprun.checks.calls import backward, random_calls
+from oprun.core.tensors import FLOATS
 from oprun.devices import Settings
-from oprun.mapping import LegacyCall
 from oprun.sampling import Draw
-from oprun.tensors import FLOATS
 from tests.cpu.guarded import GuardedCpu
 from tests.cpu.thresholds import lowered
 from tests.support import assert_agrees_with_ref
@@ -48,7 +48,7 @@ def treated_as(size):
 
 
 def assert_agrees_both_ways(op, x, attrs, draw):
-    legacy = LegacyCall(op, {"X": x}, attrs)
+    legacy = bind(op, {"X": x}, attrs)
     assert_agrees_with_ref(CPU, legacy)
     assert_agrees_with_ref(CPU, backward(legacy, draw.values))
 
@@ -151,10 +151,10 @@ def test_gradients_in_one_pass(kind, dtype, channels, seed, rank, stale):
     else:
         shape = (1, draw.integer(16, 50), *lengths)
     x = draw.values(shape, np.dtype(dtype))
-    legacy = backward(LegacyCall(f"pool{rank}d", {"X": x}, attrs), draw.values)
+    legacy = backward(bind(f"pool{rank}d", {"X": x}, attrs), draw.values)
     if stale:
         out = draw.rng.choice(x.ravel(), legacy.inputs["Out"].shape)
-        legacy = legacy._replace(inputs=legacy.inputs | {"Out": out})
+        legacy = legacy.replace(inputs=legacy.inputs | {"Out": out})
     with treated_as("large"):
         assert_agrees_with_ref(CPU, legacy)
 
@@ -221,15 +221,15 @@ def test_rows_longer_than_the_buffer(size, attrs, dtype):
 def test_max_gradient_follows_the_given_out(seed, size, layout):
     draw = Draw(seed)
     x = draw.rng.integers(-3, 3, (2, 6, 7, 9)).astype(np.float32)
-    legacy = backward(LegacyCall("pool2d", {"X": x}, MAX | layout | sliding(3, 2, 1)), draw.values)
+    legacy = backward(bind("pool2d", {"X": x}, MAX | layout | sliding(3, 2, 1)), draw.values)
     stale = draw.rng.choice([-2, 0, 2, 9, np.nan], legacy.inputs["Out"].shape).astype(np.float32)
     with treated_as(size):
-        assert_agrees_with_ref(CPU, legacy._replace(inputs=legacy.inputs | {"Out": stale}))
+        assert_agrees_with_ref(CPU, legacy.replace(inputs=legacy.inputs | {"Out": stale}))
 
 
 def index_gradient(x, mask, upstream):
     inputs = {"X": x, "Mask": mask.astype(np.int32), "Out@GRAD": upstream}
-    return LegacyCall("max_pool2d_with_index_grad", inputs, {"ksize": [1, 1]})
+    return bind("max_pool2d_with_index_grad", inputs, {"ksize": [1, 1]})
 
 
 @given(seed=SEEDS, dtype=st.sampled_from(FLOATS))

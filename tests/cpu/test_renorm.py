@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oprun.catalog import bind
 from oprun.jit import LANES, kernel, load, store
 from oprun.jit.powers import power
-from oprun.mapping import LegacyCall
 from oprun.sampling import Draw, normal
 from tests.support import assert_random_calls_agree
 
@@ -81,8 +81,8 @@ def test_extreme_magnitudes(scale, p, max_norm):
 )
 def test_a_norm_equal_to_the_limit_changes_nothing(row, p, norm, dtype):
     x, attrs = np.array([row], dtype), {"p": p, "axis": 0, "max_norm": norm}
-    out = THREE_THREADS.run(LegacyCall("renorm", {"X": x}, attrs))["Out"]
-    grad = THREE_THREADS.run(LegacyCall("renorm_grad", {"X": x, "Out@GRAD": x}, attrs))["X@GRAD"]
+    out = THREE_THREADS.run(bind("renorm", {"X": x}, attrs))["Out"]
+    grad = THREE_THREADS.run(bind("renorm_grad", {"X": x, "Out@GRAD": x}, attrs))["X@GRAD"]
     assert out.tolist() == grad.tolist() == [row]
 
 
@@ -96,7 +96,7 @@ def test_rows_that_are_already_normalised(length):
 @pytest.mark.parametrize("shape", [(1, 1, 2**22), (2**20, 2, 1), (2**14, 2, 100)], ids=str)
 def test_a_long_sum_stays_accurate(shape):
     x, attrs = np.full(shape, 0.1), {"p": 1.0, "axis": 1, "max_norm": 1.0}
-    out = THREE_THREADS.run(LegacyCall("renorm", {"X": x}, attrs))["Out"]
+    out = THREE_THREADS.run(bind("renorm", {"X": x}, attrs))["Out"]
     np.testing.assert_allclose(out, shape[1] / x.size, rtol=8 * np.finfo(np.float64).eps)
 
 
@@ -120,5 +120,5 @@ def test_vector_power_matches_the_c_library(exponent):
 
 def test_a_factor_below_the_range_of_float32_loses_no_digits():
     x = np.full((2, 3, 40_000), 3e38, np.float32)
-    out = THREE_THREADS.run(LegacyCall("renorm", {"X": x}, {"p": 1.0, "axis": 1, "max_norm": 1.0}))
+    out = THREE_THREADS.run(bind("renorm", {"X": x}, {"p": 1.0, "axis": 1, "max_norm": 1.0}))
     np.testing.assert_allclose(out["Out"], 1 / 80_000, rtol=2e-7)

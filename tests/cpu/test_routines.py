@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from oprun import InputError
+from oprun.catalog import bind
 from oprun.devices import open_device
 from oprun.devices.cpu_routines import MOST_ROUTINES
-from oprun.mapping import LegacyCall
 
 X = np.arange(16, dtype=np.float32).reshape(1, 4, 2, 2)
 
@@ -17,7 +17,7 @@ def cpu():
 
 
 def maxout(device, x, groups=2):
-    return device.run(LegacyCall("maxout", {"X": x}, {"groups": groups}))["Out"]
+    return device.run(bind("maxout", {"X": x}, {"groups": groups}))["Out"]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_numpy_attributes_with_the_same_bytes_are_told_apart(cpu):
 def test_data_still_sets_the_size_and_is_still_checked(cpu):
     def pool(*ids):
         inputs = {"X": np.ones((2, 1), np.float32), "SegmentIds": np.array(ids)}
-        return cpu.run(LegacyCall("segment_pool", inputs, {}))["Out"].ravel().tolist()
+        return cpu.run(bind("segment_pool", inputs, {}))["Out"].ravel().tolist()
 
     assert pool(0, 0) == [2]
     assert pool(0, 2) == [1, 0, 1]
@@ -52,7 +52,7 @@ def test_data_still_sets_the_size_and_is_still_checked(cpu):
 def test_a_kernel_that_meets_bad_data_still_names_it(cpu):
     def backward(entry):
         inputs = {"X": X, "Mask": np.full(X.shape, entry, np.int32), "Out@GRAD": X}
-        return cpu.run(LegacyCall("max_pool2d_with_index_grad", inputs, {"ksize": [1, 1]}))
+        return cpu.run(bind("max_pool2d_with_index_grad", inputs, {"ksize": [1, 1]}))
 
     backward(3)
     with pytest.raises(InputError, match="Mask holds 4"):

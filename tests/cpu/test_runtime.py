@@ -13,10 +13,10 @@ import pytest
 from llvmlite.binding import ExecutionEngine
 
 import oprun
+from oprun.catalog import bind
+from oprun.core.tensors import Meta
 from oprun.devices import Settings, open_device
 from oprun.jit import Scratch, copying, crew, fence, kernel, outputs, parallel, settings
-from oprun.mapping import LegacyCall
-from oprun.tensors import Meta
 
 LARGE = 10**9
 POOLED = Meta((300, 500), np.dtype(np.float32))
@@ -205,7 +205,7 @@ def test_idle_memory_is_given_up_before_more_is_taken():
 
 
 def test_outputs_start_out_as_the_fill(monkeypatch):
-    call = LegacyCall("maxout", {"X": np.ones((1, 2, 1, 3), np.float32)}, {"groups": 2})
+    call = bind("maxout", {"X": np.ones((1, 2, 1, 3), np.float32)}, {"groups": 2})
     monkeypatch.setattr("oprun.ops.pool.cpu_pooling.plan", lambda *_: lambda *_: None)
     cpu = open_device("cpu")
     for fill in cpu.fills:

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oprun import catalog
+from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
+from oprun.core.errors import InputError
 from oprun.devices import Settings
-from oprun.errors import InputError
 from oprun.jit import threads
-from oprun.mapping import LegacyCall
 from oprun.sampling import Draw
 from tests.support import assert_random_calls_agree
 
@@ -62,14 +62,14 @@ def test_large_calls_in_their_own_dtype(dtype, width):
 def test_a_long_sum_stays_accurate(dtype, width):
     x = np.full((2**22 // width, width), 0.1, dtype)
     inputs = {"X": x, "SegmentIds": np.zeros(len(x), f"i{x.itemsize}")}
-    out = THREE_THREADS.run(LegacyCall("segment_pool", inputs, {}))["Out"]
+    out = THREE_THREADS.run(bind("segment_pool", inputs, {}))["Out"]
     np.testing.assert_allclose(out, float(x[0, 0]) * len(x), rtol=4 * np.finfo(dtype).eps)
 
 
 def test_a_mean_is_finite_although_its_sum_overflows_the_dtype():
     x = np.full((40_000, 1), 3e38, np.float32)
     inputs = {"X": x, "SegmentIds": np.arange(len(x), dtype=np.int32) // 5}
-    out = THREE_THREADS.run(LegacyCall("segment_pool", inputs, {"pooltype": "MEAN"}))["Out"]
+    out = THREE_THREADS.run(bind("segment_pool", inputs, {"pooltype": "MEAN"}))["Out"]
     assert (out == x[0]).all()
 
 
@@ -79,7 +79,7 @@ def test_the_kernels_find_any_id_that_is_out_of_order(width, pooltype, data, thr
     """A call that has been seen before has no other check, so nothing may be touched astray."""
     counts = data.draw(st.lists(st.sampled_from([0, 1, 2, 17, 100]), max_size=4))
     ids = np.repeat(np.arange(len(counts) + 1), [*counts, 2])
-    good = LegacyCall(
+    good = bind(
         "segment_pool", {"X": np.ones((len(ids), width)), "SegmentIds": ids}, {"pooltype": pooltype}
     )
     bad, row = ids.copy(), data.draw(st.integers(0, len(ids) - 2))
@@ -93,7 +93,7 @@ def test_the_kernels_find_any_id_that_is_out_of_order(width, pooltype, data, thr
         for call, fill in itertools.product((good, seeded_backward(good)), device.fills):
             device.run(call, fill)
             with pytest.raises(InputError, match="SegmentIds must not"):
-                device.run(call._replace(inputs={**call.inputs, "SegmentIds": bad}), fill)
+                device.run(call.replace(inputs={**call.inputs, "SegmentIds": bad}), fill)
 
 
 def test_ids_that_fall_far_on_do_not_make_an_integer_mean_divide_by_zero():
@@ -101,16 +101,14 @@ def test_ids_that_fall_far_on_do_not_make_an_integer_mean_divide_by_zero():
     inputs = dict.fromkeys(["Out", "Out@GRAD"], np.ones((10, 1), np.int32))
     inputs |= {"X": np.ones((len(ids), 1), np.int32), "SegmentIds": ids}
     with pytest.raises(InputError, match="row 40000 has 0 after 5"):
-        THREE_THREADS.run(LegacyCall("segment_pool_grad", inputs, {"pooltype": "MEAN"}))
+        THREE_THREADS.run(bind("segment_pool_grad", inputs, {"pooltype": "MEAN"}))
 
 
 @pytest.mark.parametrize("slot", ["Out", "Out@GRAD"])
 def test_a_gradient_with_too_few_rows_is_refused(slot):
     inputs = dict.fromkeys(["X", "Out", "Out@GRAD"], np.ones((3, 2))) | {slot: np.ones((2, 2))}
     with pytest.raises(InputError, match="3x2"):
-        THREE_THREADS.run(
-            LegacyCall("segment_pool_grad", inputs | {"SegmentIds": np.arange(3)}, {})
-        )
+        THREE_THREADS.run(bind("segment_pool_grad", inputs | {"SegmentIds": np.arange(3)}, {}))
 
 
 @pytest.mark.parametrize("ids", [[0, 5, 1], [-1, 0, 1]])
@@ -120,4 +118,4 @@ def test_bad_ids_are_refused_on_a_first_call(op, ids):
     if op.endswith("grad"):
         inputs |= dict.fromkeys(["Out", "Out@GRAD"], np.ones((2, 2)))
     with pytest.raises(InputError, match="must not"):
-        THREE_THREADS.run(LegacyCall(op, inputs, {}))
+        THREE_THREADS.run(bind(op, inputs, {}))

@@ -9,8 +9,8 @@ import sys
 import numpy as np
 import pytest
 
+from oprun.core.tensors import HALVES
 from oprun.jit import LANES, Const, kernel, load, maximum, minimum, store
-from oprun.tensors import HALVES
 from tests.support import ROOT
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oprun.mapping import LegacyCall
+from oprun.catalog import bind
 from tests.support import assert_random_calls_agree
 
 from .thresholds import THREE_THREADS, lowered
@@ -23,7 +23,7 @@ def assert_moves_bits(shape, axis, dtype):
     dtype = np.dtype(dtype)
     data = np.random.default_rng(0).bytes(math.prod(shape) * dtype.itemsize)
     x = np.frombuffer(data, dtype).reshape(shape)
-    out = THREE_THREADS.run(LegacyCall("transpose2", {"X": x}, {"axis": axis}), fill=0x5A)["Out"]
+    out = THREE_THREADS.run(bind("transpose2", {"X": x}, {"axis": axis}), fill=0x5A)["Out"]
     assert out.tobytes() == x.transpose(axis).tobytes()
 
 

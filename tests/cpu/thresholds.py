@@ -4,11 +4,11 @@ import contextlib
 import importlib
 from unittest import mock
 
+from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
 from oprun.devices import cpu, open_device
 from oprun.devices.base import Settings
 from oprun.jit import threads
-from oprun.mapping import LegacyCall
 from tests.support import assert_agrees_with_ref
 
 THREE_THREADS = open_device("cpu", Settings(threads=3))
@@ -30,6 +30,6 @@ def lowered(module_name, **thresholds):
 
 def assert_agrees_both_ways(op, inputs, **attrs):
     """The call and its gradient, against `ref`."""
-    legacy = LegacyCall(op, inputs, attrs)
+    legacy = bind(op, inputs, attrs)
     assert_agrees_with_ref(THREE_THREADS, legacy)
     assert_agrees_with_ref(THREE_THREADS, seeded_backward(legacy))

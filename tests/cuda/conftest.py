@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
+from oprun.core.errors import DeviceError
 from oprun.devices import open_device
 from oprun.devices.gpu import Gpu
-from oprun.errors import DeviceError
 
 
 @pytest.fixture(scope="session")

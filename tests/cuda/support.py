@@ -47,7 +47,7 @@ def kernels(family):
 def bundled_cases(family):
     names = {kernel.name for kernel in kernels(family)}
     loaded = map(cases.load, BUNDLED)
-    return [case for case in loaded if catalog.rule(case.call.op).kernel in names]
+    return [case for case in loaded if catalog.signature(case.call.op).kernel in names]
 
 
 def path_calls(family):

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
-from oprun.mapping import LegacyCall
 from tests.cuda.paths.along_axis import REDUCTIONS
 from tests.cuda.support import every_path
 from tests.support import assert_agrees_with_ref
@@ -13,7 +13,7 @@ from tests.support import assert_agrees_with_ref
 def onto_one_target(own, values, reduce):
     x = np.array([own, -0.0]).astype(values.dtype)
     inputs = {"Input": x, "Index": np.zeros(values.shape, np.int32), "Value": values}
-    return LegacyCall("put_along_axis", inputs, {"Axis": 0, "Reduce": reduce})
+    return bind("put_along_axis", inputs, {"Axis": 0, "Reduce": reduce})
 
 
 @pytest.mark.parametrize("count", [30_000, 100_000])
@@ -62,6 +62,6 @@ def test_full_sized_tiles(gpu, shape, index_shape, axis, reduce):
     inputs, attrs = {"Input": rng.normal(size=shape), "Index": index}, {"Axis": axis}
     if reduce:
         inputs["Value"], attrs["Reduce"] = rng.normal(size=index_shape), reduce
-    forward = LegacyCall("put_along_axis" if reduce else "take_along_axis", inputs, attrs)
+    forward = bind("put_along_axis" if reduce else "take_along_axis", inputs, attrs)
     assert_agrees_with_ref(gpu, forward)
     assert_agrees_with_ref(gpu, seeded_backward(forward))

@@ -9,9 +9,9 @@ import time
 
 import pytest
 
+from oprun.core.errors import KernelError
 from oprun.cuda.seam import Rehearsal
 from oprun.devices.gpu import Gpu
-from oprun.errors import KernelError
 from scripts import card_benchmark, card_check, card_report, card_steps
 from scripts.card_report import FAILED, PASSED, ROOT, STEPS, UNFINISHED
 from scripts.card_steps import Allowance, Ended, Finding

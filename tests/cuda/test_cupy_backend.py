@@ -10,19 +10,19 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from oprun.catalog import bind
+from oprun.core.errors import DeviceError, KernelError
 from oprun.cuda import probe
 from oprun.cuda.seam import CardSpoiledError
 from oprun.devices import Settings, open_device
 from oprun.devices.gpu.recovery import RecoveringGpu
-from oprun.errors import DeviceError, KernelError
-from oprun.mapping import LegacyCall
 from tests.cuda import support
 from tests.support import assert_agrees_with_ref
 
 pytestmark = [pytest.mark.cuda_host, pytest.mark.nvrtc]
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
-TRANSPOSE = LegacyCall("transpose2", {"X": X}, {"axis": (1, 0)})
+TRANSPOSE = bind("transpose2", {"X": X}, {"axis": (1, 0)})
 LAUNCHED = "transpose_tiles<u32, int>"
 ILLEGAL_ADDRESS = 700
 

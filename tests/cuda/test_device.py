@@ -9,19 +9,19 @@ import numpy as np
 import pytest
 
 from oprun.cases import Case
+from oprun.catalog import bind
 from oprun.checks.verify import CaseCheck
+from oprun.core.errors import DeviceError, InputError, KernelError, UnsupportedError
 from oprun.cuda import Card, probe
 from oprun.cuda.seam import CardSpoiledError
 from oprun.devices import Settings, open_device
 from oprun.devices.gpu import Gpu
 from oprun.devices.gpu.recovery import RecoveringGpu, Worker
-from oprun.errors import DeviceError, InputError, KernelError, UnsupportedError
-from oprun.mapping import LegacyCall
 from tests.support import ROOT, assert_agrees_with_ref, oprun
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
-TRANSPOSE = LegacyCall("transpose2", {"X": X}, {"axis": (1, 0)})
-RENORM = LegacyCall("renorm", {"X": X}, {"p": np.float32("inf"), "axis": 0, "max_norm": 3})
+TRANSPOSE = bind("transpose2", {"X": X}, {"axis": (1, 0)})
+RENORM = bind("renorm", {"X": X}, {"p": np.float32("inf"), "axis": 0, "max_norm": 3})
 
 
 @pytest.fixture
@@ -100,7 +100,7 @@ def test_running_out_of_memory_costs_one_call(gpu):
 def test_subnormals_are_kept(gpu):
     tiny = np.full((3, 1), 1e-42, np.float32)
     inputs = {"X": tiny, "SegmentIds": np.zeros(3, np.int32)}
-    assert gpu.run(LegacyCall("segment_pool", inputs, {}))["Out"] == 3 * tiny[0] > 0
+    assert gpu.run(bind("segment_pool", inputs, {}))["Out"] == 3 * tiny[0] > 0
 
 
 def test_warm_up_prepares_what_the_valid_calls_launch(gpu, monkeypatch):

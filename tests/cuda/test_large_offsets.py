@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from oprun import catalog
+from oprun.core.errors import KernelError
 from oprun.cuda import Card
-from oprun.errors import KernelError
 
 
 def kernels(family):
@@ -91,7 +91,7 @@ def test_renorm(huge):
 
 def test_one_pooled_plane_and_its_gradient(huge):
     side = 65540
-    attrs = catalog.rule("pool2d").map_attrs(
+    attrs = catalog.signature("pool2d").map_attrs(
         {"ksize": [2, 2], "strides": [2, 2], "pooling_type": "max"}
     )
     x = huge.ending_with((1, 1, side, side), np.array([5, 3, 7, 2], np.float16))

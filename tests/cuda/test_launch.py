@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oprun.core.errors import KernelError
+from oprun.core.tensors import INDICES
 from oprun.cuda import Card, Template
 from oprun.cuda.parameters import LaunchError
 from oprun.cuda.seam import Rehearsal
-from oprun.errors import KernelError
-from oprun.tensors import INDICES
 
 SOURCE = Path(__file__).with_name("arguments.cu")
 ECHO = Template(SOURCE, "echo")

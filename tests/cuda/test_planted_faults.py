@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from oprun.core.errors import KernelError
 from oprun.cuda import Card, Template
-from oprun.errors import KernelError
 
 pytestmark = pytest.mark.cuda_host
 

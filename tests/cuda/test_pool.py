@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
+from oprun.core.tensors import FLOATS
 from oprun.cuda.card import MAX_INT32_SIZE
 from oprun.devices.gpu import Gpu
-from oprun.mapping import LegacyCall
-from oprun.tensors import FLOATS
 from tests.cuda.paths.pool import sliding
 from tests.support import assert_agrees_with_ref
 
@@ -17,7 +17,7 @@ HUGE = 2**31 - 1
 
 
 def pool(x, pooling_type, attrs):
-    return LegacyCall(f"pool{x.ndim - 2}d", {"X": x}, attrs | {"pooling_type": pooling_type})
+    return bind(f"pool{x.ndim - 2}d", {"X": x}, attrs | {"pooling_type": pooling_type})
 
 
 def with_ties(shape, dtype=np.float32):
@@ -78,7 +78,7 @@ def test_a_gradient_from_thousands_of_windows_does_not_drift(gpu, pooling_type):
     x, out = np.ones((1, 1, 1, 1), np.float32), np.ones((1, 1, 50, 60), np.float32)
     attrs = {"ksize": [50, 60], "adaptive": True, "pooling_type": pooling_type}
     inputs = {"X": x, "Out": out, "Out@GRAD": out / 10}
-    assert_agrees_with_ref(gpu, LegacyCall("pool2d_grad", inputs, attrs))
+    assert_agrees_with_ref(gpu, bind("pool2d_grad", inputs, attrs))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_gradient_from_thousands_of_windows_does_not_drift(gpu, pooling_type):
 )
 def test_a_call_past_32_bits_is_cut_into_calls_within_them(backend, op, attrs):
     gpu = Gpu("gpu", backend, {MAX_INT32_SIZE: 1700})
-    forward = LegacyCall(op, {"X": with_ties((13, 6, 5, 5), np.float16)}, attrs)
+    forward = bind(op, {"X": with_ties((13, 6, 5, 5), np.float16)}, attrs)
     launched = [str(instance) for instance, *_ in gpu.rehearse(forward).launches]
     assert len(launched) > 1
     assert not any("i64" in name for name in launched)

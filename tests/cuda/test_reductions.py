@@ -5,14 +5,14 @@ import math
 import numpy as np
 import pytest
 
+from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
-from oprun.mapping import LegacyCall
 from tests.cuda.support import every_path
 from tests.support import assert_agrees_with_ref
 
 
 def renorm(x, p, max_norm):
-    return LegacyCall("renorm", {"X": x}, {"p": p, "axis": 0, "max_norm": max_norm})
+    return bind("renorm", {"X": x}, {"p": p, "axis": 0, "max_norm": max_norm})
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -46,5 +46,5 @@ def test_a_long_segment_among_short_ones(gpu, dtype, pooltype):
     ids = np.repeat(np.arange(4001), [1] * 2000 + [100_000] + [1] * 2000)
     x = np.full(len(ids), 0.1, dtype)
     x[50_001] = 7
-    legacy = LegacyCall("segment_pool", {"X": x, "SegmentIds": ids}, {"pooltype": pooltype})
+    legacy = bind("segment_pool", {"X": x, "SegmentIds": ids}, {"pooltype": pooltype})
     assert_agrees_with_ref(gpu, legacy)

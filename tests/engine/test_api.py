@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import oprun
-from oprun import attributes
-from oprun.kernel import AttrType
+from oprun.core import attributes
+from oprun.core.attributes import AttrType
 
 X = np.arange(16, dtype="float32").reshape(1, 1, 4, 4)
 MAX = {"pooling_type": "max", "ksize": [2, 2], "strides": [2, 2]}

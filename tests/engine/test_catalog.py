@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 
 import oprun
-from oprun import attributes, cases, catalog
+from oprun import cases, catalog
+from oprun.catalog import bind
+from oprun.core import attributes
+from oprun.core.errors import UnsupportedError
+from oprun.core.kernel import parameters
+from oprun.core.rule import default_rule
+from oprun.core.tensors import OPEN, Meta, dtypes
 from oprun.devices import open_device
-from oprun.errors import UnsupportedError
-from oprun.kernel import parameters
-from oprun.mapping import LegacyCall, default_rule
-from oprun.tensors import OPEN, Meta, dtypes
 from tests.support import BUNDLED, ROOT
 
 RULES = [rule for variants in catalog.rules().values() for rule in variants]
@@ -23,7 +25,7 @@ F32 = np.dtype("float32")
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.op)
 def test_rule_fits_the_signature_in_order(rule):
-    kernel, names = catalog.kernels()[rule.kernel], rule.kernel_names
+    kernel, names = rule.kernel, rule.kernel_names
     assert tuple(names[slot] for slot in rule.inputs) == kernel.inputs
     assert tuple(names[slot] for slot in rule.outputs) == kernel.outputs
     assert [(names[attr.name], attr.type) for attr in rule.attrs] == list(kernel.attrs.items())
@@ -34,7 +36,7 @@ def test_rule_fits_the_signature_in_order(rule):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_kernel_has_a_rule_and_a_case_with_expected_values(kernel):
-    assert catalog.rule(kernel.name).kernel == kernel.name
+    assert catalog.signature(kernel.name).kernel == kernel.name
     checked = {cases.read_manifest(f)["op"] for f in BUNDLED if (f / "expected").is_dir()}
     assert checked & set(catalog.names_of(kernel.name))
 
@@ -51,7 +53,7 @@ def test_kernel_is_implemented_in_every_dtype_with_its_own_arguments(kernel, mod
 
 def test_default_rule_lines_up_with_the_declared_one():
     for name in ("segment_pool", "segment_pool_grad", "maxout_grad"):
-        default, declared = default_rule(catalog.kernels()[name]), catalog.rule(name)
+        default, declared = default_rule(catalog.kernels()[name]), catalog.signature(name)
         assert default.kernel_names == declared.kernel_names
 
 
@@ -76,7 +78,7 @@ def test_inference_needs_no_data_and_leaves_open_what_depends_on_it():
 
 
 def test_unsupported_combination_says_what_is_supported(monkeypatch):
-    call = LegacyCall("transpose", {"X": np.zeros((2, 3), F32)}, {"axis": [1, 0]})
+    call = bind("transpose", {"X": np.zeros((2, 3), F32)}, {"axis": [1, 0]})
     real = catalog.implementation
     narrowed = replace(
         real(catalog.kernels()["transpose"], "reference"), dtypes=dtypes("int8 bool")

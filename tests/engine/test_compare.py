@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import oprun
+from oprun.catalog import bind
 from oprun.checks import compare as module
-from oprun.checks.compare import compare, wrong_elements
 from oprun.checks.given import check_given
-from oprun.mapping import LegacyCall
-from oprun.tensors import BFLOAT16
-from oprun.tolerance import MOVED, SELECTED, Override, Tolerance
+from oprun.compare.outputs import compare, wrong_elements
+from oprun.core.tensors import BFLOAT16
+from oprun.core.tolerance import MOVED, SELECTED, Override, Tolerance
 
 NAN, INF = np.nan, np.inf
 LOOSE = Override(rtol=1e3, atol=1e30)
@@ -151,7 +151,7 @@ def test_a_narrow_running_sum_fails_and_a_tree_sum_passes(dtype, count, value):
 def test_a_half_mean_may_round_either_way_only_at_a_boundary(dtype, step):
     def passing(terms):
         x = (1 + step * np.array([[[terms]]])).astype(dtype)
-        call = LegacyCall("pool2d", {"X": x}, GLOBAL_MEAN)
+        call = bind("pool2d", {"X": x}, GLOBAL_MEAN)
         outs = {n: np.full((1, 1, 1, 1), 1 + n * step, dtype) for n in range(4)}
         return [n for n in outs if check_given(call, {"Out": outs[n]}, None).status == "pass"]
 

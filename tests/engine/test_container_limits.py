@@ -8,7 +8,8 @@ import proclimits
 import pytest
 
 import oprun
-from oprun import environment, limits
+from oprun import environment
+from oprun.core import limits
 from oprun.devices.base import Settings
 
 

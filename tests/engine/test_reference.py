@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from oprun import cases, catalog
 from oprun.checks.calls import random_calls
-from oprun.checks.trial import tolerances
+from oprun.compare.trial import tolerances
 from oprun.devices import open_device
 from oprun.sampling import Draw
 from tests.support import BUNDLED, FORWARD_OPS, assert_passes, case_id

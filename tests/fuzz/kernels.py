@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from oprun import catalog
+from oprun.core.errors import UnsupportedError
 from oprun.devices.base import Device
-from oprun.errors import UnsupportedError
 
 RIGHT_FILE = Path(__file__).parents[2] / "examples" / "numpy_kernels.py"
 

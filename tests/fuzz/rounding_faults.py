@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oprun.tensors import BFLOAT16, widen
+from oprun.core.tensors import BFLOAT16, widen
 
 from .faults import plant
 from .kernels import right

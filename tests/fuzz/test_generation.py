@@ -9,7 +9,7 @@ from oprun import catalog
 from oprun.checks.calls import forward_op, ops_named, random_calls
 from oprun.checks.default_sample import default_sample
 from oprun.checks.fuzz.plan import BEYOND_INT32, STRETCHED_BUDGET, STRETCHED_CALLS, Plan
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 from oprun.sampling import Coverage, Draw
 from tests.support import FORWARD_OPS
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from oprun.cases import Case
+from oprun.catalog import bind
 from oprun.checks.gradcheck import GradCheck, Points, generated_cases
 from oprun.devices.ref import Reference
-from oprun.mapping import LegacyCall
 from tests.support import FORWARD_OPS, oprun, oprun_json
 
 from . import pooling_faults, tensor_faults
@@ -18,7 +18,7 @@ def results(op, device, count=5):
 
 def check(op, x, device, **attrs):
     points = Points()
-    call = LegacyCall(op, {"X": np.array(x, dtype=np.float64)}, attrs)
+    call = bind(op, {"X": np.array(x, dtype=np.float64)}, attrs)
     return GradCheck(Case("given", call), points).on(device), points
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from oprun.cases import Case
+from oprun.catalog import bind
 from oprun.checks.calls import forward_op
 from oprun.checks.fuzz.campaign import Campaign
 from oprun.checks.fuzz.plan import BEYOND_INT32, STRETCHED_CALLS, Plan
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices import open_device
-from oprun.mapping import LegacyCall
 from tests.support import FORWARD_OPS
 
 from . import long_faults, pooling_faults, rounding_faults, tensor_faults  # noqa: F401 (fill FAULTS)
@@ -150,14 +150,14 @@ def test_fault_33_cannot_arise_as_kernels_get_plain_arrays(order, dtype):
         return np.frombuffer(x.tobytes("A"), x.dtype.name).reshape(x.shape).transpose(axis)
 
     x = np.arange(6).reshape(2, 3).astype(dtype, order=order)
-    call = LegacyCall("transpose", {"X": x}, {"axis": [1, 0]})
+    call = bind("transpose", {"X": x}, {"axis": [1, 0]})
     assert Planted(transpose=transpose).run(call)["Out"].tolist() == [[0, 3], [1, 4], [2, 5]]
 
 
 def test_fault_22_index_equal_to_the_size_reaches_no_kernel():
     inputs = {"Input": np.zeros((2, 3), np.float32), "Index": np.array([[3], [0]])}
     with pytest.raises(ValueError, match=r"Index holds 3, outside \[-3, 3\)"):
-        CaseCheck(Case("large index", LegacyCall("take_along_axis", inputs, {"Axis": 1})))
+        CaseCheck(Case("large index", bind("take_along_axis", inputs, {"Axis": 1})))
 
 
 def assert_all_pass(device, plan):

@@ -6,8 +6,8 @@ from oprun.checks.fuzz.campaign import Campaign
 from oprun.checks.fuzz.plan import Plan
 from oprun.checks.fuzz.symptoms import elements
 from oprun.checks.verify import CaseCheck, Criteria
+from oprun.core.errors import KernelCrashError, KernelTimeoutError
 from oprun.devices.ref import Reference
-from oprun.errors import KernelCrashError, KernelTimeoutError
 
 from . import pooling_faults, tensor_faults
 from .kernels import Planted, right

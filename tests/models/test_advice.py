@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from oprun.differences import RELEASES
+from oprun.core.declaration import RELEASES
 from oprun.programs import targets
 from oprun.programs.advice import how_to_load
 from oprun.programs.loading import load

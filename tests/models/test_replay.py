@@ -16,9 +16,9 @@ from oprun.checks.replay.model import Request, replay_model
 from oprun.checks.replay.store import TensorStore
 from oprun.checks.replay.trace import Trace
 from oprun.checks.verify import Criteria
+from oprun.core.errors import KernelCrashError
 from oprun.devices import open_device
 from oprun.devices.outside.paddle_programs import run_job
-from oprun.errors import KernelCrashError
 from oprun.programs import jobs
 from oprun.programs.loading import load
 from oprun.programs.shapes import follow

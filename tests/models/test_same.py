@@ -5,18 +5,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oprun import catalog, differences
+from oprun import catalog
 from oprun.checks.calls import random_calls
-from oprun.checks.compare import compare
 from oprun.checks.scan.verdict import judge
+from oprun.compare.outputs import compare
+from oprun.core.call import Call
+from oprun.core.errors import InputError, KernelError
+from oprun.core.tensors import OPEN, Meta
+from oprun.core.tolerance import Tolerance
 from oprun.devices import open_device
-from oprun.differences import Applies, Outline, Trigger
-from oprun.errors import InputError, KernelError
 from oprun.programs import targets
-from oprun.programs.covered import ShapedCall
+from oprun.programs.covered import Call
+from oprun.releases import table
+from oprun.releases.rows import Applies, Trigger
 from oprun.sampling import Draw
-from oprun.tensors import OPEN, Meta
-from oprun.tolerance import Tolerance
 from tests.releases.support import OPS
 
 MOVES = [("1.8.5", "2.6.2"), ("1.8.5", "3.3.1"), ("2.6.2", "3.3.1"), ("3.3.1", "1.8.5")]
@@ -27,13 +29,13 @@ def declared(legacy, rng, share_open):
         slot: Meta(tuple(OPEN if rng.random() < share_open else n for n in x.shape), x.dtype)
         for slot, x in legacy.inputs.items()
     }
-    return ShapedCall(catalog.rule(legacy.op, legacy.inputs), inputs, legacy.attrs)
+    return Call(catalog.signature(legacy.op, legacy.inputs), inputs, legacy.attrs)
 
 
 def meets_a_noted_row(legacy, verdict):
     """Values or rounding that the verdict's notes speak of."""
-    noted = [differences.rows()[note.partition(",")[0]] for note in verdict.notes]
-    call = Outline.from_call(legacy)
+    noted = [table.rows()[note.partition(",")[0]] for note in verdict.notes]
+    call = Call.from_call(legacy)
     return any(row.trigger is not Trigger.GPU and row.applies(call) is Applies.YES for row in noted)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from oprun import cases, differences
+from oprun import cases
 from oprun.programs import targets
 from oprun.programs.loading import load
 from oprun.programs.shapes import follow

@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from oprun import differences
 from oprun.checks.scan.run import Request, scan
-from oprun.differences import Behaviour, Effect
+from oprun.releases import table
+from oprun.releases.rows import Behaviour, Effect
 
 from .building import OVERHANGING, SAVED, Builder, one_op, oprun, report
 
@@ -69,7 +69,7 @@ def test_strict_fails_a_change_that_only_nan_meets(tmp_path, monkeypatch):
     model = one_op("pool2d", [1, 1, 8, 8], **MAXIMUM).save(tmp_path)
     assert outcome(model, "--strict") == (0, "same")
     only_old = (Behaviour(("1.8.5",), Effect.COMPUTES, "drops NaN"),)
-    row = dataclasses.replace(differences.rows()["P4"], behaviours=only_old)
+    row = dataclasses.replace(table.rows()["P4"], behaviours=only_old)
     monkeypatch.setattr(differences, "rows_of", lambda kernel: [row])
     assert outcome(model) == (0, "same")
     assert outcome(model, "--strict") == (1, "conditional")
@@ -121,9 +121,9 @@ def test_a_later_pir_format_than_the_targets_is_missing(tmp_path, version, to, n
 
 
 def test_no_remedy_names_the_op_that_corrupts_the_heap():
-    remedies = [row.keep_old for row in differences.rows().values() if row.keep_old]
+    remedies = [row.keep_old for row in table.rows().values() if row.keep_old]
     assert not [remedy for remedy in remedies if re.search(r"`pad(2d)?`", remedy)]
-    assert all(f"`{op}`" in differences.rows()["P1"].keep_old for op in ("unsqueeze2", "pad3d"))
+    assert all(f"`{op}`" in table.rows()["P1"].keep_old for op in ("unsqueeze2", "pad3d"))
 
 
 def test_a_request_for_onednn_is_among_the_attributes(tmp_path):

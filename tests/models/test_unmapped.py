@@ -7,9 +7,9 @@ import pytest
 
 from oprun import InputError, cases
 from oprun.cases import Case
+from oprun.catalog import bind
 from oprun.checks.unmapped import judge_outputs
-from oprun.mapping import LegacyCall
-from oprun.op_layout import OpLayout
+from oprun.core.slots import OpLayout
 from oprun.programs import desc, jobs
 from oprun.results import Result
 
@@ -24,7 +24,7 @@ LAYOUT = OpLayout(
 )
 INPUTS = {f"X.{place}": X + place for place in range(11)} | {"Mean": X, "size": np.int32([2])}
 ATTRS = {"axis": 1, "names": [], "value": 0.5}
-CASE = Case("made", LegacyCall("made_up", INPUTS, ATTRS), {"Out.1": X}, layout=LAYOUT)
+CASE = Case("made", bind("made_up", INPUTS, ATTRS), {"Out.1": X}, layout=LAYOUT)
 
 
 def test_a_saved_case_becomes_the_same_op(tmp_path):
@@ -45,7 +45,7 @@ def test_it_is_skipped_off_paddle_while_a_mistyped_op_is_refused(tmp_path):
     status, document = report("verify-all", tmp_path, "--device", "ref")
     assert (status, document["summary"]) == (1, {"skipped": 1})
     assert "only Paddle can run it" in document["results"][0]["reason"]
-    cases.save(Case("typo", LegacyCall("pool2dd", {"X": X}, {})), tmp_path / "typo")
+    cases.save(Case("typo", bind("pool2dd", {"X": X}, {})), tmp_path / "typo")
     status, document = report("verify-all", tmp_path, "--device", "ref")
     assert status == 2
     assert "did you mean 'pool2d'" in document["bad_input"][0]
@@ -75,11 +75,11 @@ def test_a_malformed_layout_is_refused(tmp_path, change, cause):
 @pytest.mark.parametrize("op", ["save", "load_combine", "py_func", "send_v2", "listen_and_serv"])
 def test_an_op_that_reaches_outside_is_not_run(op):
     with pytest.raises(InputError, match="does not run it"):
-        jobs.alone(CASE.call._replace(op=op), LAYOUT, [])
+        jobs.alone(CASE.call.replace(op=op), LAYOUT, [])
 
 
 def test_a_slot_cannot_name_a_file_elsewhere(tmp_path):
-    escaping = replace(CASE, call=CASE.call._replace(inputs={"../../X": X}))
+    escaping = replace(CASE, call=CASE.call.replace(inputs={"../../X": X}))
     with pytest.raises(InputError, match="cannot name a file"):
         cases.save(escaping, tmp_path / "a" / "b")
     assert not list(tmp_path.rglob("*"))

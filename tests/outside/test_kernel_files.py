@@ -7,11 +7,11 @@ import pytest
 import oprun
 from oprun import cases
 from oprun.cases import Case
+from oprun.catalog import bind
 from oprun.checks.verify import CaseCheck
+from oprun.core.tensors import BFLOAT16
 from oprun.devices import open_device
 from oprun.devices.outside import installed_peers
-from oprun.mapping import LegacyCall
-from oprun.tensors import BFLOAT16
 from tests.support import (
     BUNDLED,
     FORWARD_OPS,
@@ -27,7 +27,7 @@ RIGHT = "def transpose(x, axis):\n    return x.transpose(axis).copy()\n"
 
 def transposing(rows=2, dtype=np.float32):
     x = np.arange(1, rows * 3 + 1).reshape(rows, 3).astype(dtype)
-    return LegacyCall("transpose2", {"X": x}, {"axis": [1, 0]})
+    return bind("transpose2", {"X": x}, {"axis": [1, 0]})
 
 
 def check(device, **call):
@@ -216,7 +216,7 @@ def test_the_call_arrives_as_written_with_defaults(kernels):
             return x, x[:1]
     """)
     inputs = {"Input": np.ones(2), "Index": np.array([-1]), "Result@GRAD": np.ones(2)}
-    outputs = device.run(LegacyCall("put_along_axis_grad", inputs, {"Axis": -1}))
+    outputs = device.run(bind("put_along_axis_grad", inputs, {"Axis": -1}))
     assert list(outputs) == ["Input@GRAD", "Value@GRAD"]
 
 
@@ -329,5 +329,5 @@ def test_a_tensor_of_over_four_gigabytes(kernels):
     x = np.zeros(2**32 + 3, np.uint8)
     x[-1] = 7
     device = kernels("def transpose(x, axis):\n    return x")
-    out = device.run(LegacyCall("transpose", {"X": x}, {"axis": [0]}))["Out"]
+    out = device.run(bind("transpose", {"X": x}, {"axis": [0]}))["Out"]
     assert (out.shape, out[-1]) == (x.shape, 7)

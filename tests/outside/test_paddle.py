@@ -5,10 +5,10 @@ import pytest
 
 from oprun import cases
 from oprun.cases import Case
+from oprun.catalog import bind
 from oprun.checks.verify import CaseCheck
-from oprun.differences import RELEASES
-from oprun.errors import InputError, KernelError
-from oprun.mapping import LegacyCall
+from oprun.core.declaration import RELEASES
+from oprun.core.errors import InputError, KernelError
 from tests.support import assert_passes
 
 pytestmark = pytest.mark.peers
@@ -38,7 +38,7 @@ def bundled(name):
 )
 def test_the_release_itself_gets_the_legacy_op(peer, release, hints, last):
     device = peer("paddle", release)
-    out = device.run(LegacyCall("pool2d", {"X": ROW}, OVERHANG | hints))["Out"]
+    out = device.run(bind("pool2d", {"X": ROW}, OVERHANG | hints))["Out"]
     assert out.ravel().tolist() == pytest.approx([1, 3, last])
     assert (device.describe(), device.paddle_release) == (f"Paddle {release}", release)
 
@@ -60,9 +60,7 @@ def test_gradient_ops(peer, release, name):
 def test_both_names_of_the_double_grad(peer):
     case = bundled("pool2d/grad_grad_avg_padded")
     assert_passes(peer("paddle"), case)
-    renamed = LegacyCall(
-        "pool2d_double_grad", {"grad_x@GRAD": case.call.inputs["X"]}, case.call.attrs
-    )
+    renamed = bind("pool2d_double_grad", {"grad_x@GRAD": case.call.inputs["X"]}, case.call.attrs)
     assert_passes(peer("paddle"), Case("renamed", renamed))
 
 

@@ -12,9 +12,9 @@ from oprun import cases, catalog
 from oprun.cases import Case
 from oprun.checks.calls import random_calls, seeded_backward, workload_call
 from oprun.checks.verify import CaseCheck
+from oprun.core.errors import DeviceError
 from oprun.devices import open_device
 from oprun.devices.outside import installed_peers
-from oprun.errors import DeviceError
 from oprun.sampling import Draw
 from tests.support import BUNDLED, FORWARD_OPS, ROOT, assert_agrees_with_ref
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from oprun.core.errors import KernelCrashError, KernelTimeoutError
 from oprun.devices.child import Child
-from oprun.errors import KernelCrashError, KernelTimeoutError
 from tests.support import ROOT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oprun.core.tensors import ALL_DTYPES
 from oprun.sampling import Draw
-from oprun.tensors import ALL_DTYPES
 from oprun.workers import wire
 
 

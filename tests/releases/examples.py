@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 
-from oprun.differences import BEFORE_3, RELEASES, SINCE_PHI
-from oprun.mapping import LegacyCall
+from oprun.catalog import bind
+from oprun.core.call import Call
+from oprun.core.declaration import BEFORE_3, RELEASES, SINCE_PHI
 
 from .support import f32, grad, pool, put, renorm, segment, take, with_index
 
@@ -18,7 +19,7 @@ OLD, MIDDLE, NEW = (("1.8.5",), ("2.6.2",), ("3.3.1",))
 class Example(NamedTuple):
     row: str
     releases: tuple[str, ...]
-    call: LegacyCall
+    call: Call
     values: list
 
 
@@ -27,13 +28,13 @@ def inclusive(values, size, stride, pad=(0, 0), **attrs):
 
 
 def transposed(x, axis, **attrs):
-    return LegacyCall("transpose2", {"X": f32(x)}, {"axis": axis} | attrs)
+    return bind("transpose2", {"X": f32(x)}, {"axis": axis} | attrs)
 
 
 OVERHANG = inclusive([1, 2, 3, 4], 3, 2, (1, 1), ceil_mode=True)
 SAME = inclusive([1, 2, 3, 4], 2, 1, padding_algorithm="SAME")
 ADAPTIVE_MAX = pool([1, 2, 3, 4, 5, 6], "max", 2, adaptive=True)
-SPILLING_MASK = LegacyCall(
+SPILLING_MASK = bind(
     "max_pool2d_with_index_grad",
     {
         "X": np.zeros((1, 2, 1, 2), np.float32),

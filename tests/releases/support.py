@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from oprun import differences
 from oprun.cases import Case
+from oprun.catalog import bind
 from oprun.checks.calls import backward
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices import open_device
 from oprun.devices.base import Device
-from oprun.mapping import LegacyCall
+from oprun.releases import table
 
 REF = open_device("ref")
-OPS = [op for op in differences.measured() if not op.endswith("_grad")]
+OPS = [op for op in table.measured() if not op.endswith("_grad")]
 """The forward ops that the releases were measured on."""
 
 
@@ -63,12 +63,12 @@ def row(values, dtype=np.float32):
 def pool(values, kind, size, stride=1, pad=(0, 0), dtype=np.float32, **attrs):
     """pool2d along one row."""
     window = {"ksize": [1, size], "strides": [1, stride], "paddings": [0, 0, *pad]}
-    return LegacyCall("pool2d", {"X": row(values, dtype)}, {"pooling_type": kind} | window | attrs)
+    return bind("pool2d", {"X": row(values, dtype)}, {"pooling_type": kind} | window | attrs)
 
 
 def with_index(values, size, stride=1, **attrs):
     window = {"ksize": [1, size], "strides": [1, stride]}
-    return LegacyCall("max_pool2d_with_index", {"X": row(values)}, window | attrs)
+    return bind("max_pool2d_with_index", {"X": row(values)}, window | attrs)
 
 
 def put(x, index, value, reduce="assign", dtype=np.float32, **attrs):
@@ -77,22 +77,20 @@ def put(x, index, value, reduce="assign", dtype=np.float32, **attrs):
         "Index": np.array(index),
         "Value": np.array(value, dtype),
     }
-    return LegacyCall("put_along_axis", inputs, {"Axis": 0, "Reduce": reduce} | attrs)
+    return bind("put_along_axis", inputs, {"Axis": 0, "Reduce": reduce} | attrs)
 
 
 def take(x, index, axis=0):
-    return LegacyCall(
-        "take_along_axis", {"Input": f32(x), "Index": np.array(index)}, {"Axis": axis}
-    )
+    return bind("take_along_axis", {"Input": f32(x), "Index": np.array(index)}, {"Axis": axis})
 
 
 def segment(x, pooltype, dtype=np.float32):
     inputs = {"X": np.array(x, dtype), "SegmentIds": np.zeros(len(x), np.int64)}
-    return LegacyCall("segment_pool", inputs, {"pooltype": pooltype})
+    return bind("segment_pool", inputs, {"pooltype": pooltype})
 
 
 def renorm(x, p, max_norm):
-    return LegacyCall("renorm", {"X": f32(x)}, {"p": p, "axis": 0, "max_norm": max_norm})
+    return bind("renorm", {"X": f32(x)}, {"p": p, "axis": 0, "max_norm": max_norm})
 
 
 def grad(legacy, upstream=1):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from oprun.cases import Case
-from oprun.checks.causes import cause_names, describe_cause
 from oprun.checks.verify import CaseCheck
+from oprun.compare.causes import cause_names, describe_cause
+from oprun.core.errors import InputError, KernelCrashError
 from oprun.devices import open_device
-from oprun.errors import InputError, KernelCrashError
 
 from .examples import ABSORBED, ADAPTIVE_MAX, OVERHANG, SAME, transposed
 from .support import REF, Fake, altered, check, f32, outcome, pool, returning, row, segment, take

@@ -3,20 +3,20 @@
 import numpy as np
 import pytest
 
-from oprun.checks.causes import cause_names
-from oprun.mapping import LegacyCall
-from oprun.tolerance import Override
+from oprun.catalog import bind
+from oprun.compare.causes import cause_names
+from oprun.core.tolerance import Override
 
 from .examples import transposed
 from .support import REF, Fake, altered, check, outcome, pool, returning, row
 
 CUBE = np.random.default_rng(0).uniform(1, 2, (2, 4, 4, 4)).astype(np.float32)
-AVERAGE = LegacyCall("pool2d", {"X": CUBE}, {"pooling_type": "avg", "ksize": [2, 2]})
+AVERAGE = bind("pool2d", {"X": CUBE}, {"pooling_type": "avg", "ksize": [2, 2]})
 UNEXPLAINED = ("mismatch", [])
 
 
 def changed(legacy, inputs=None, **attrs):
-    return legacy._replace(inputs=inputs or legacy.inputs, attrs={**legacy.attrs, **attrs})
+    return legacy.replace(inputs=inputs or legacy.inputs, attrs={**legacy.attrs, **attrs})
 
 
 def test_rounding():
@@ -60,7 +60,7 @@ def test_an_output_in_another_layout(mistake):
 def test_channels_last_read_as_channels_first():
     ignoring = Fake(lambda call, fill: REF.run(changed(call, data_format="NCHW")))
     assert outcome(ignoring, changed(AVERAGE, data_format="NHWC")) == ("mismatch", ["layout"])
-    maxout = LegacyCall("maxout", {"X": CUBE}, {"groups": 2, "axis": 3})
+    maxout = bind("maxout", {"X": CUBE}, {"groups": 2, "axis": 3})
     ignoring = Fake(lambda call, fill: REF.run(changed(call, axis=1)))
     assert outcome(ignoring, maxout) == ("mismatch", ["layout"])
 

@@ -5,14 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oprun import cases, differences
+from oprun import cases
 from oprun.checks.calls import random_calls
-from oprun.checks.trial import Trial
 from oprun.checks.verify import CaseCheck
+from oprun.compare.trial import Trial
+from oprun.core.call import Call
+from oprun.core.declaration import RELEASES
+from oprun.core.errors import InputError, KernelCrashError, UnsupportedError
 from oprun.devices import open_device
-from oprun.differences import RELEASES, Behaviour, Effect, Outline
-from oprun.errors import InputError, KernelCrashError, UnsupportedError
-from oprun.imitation import Faults, imitate
+from oprun.releases import table
+from oprun.releases.imitation import Faults, imitate
+from oprun.releases.rows import Behaviour, Effect
 from oprun.sampling import Draw
 from tests.support import BUNDLED
 
@@ -46,7 +49,7 @@ def test_with_its_rows_off_a_model_is_the_reference(op, seed):
     no_row = {"none": Behaviour((), Effect.COMPUTES, "makes the model run")}
     for legacy in random_calls(op, Draw(seed, budget=100)):
         trial = Trial(legacy)
-        outputs = imitate(Outline.from_call(legacy), Faults("3.3.1", no_row, dict))
+        outputs = imitate(Call.from_call(legacy), Faults("3.3.1", no_row, dict))
         assert trial.agree(outputs, trial.reference)
 
 
@@ -55,7 +58,7 @@ def test_with_its_rows_off_a_model_is_the_reference(op, seed):
 @given(seed=st.integers(0, 2**32), release=st.sampled_from(RELEASES))
 def test_a_damaged_call_ends_in_outputs_or_a_verdict(op, seed, release):
     legacy = mutated_call(op, seed)
-    assert isinstance(differences.may_stray(legacy, release), bool)
+    assert isinstance(table.may_stray(legacy, release), bool)
     with contextlib.suppress(InputError, KernelCrashError):
         outputs = open_device(f"ref@{release}").run(legacy)
         assert all(isinstance(array, np.ndarray) for array in outputs.values())
@@ -96,6 +99,6 @@ def test_an_unmeasured_release_is_refused():
 def test_an_op_that_was_not_measured_is_skipped_and_not_called_missing(monkeypatch):
     monkeypatch.setattr(differences, "measured", dict)
     legacy = pool([1, 2], "max", 2)
-    assert differences.lacking(Outline.from_call(legacy), "3.3.1") is None
+    assert table.lacking(Call.from_call(legacy), "3.3.1") is None
     with pytest.raises(UnsupportedError, match="has not been measured"):
         open_device("ref@3.3.1").run(legacy)

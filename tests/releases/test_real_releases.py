@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from oprun import cases
+from oprun.catalog import bind
 from oprun.checks.calls import random_calls
 from oprun.checks.verify import CaseCheck, Criteria
+from oprun.core.declaration import RELEASES
+from oprun.core.errors import InputError, KernelError, UnsupportedError
 from oprun.devices import open_device
-from oprun.differences import RELEASES
-from oprun.errors import InputError, KernelError, UnsupportedError
-from oprun.mapping import LegacyCall
 from oprun.sampling import Draw
 from tests.support import BUNDLED
 
@@ -51,7 +51,7 @@ def test_every_failure_on_the_bundled_cases_has_a_cause(paddle):
 def test_accepting_the_other_ranks_layout_has_a_cause(paddle, rank, layout):
     x = np.random.default_rng(0).normal(size=(2, 3, 4, 5, 6)[: rank + 2])
     attrs = {"pooling_type": "avg", "ksize": [2] * rank, "data_format": layout}
-    case = cases.Case("layout", LegacyCall(f"pool{rank}d", {"X": x}, attrs), error="wrong rank")
+    case = cases.Case("layout", bind(f"pool{rank}d", {"X": x}, attrs), error="wrong rank")
     result = CaseCheck(case).on(paddle)
     assert (result.status, result.causes) == ("mismatch", ["P19"])
 

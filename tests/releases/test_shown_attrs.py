@@ -1,4 +1,4 @@
-from oprun.errors import InputError
+from oprun.core.errors import InputError
 
 from .support import Fake, check, pool
 

@@ -1,21 +1,24 @@
 import numpy as np
 import pytest
 
-from oprun import catalog, differences
-from oprun.differences import RELEASES, Applies, Effect, Outline, Trigger
-from oprun.tensors import OPEN, Meta
+from oprun import catalog
+from oprun.core.call import Call
+from oprun.core.declaration import RELEASES
+from oprun.core.tensors import OPEN, Meta
+from oprun.releases import table
+from oprun.releases.rows import Applies, Effect, Trigger
 from scripts import release_differences
 
 from .examples import INVALID, OVERHANG, SAME, VALID
 from .support import pool, take
 
-ROWS = differences.rows()
+ROWS = table.rows()
 INCLUSIVE = {"pooling_type": "avg", "exclusive": False, "ksize": [3, 3], "strides": [2, 2]}
 
 
 def rows_met(op, shape, attrs, dtype="float32"):
-    call = Outline.from_shapes(op, {"X": Meta(shape, np.dtype(dtype))}, attrs)
-    answers = {row.id: row.applies(call) for row in differences.rows_of(call.rule.kernel)}
+    call = Call.from_shapes(op, {"X": Meta(shape, np.dtype(dtype))}, attrs)
+    answers = {row.id: row.applies(call) for row in table.rows_of(call.rule.kernel)}
     return {name: answer for name, answer in answers.items() if answer is not Applies.NO}
 
 
@@ -23,7 +26,7 @@ def test_rows_are_numbered_without_a_gap():
     for table in "PT":
         numbers = sorted({int(name[1:].rstrip("ab")) for name in ROWS if name[0] == table})
         assert numbers == list(range(1, len(numbers) + 1))
-    assert len(ROWS) == sum(map(len, differences.declared("table", "ROWS")))
+    assert len(ROWS) == sum(map(len, table.declared("table", "ROWS")))
 
 
 @pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
@@ -48,8 +51,8 @@ def test_overhang_is_judged_from_shapes_alone():
 def test_a_row_about_values_needs_data_to_be_settled():
     attrs = {"pooling_type": "max", "ksize": [1, 2]}
     assert rows_met("pool2d", (1, 1, 1, 2), attrs)["P4"] is Applies.DEPENDS_ON_VALUES
-    assert ROWS["P4"].applies(Outline.from_call(pool([1, 2], "max", 2))) is Applies.NO
-    assert ROWS["P4"].applies(Outline.from_call(pool([1, np.nan], "max", 2))) is Applies.YES
+    assert ROWS["P4"].applies(Call.from_call(pool([1, 2], "max", 2))) is Applies.NO
+    assert ROWS["P4"].applies(Call.from_call(pool([1, np.nan], "max", 2))) is Applies.YES
 
 
 def test_a_huge_adaptive_size_is_judged_without_listing_its_windows():
@@ -59,7 +62,7 @@ def test_a_huge_adaptive_size_is_judged_without_listing_its_windows():
 
 
 def test_which_releases_behave_alike():
-    call = Outline.from_call(SAME)
+    call = Call.from_call(SAME)
     assert ROWS["P2a"].alike(call, "2.6.2", "3.3.1")
     assert not ROWS["P2a"].alike(call, "1.8.5", "3.3.1")
 
@@ -67,15 +70,15 @@ def test_which_releases_behave_alike():
 def test_releases_may_be_alike_on_only_some_calls_of_a_row():
     for length, stride, alike in ((4, 2, False), (5, 3, True)):
         legacy = pool([1] * length, "avg", 1, stride, exclusive=False, ceil_mode=True)
-        assert ROWS["P7b"].alike(Outline.from_call(legacy), "1.8.5", "3.3.1") is alike
+        assert ROWS["P7b"].alike(Call.from_call(legacy), "1.8.5", "3.3.1") is alike
 
 
 def test_only_unchecked_addresses_may_stray():
     negative = take([1, 2, 3], [-1])
-    assert differences.may_stray(negative, "2.6.2")
-    assert not differences.may_stray(negative, "3.3.1")
-    assert differences.may_stray(negative, "2.5.0")
-    assert not any(differences.may_stray(OVERHANG, release) for release in RELEASES)
+    assert table.may_stray(negative, "2.6.2")
+    assert not table.may_stray(negative, "3.3.1")
+    assert table.may_stray(negative, "2.5.0")
+    assert not any(table.may_stray(OVERHANG, release) for release in RELEASES)
 
 
 def test_the_docs_page_is_current():

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from oprun.errors import UnsupportedError
-from oprun.mapping import LegacyCall
+from oprun.catalog import bind
+from oprun.core.errors import UnsupportedError
 
 from .support import REF, Fake, f32, grad, outcome, pool, put, returning, row, with_index
 
@@ -35,7 +35,7 @@ def two_ops(forward, backward=None):
 )
 def test_one_maximum_gets_the_whole_gradient(x_grad, verdict):
     assert outcome(returning(X_grad=row(x_grad)), grad(pool([2, 1, 2], "max", 3), 6)) == verdict
-    maxout = LegacyCall("maxout", {"X": row([2, 1, 2])}, {"groups": 3, "axis": 3})
+    maxout = bind("maxout", {"X": row([2, 1, 2])}, {"groups": 3, "axis": 3})
     assert outcome(returning(X_grad=row(x_grad)), grad(maxout, 6)) == verdict
 
 
@@ -50,7 +50,7 @@ def test_overlapping_windows_with_winners_drawn_at_random(seed):
     rng = np.random.default_rng(seed)
     x = rng.integers(0, 2, (2, 2, 7, 7)).astype(np.float32)
     attrs = {"pooling_type": "max", "ksize": [3, 3], "strides": [2, 2]}
-    legacy = grad(LegacyCall("pool2d", {"X": x}, attrs), rng.standard_normal(36))
+    legacy = grad(bind("pool2d", {"X": x}, attrs), rng.standard_normal(36))
     x_grad = np.zeros_like(x)
     for (n, c, i, j), g in np.ndenumerate(legacy.inputs["Out@GRAD"]):
         window = np.s_[n, c, 2 * i : 2 * i + 3, 2 * j : 2 * j + 3]
@@ -63,7 +63,7 @@ def test_overlapping_windows_with_winners_drawn_at_random(seed):
 def test_the_last_tie_on_a_large_constant_input():
     attrs = {"pooling_type": "max", "ksize": [3, 3]}
     x = np.ones((1, 1, 40, 40), np.float32)
-    legacy = grad(LegacyCall("pool2d", {"X": x}, attrs), np.arange(1, 1445))
+    legacy = grad(bind("pool2d", {"X": x}, attrs), np.arange(1, 1445))
     x_grad = np.roll(REF.run(legacy)["X@GRAD"], (2, 2), (2, 3))
     assert outcome(returning(X_grad=x_grad), legacy) == TIE_BREAK
 
@@ -76,7 +76,7 @@ def test_mask_names_a_maximum_of_its_own_window(mask, verdict):
 
 def test_a_gradient_that_ignores_mask_does_not_follow():
     def to_first(legacy):
-        return REF.run(legacy._replace(inputs={**legacy.inputs, "Mask": row([0], np.int32)}))
+        return REF.run(legacy.replace(inputs={**legacy.inputs, "Mask": row([0], np.int32)}))
 
     forward = {"Out": row([2]), "Mask": row([1], np.int32)}
     assert outcome(two_ops(forward, to_first), with_index([2, 2], 2)) == UNEXPLAINED

@@ -3,7 +3,7 @@ import pytest
 
 from oprun import cases
 from oprun.cases import Case
-from oprun.mapping import LegacyCall
+from oprun.catalog import bind
 from tests.support import copy_case
 
 HOSTILE = "[bold]<img src=x onerror=\"document.title='run'\"> `a|b` & $(x) \x1b[2J\n]]>"
@@ -16,6 +16,6 @@ def suite(here):
     x = np.arange(80, dtype="float32").reshape(8, 10)
     expected = x.T.copy()
     expected[-1] = [np.nan, np.inf, *range(6)]
-    call = LegacyCall("transpose2", {"X": x}, {"axis": [1, 0]})
+    call = bind("transpose2", {"X": x}, {"axis": [1, 0]})
     cases.save(Case("", call, {"Out": expected}), here / "cases" / HOSTILE)
     return ("verify-all", "cases", "-d", "ref")

@@ -13,14 +13,14 @@ from oprun.checks.fuzz.plan import SMALL_BUDGETS, Generated, Plan
 from oprun.checks.fuzz.shrink import Failure, Shrinker
 from oprun.checks.fuzz.symptoms import Symptom, Traits, elements, symptoms, traits
 from oprun.checks.gaps import OneSidedKernels
-from oprun.checks.trial import run_isolated
 from oprun.checks.verify import CaseCheck, Criteria
+from oprun.compare.trial import run_isolated
+from oprun.core.call import Call
+from oprun.core.errors import InputError, KernelError
+from oprun.core.tensors import shape_text, widen
 from oprun.devices.base import Device
 from oprun.devices.ref import Reference
-from oprun.errors import InputError, KernelError
-from oprun.mapping import LegacyCall
 from oprun.results import Result
-from oprun.tensors import shape_text, widen
 
 GIVE_UP_AFTER = 200
 """Forward calls. A device that has skipped them all, gradients too, lacks the op."""
@@ -121,10 +121,10 @@ class Campaign:
                 return f"{op} calls like this one kept ending in a {status}"
         return None
 
-    def _check(self, legacy: LegacyCall, name: str = "shrunk", turn: int | None = None) -> Result:
-        explain = self.criteria.explain and elements(legacy) <= MOST_EXPLAINED
+    def _check(self, call: Call, name: str = "shrunk", turn: int | None = None) -> Result:
+        explain = self.criteria.explain and elements(call) <= MOST_EXPLAINED
         criteria = replace(self.criteria, explain=explain, fill_turn=turn)
-        return CaseCheck(Case(name, legacy), criteria).on(self.device)
+        return CaseCheck(Case(name, call), criteria).on(self.device)
 
     def _name(self, number: int) -> str:
         return f"seed{self.plan.seed}-{number}"
@@ -156,11 +156,11 @@ def _traits_and_size(made: Generated) -> Traits:
 def _rank(failure: Failure) -> tuple[int, bool, bool, int]:
     """The best start for shrinking has one cause, is small and not empty, and is in float32."""
     size = elements(failure.call)
-    dtype = next(iter(failure.call.inputs.values())).dtype
+    dtype = failure.call.dtype
     return len(failure.result.causes), not 0 < size < 1000, dtype != np.float32, size
 
 
-def _input_text(slot: str, call: LegacyCall) -> str:
+def _input_text(slot: str, call: Call) -> str:
     array = call.inputs[slot]
     text = f"{slot}: {shape_text(array.shape)} {array.dtype}"
     if not 0 < array.size <= VALUES_SHOWN:

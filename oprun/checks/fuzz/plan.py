@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from oprun import catalog
-from oprun.checks.calls import Recipe, forward_op, random_recipes
-from oprun.limits import memory_limit
-from oprun.mapping import LegacyCall
+from oprun.checks.calls import Recipe, random_recipes
+from oprun.core.call import Call
+from oprun.core.limits import memory_limit
+from oprun.core.tensors import DType
 from oprun.sampling import Coverage, Draw
-from oprun.tensors import DType
 
 SMALL_BUDGETS = (24, 200, 1100, 5000)
 BUDGET_EVERY = {100: 1_200_000, 130: 300_000, 27: 70_000}
@@ -31,7 +31,7 @@ class Generated(NamedTuple):
     """Of the forward call, from 1. Its gradient and its double grad share it."""
     budget: int
     recipe: Recipe
-    call: LegacyCall
+    call: Call
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ class Plan:
 
     @property
     def _one_byte_dtype(self) -> DType | None:
-        dtypes = catalog.kernels()[catalog.rule(self.op).kernel].dtypes
+        dtypes = catalog.signature(self.op).kernel.dtypes
         return next((d for d in dtypes if d.itemsize == 1 and d.kind in "iu"), None)
 
     def rounds(self) -> Iterator[Iterator[Generated]]:
         """For each forward call, it and its backward calls."""
-        forward = forward_op(self.op)
-        depth = [catalog.rule(op).kernel for op in catalog.with_gradients(forward)].index(
-            catalog.rule(self.op).kernel
+        forward = catalog.forward_op(self.op)
+        depth = [catalog.signature(op).kernel for op in catalog.with_gradients(forward)].index(
+            catalog.signature(self.op).kernel
         )
         coverage = Coverage()
 

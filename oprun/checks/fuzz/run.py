@@ -9,7 +9,7 @@ from oprun.checks.context import Context
 from oprun.checks.fuzz.campaign import Campaign
 from oprun.checks.fuzz.plan import Plan
 from oprun.checks.fuzz.symptoms import elements
-from oprun.checks.gaps import idle_devices
+from oprun.checks.gaps import idle_devices, is_worth_trying
 from oprun.checks.verify import Criteria
 from oprun.results import Run
 
@@ -28,6 +28,8 @@ def fuzz(
     run.totals["failures"] = []
     for device in devices:
         for plan in plans:
+            if len(plans) > 1 and not is_worth_trying(plan.op, device, criteria.against):
+                continue
             campaign = Campaign(plan, device, criteria)
             with context.noting_bad_input():
                 campaign.explore(context.track(plan.rounds(), plan.op, len(plan.sizes())))

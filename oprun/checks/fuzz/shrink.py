@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from oprun.checks.calls import Recipe, is_valid
+from oprun.checks.calls import Recipe
 from oprun.checks.fuzz import simpler
 from oprun.checks.fuzz.symptoms import Symptom, Traits, symptoms
-from oprun.mapping import LegacyCall
+from oprun.core.call import Call
 from oprun.results import Result
 
 MOST_ATTEMPTS = 1500
@@ -18,16 +18,14 @@ class Failure(NamedTuple):
     number: int
     """Of the generated call that it began as."""
     recipe: Recipe
-    call: LegacyCall
+    call: Call
     result: Result
 
 
 class Shrinker:
     """Makes no call after `seconds` have passed, so a hang can overrun that only once."""
 
-    def __init__(
-        self, check: Callable[[LegacyCall], Result], symptom: Symptom, seconds: float
-    ) -> None:
+    def __init__(self, check: Callable[[Call], Result], symptom: Symptom, seconds: float) -> None:
         self._check = check
         self._symptom = symptom
         self._deadline = time.monotonic() + seconds
@@ -57,7 +55,7 @@ class Shrinker:
     def attempt(self, failure: Failure, recipe: Recipe) -> Failure | None:
         """What `recipe` gives, if it has the symptom and no cause that `failure` lacks."""
         call = recipe.call()
-        if not is_valid(call):
+        if call.refusal is not None:
             return None
         self._attempts += 1
         result = self._check(call)
@@ -65,7 +63,7 @@ class Shrinker:
             return Failure(failure.number, recipe, call, result)
         return None
 
-    def _first_that_fails(self, step: simpler.Step, failure: Failure) -> Failure | None:
+    def _first_that_fails(self, step: simpler.Simplification, failure: Failure) -> Failure | None:
         for recipe in () if self.exhausted else step(failure.recipe):
             if smaller := self.attempt(failure, recipe):
                 return smaller

@@ -11,19 +11,18 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
-from oprun import catalog
-from oprun.checks.calls import Recipe, is_valid, upstream_meta
-from oprun.errors import InputError
-from oprun.tensors import FLOATS, INDICES, MAX_RANK, Array, DType, accumulator, widen
+from oprun.checks.calls import Recipe, upstream_meta
+from oprun.core.errors import InputError
+from oprun.core.tensors import FLOATS, INDICES, MAX_RANK, Array, DType, accumulator, widen
 
-Step: TypeAlias = Callable[[Recipe], Iterator[Recipe]]
+Simplification: TypeAlias = Callable[[Recipe], Iterator[Recipe]]
 
 FLOAT32 = np.dtype(np.float32)
 FEW = 16
 """A tensor of this size is simplified element by element."""
 
 
-def steps(recipe: Recipe) -> list[Step]:
+def steps(recipe: Recipe) -> list[Simplification]:
     """The ways to simplify, those that make the others cheaper first."""
     slots = list(recipe.origin.inputs)
     groups = [slots, *([slot] for slot in slots)] if len(slots) > 1 else [slots]
@@ -48,13 +47,13 @@ def changed(
 
     The upstream gradient is cut to fit, at its start if `keep_end`.
     """
-    origin = recipe.origin._replace(
+    origin = recipe.origin.replace(
         inputs={**recipe.origin.inputs, **(inputs or {})},
         attrs={n: v for n, v in {**recipe.origin.attrs, **(attrs or {})}.items() if v is not None},
     )
     upstream = recipe.upstream
     with contextlib.suppress(InputError):
-        shape, dtype = upstream_meta(origin)
+        shape, dtype, *_ = upstream_meta(origin)
         if upstream is not None:
             if upstream.ndim == len(shape):
                 kept = (slice(-n, None) if keep_end else slice(n) for n in shape)
@@ -75,7 +74,7 @@ def _cast(array: Array, dtype: DType) -> Array:
 
 
 def _first(recipe: Recipe) -> Array:
-    return next(iter(recipe.origin.inputs.values()))
+    return next(iter(recipe.origin.inputs.values()), np.zeros((), recipe.origin.dtype))
 
 
 def _plain_backward(recipe: Recipe) -> Iterator[Recipe]:
@@ -96,7 +95,7 @@ def _cropped(slots: list[str], axis: int, recipe: Recipe) -> Iterator[Recipe]:
         for start in (0, length - size):
             kept = (*[slice(None)] * axis, slice(start, start + size))
             inputs = {slot: x[kept].copy() for slot, x in tensors.items()}
-            if not is_valid(recipe.origin._replace(inputs={**recipe.origin.inputs, **inputs})):
+            if recipe.origin.replace(inputs={**recipe.origin.inputs, **inputs}).refusal:
                 _, *others = {**recipe.origin.inputs, **inputs}.items()
                 for slot, x in others:
                     if x.dtype in INDICES:
@@ -107,7 +106,7 @@ def _cropped(slots: list[str], axis: int, recipe: Recipe) -> Iterator[Recipe]:
 def _without_unit_axes(recipe: Recipe) -> Iterator[Recipe]:
     rank = _first(recipe).ndim
     tensors = {slot: x for slot, x in recipe.origin.inputs.items() if x.ndim == rank}
-    name = catalog.rule(recipe.origin.op).legacy_names.get("axis", "")
+    name = recipe.origin.signature.legacy_names.get("axis", "")
     named = recipe.origin.attrs.get(name)
     for axis in range(rank):
         if any(x.shape[axis] != 1 for x in tensors.values()):
@@ -122,7 +121,7 @@ def _without_unit_axes(recipe: Recipe) -> Iterator[Recipe]:
 
 def _in_float32(recipe: Recipe) -> Iterator[Recipe]:
     dtype = _first(recipe).dtype
-    if dtype in FLOATS and dtype != FLOAT32:
+    if recipe.origin.inputs and dtype in FLOATS and dtype != FLOAT32:
         yield from changed(recipe, in_dtype(recipe, FLOAT32))
 
 
@@ -132,15 +131,19 @@ def _simpler_attr(name: str, recipe: Recipe) -> Iterator[Recipe]:
     if value is None or (isinstance(value, str) and _near_overflow(recipe)):
         return
     yield from changed(recipe, attrs={name: None})
-    if name == "data_format":
+    if value in ("NHWC", "NDHWC"):
         upstream = None if recipe.upstream is None else np.moveaxis(recipe.upstream, -1, 1)
-        inputs = {slot: np.moveaxis(x, -1, 1).copy() for slot, x in recipe.origin.inputs.items()}
+        inputs = {
+            slot: np.moveaxis(x, -1, 1).copy()
+            for slot, x in recipe.origin.inputs.items()
+            if x.ndim > 2
+        }
         yield from changed(recipe._replace(upstream=upstream), inputs, {name: None})
     for simpler in _simpler_numbers(value, _first(recipe).ndim):
         yield from changed(recipe, attrs={name: simpler})
         if type(value) is int and value > simpler > 0:
             # A length that is a multiple of the attribute may have to stay one.
-            slot, x = next(iter(recipe.origin.inputs.items()))
+            slot, x = next(iter(recipe.origin.inputs), ""), _first(recipe)
             for axis in (axis for axis, length in enumerate(x.shape) if length % value == 0):
                 cut = x.take(range(x.shape[axis] // value * simpler), axis)
                 yield from changed(recipe, {slot: cut}, {name: simpler})

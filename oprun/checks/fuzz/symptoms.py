@@ -3,8 +3,7 @@
 import re
 from typing import Any, NamedTuple, TypeAlias
 
-from oprun import catalog
-from oprun.mapping import LegacyCall
+from oprun.core.call import Call
 from oprun.results import FAILED, Result
 
 Traits: TypeAlias = frozenset[tuple[str, Any]]
@@ -32,12 +31,11 @@ def symptoms(result: Result) -> list[Symptom]:
     return [Symptom(result.op, result.status, None, detail)]
 
 
-def traits(legacy: LegacyCall) -> Traits:
+def traits(call: Call) -> Traits:
     """The dtype, flags and named modes of a call: what usually selects a kernel's path."""
-    rule, call = catalog.translate(legacy, check_values=False)
-    attrs = rule.to_legacy(call.attrs).items()
+    attrs = call.signature.to_legacy_attrs(call.settings).items()
     return frozenset([("dtype", call.dtype), *(a for a in attrs if isinstance(a[1], bool | str))])
 
 
-def elements(legacy: LegacyCall) -> int:
-    return sum(array.size for array in legacy.inputs.values())
+def elements(call: Call) -> int:
+    return sum(array.size for array in call.inputs.values())

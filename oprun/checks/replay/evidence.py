@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from oprun.core.tensors import Array
 from oprun.programs.graph import Op, Program, Variable
 from oprun.programs.operands import Takes, operand
-from oprun.tensors import Array
 
 
 class Evidence:

@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from oprun import catalog, differences
+from oprun import catalog
 from oprun.cases import Case
+from oprun.catalog import bind
 from oprun.checks.calls import onednn_switches
-from oprun.checks.causes import Side, describe_cause, explain_mismatch
-from oprun.checks.compare import compare
-from oprun.checks.trial import Trial
 from oprun.checks.verify import Criteria
-from oprun.errors import InputError
-from oprun.mapping import LegacyCall
-from oprun.op_layout import by_slot
+from oprun.compare.causes import Side, describe_cause, explain_mismatch
+from oprun.compare.outputs import compare
+from oprun.compare.trial import Trial
+from oprun.core.errors import InputError
+from oprun.core.slots import by_slot
+from oprun.releases import table
 from oprun.results import Result
 
 
@@ -23,7 +24,7 @@ def as_mapped(case: Case) -> Case | None:
     call = case.call
     if call.op not in catalog.rules():
         return None
-    rule = catalog.rule(call.op, call.inputs)
+    rule = catalog.signature(call.op, call.inputs)
     attrs = {name: value for name, value in call.attrs.items() if name in rule.accepted_attrs}
     for slot, names in by_slot(call.inputs).items():
         if slot in rule.accepted_attrs:
@@ -31,7 +32,7 @@ def as_mapped(case: Case) -> Case | None:
     inputs = {slot: array for slot, array in call.inputs.items() if slot in rule.inputs}
     expected = {slot: array for slot, array in case.expected.items() if slot in rule.outputs}
     with contextlib.suppress(InputError):
-        legacy = LegacyCall(call.op, inputs, attrs)
+        legacy = bind(call.op, inputs, attrs)
         catalog.translate(legacy)
         return replace(case, call=legacy, expected=expected, layout=None) if expected else None
     return None
@@ -64,14 +65,14 @@ def judge(result: Result, case: Case, actual: Side, expected: Side, criteria: Cr
         return
     result.causes, result.cause = causes, next(iter(causes), None)
     result.notes += [f"{cause}: {describe_cause(cause)}" for cause in causes]
-    rows = [row for name, row in differences.rows().items() if name in causes]
+    rows = [row for name, row in table.rows().items() if name in causes]
     old, new = (side.device.paddle_release if side.device else None for side in (expected, actual))
-    result.remedy = differences.how_to_keep(rows, old, new)
+    result.remedy = table.how_to_keep(rows, old, new)
     if causes and criteria.accept.issuperset(causes):
         result.status = "pass"
         result.warnings.append(f"it differs by {', '.join(causes)}, which was accepted")
 
 
 def _is_rounding(cause: str) -> bool:
-    row = differences.rows().get(cause)
-    return cause == "rounding" if row is None else row.trigger is differences.Trigger.ROUNDING
+    row = table.rows().get(cause)
+    return cause == "rounding" if row is None else row.trigger is table.Trigger.ROUNDING

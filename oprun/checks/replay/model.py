@@ -8,14 +8,14 @@ from pathlib import Path
 from oprun import cases
 from oprun.checks.context import Context
 from oprun.checks.verify import Criteria
+from oprun.core.errors import InputError
+from oprun.core.tensors import Array, Shape
 from oprun.devices.base import Device
 from oprun.devices.outside.paddle import PaddleDevice
-from oprun.errors import InputError
 from oprun.programs import jobs
 from oprun.programs.graph import Program
 from oprun.programs.loading import load
 from oprun.results import Run
-from oprun.tensors import Array, Shape
 
 from .run import ONLY_ZEROS, Replay
 from .start import gather

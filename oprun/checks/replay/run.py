@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from oprun.cases import Case
-from oprun.checks.causes import Side
-from oprun.checks.local_bounds import Nudge
 from oprun.checks.unmapped import UnmappedCheck, judge_outputs
 from oprun.checks.verify import Criteria
+from oprun.compare.causes import Side
+from oprun.compare.local_bounds import Nudge
+from oprun.core.errors import InputError, KernelError, UnsupportedError
+from oprun.core.tensors import Array, Shape
 from oprun.devices.base import Device
 from oprun.devices.outside.paddle_programs import run_job
-from oprun.errors import InputError, KernelError, UnsupportedError
 from oprun.programs import jobs
 from oprun.programs.graph import Op, Program, Variable
 from oprun.programs.jobs import Tensor
 from oprun.results import FAILED, Result
-from oprun.tensors import Array, Shape
 
 from . import mapped
 from .evidence import Evidence

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
+from oprun.core.tensors import OPEN, Array, Shape, shape_text
 from oprun.programs import seeds, weights
 from oprun.programs.graph import Program, Variable
 from oprun.programs.jobs import Tensor
 from oprun.programs.shapes import check_input_shapes
-from oprun.tensors import OPEN, Array, Shape, shape_text
 
 
 class Start(NamedTuple):

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
-from oprun.errors import InputError
+from oprun.core.errors import InputError
+from oprun.core.slots import Lod
+from oprun.core.tensors import BFLOAT16
 from oprun.files import npy
-from oprun.op_layout import Lod
 from oprun.programs.jobs import Tensor
-from oprun.tensors import BFLOAT16
 
 
 class NoRoomError(InputError):

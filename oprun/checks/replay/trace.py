@@ -6,13 +6,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from oprun.cases import Case
-from oprun.errors import UnsupportedError
-from oprun.mapping import FRAMEWORK_ATTRS, LegacyCall
-from oprun.op_layout import OpLayout, tensor_names
+from oprun.catalog import bind
+from oprun.core.errors import UnsupportedError
+from oprun.core.rule import FRAMEWORK_ATTRS
+from oprun.core.slots import OpLayout, tensor_names
+from oprun.core.tensors import Array, Shape
 from oprun.programs.desc import NO_VARIABLE
 from oprun.programs.graph import Op, Program, Slots, Variable
 from oprun.programs.jobs import Tap, Tensor
-from oprun.tensors import Array, Shape
 
 _RANDOM = re.compile(
     r".*random.*|rand(int|perm).*|bernoulli|binomial|multinomial|poisson|dirichlet|exponential"
@@ -129,7 +130,7 @@ class Trace:
             lod={name: tensor.lod for name, tensor in given.items() if tensor.lod},
         )
         literals = {name: value for name, (_, value) in attrs.items() if name not in op.held_attrs}
-        call = LegacyCall(op.type, {name: tensor.array for name, tensor in given.items()}, literals)
+        call = bind(op.type, {name: tensor.array for name, tensor in given.items()}, literals)
         return Case(op.label, call, expected, source, layout=layout)
 
     def read(self, op: Op, variable: Variable, seen: Mapping[int, Tensor]) -> Array | None:

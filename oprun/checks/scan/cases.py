@@ -7,14 +7,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from oprun import cases, catalog
+from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
-from oprun.errors import InputError
-from oprun.limits import require_memory
-from oprun.mapping import LegacyCall, Rule
-from oprun.programs.covered import ShapedCall
+from oprun.core.call import Call
+from oprun.core.errors import InputError
+from oprun.core.limits import require_memory
+from oprun.core.rule import Rule
+from oprun.core.tensors import Array, Meta
+from oprun.programs.covered import Call
 from oprun.programs.graph import Op, Program
 from oprun.sampling import normal
-from oprun.tensors import Array, Meta
 
 OPEN_SIZES = (64, 224)
 FED_NUMBER = 2
@@ -29,7 +31,7 @@ def untracked(items: Iterable[Any], description: str) -> Iterable[Any]:
 
 def write_cases(
     program: Program,
-    calls: Iterable[tuple[Op, ShapedCall]],
+    calls: Iterable[tuple[Op, Call]],
     output: Path,
     track: Track,
     *,
@@ -51,7 +53,7 @@ def write_cases(
     return [*left_out, f"Cases written to {output}: {len(by_folder) - len(left_out)}."]
 
 
-def legacy_call(call: ShapedCall) -> LegacyCall:
+def legacy_call(call: Call) -> Call:
     """A valid call like `call`. Raises `InputError` if there is none."""
     example, outputs = next(call.with_fed_attrs(FED_NUMBER).examples(OPEN_SIZES))
     rule = call.rule
@@ -60,7 +62,7 @@ def legacy_call(call: ShapedCall) -> LegacyCall:
     if "out_grad" not in call.kernel.inputs:
         return _filled(rule, example.inputs, attrs)
     # A gradient's inputs must agree with a forward call, whose inputs are shaped as its outputs.
-    forward = catalog.rule(rule.op.removesuffix("_grad"))
+    forward = catalog.signature(rule.op.removesuffix("_grad"))
     known = {slot.removesuffix("@GRAD"): meta for slot, meta in outputs.items()}
     known.update(example.inputs)
     backward = seeded_backward(_filled(forward, {s: known[s] for s in forward.inputs}, attrs))
@@ -68,10 +70,10 @@ def legacy_call(call: ShapedCall) -> LegacyCall:
     return backward
 
 
-def _filled(rule: Rule, metas: Mapping[str, Meta], attrs: Mapping[str, object]) -> LegacyCall:
+def _filled(rule: Rule, metas: Mapping[str, Meta], attrs: Mapping[str, object]) -> Call:
     refusal = None
     for inputs in _candidates(metas):
-        legacy = LegacyCall(rule.op, inputs, attrs)
+        legacy = bind(rule.op, inputs, attrs)
         try:
             catalog.translate(legacy)
         except InputError as error:

@@ -4,11 +4,11 @@ from itertools import islice
 
 import numpy as np
 
+from oprun.core.errors import InputError, KernelError
+from oprun.core.tensors import OPEN, Meta, Shape, shape_text
 from oprun.devices import open_device
-from oprun.errors import InputError, KernelError
-from oprun.programs.covered import ShapedCall
+from oprun.programs.covered import Call
 from oprun.programs.targets import Release
-from oprun.tensors import OPEN, Meta, Shape, shape_text
 
 from .cases import legacy_call
 from .verdict import judge
@@ -18,7 +18,7 @@ _LONGEST_REACH = 16
 _TRIAL_SIZES = tuple(range(32, 40))
 
 
-def changing_sizes(call: ShapedCall, old: Release, new: Release) -> str | None:
+def changing_sizes(call: Call, old: Release, new: Release) -> str | None:
     """Shows the pattern in the open sizes at which a conditional pool changes."""
     if "ksize" not in call.attrs or call.fed_attrs or OPEN not in call.inputs["X"].shape[1:]:
         return None
@@ -36,7 +36,7 @@ def changing_sizes(call: ShapedCall, old: Release, new: Release) -> str | None:
     return f"Of the sizes {tried}, it changes at {', '.join(map(str, sorted(changing)))}."
 
 
-def measured_effect(call: ShapedCall, old: str, new: str) -> str | None:
+def measured_effect(call: Call, old: str, new: str) -> str | None:
     """None for what is not a forward pool of known, modest size."""
     if "ksize" not in call.attrs or call.kernel.gradient_of or call.fed_attrs:
         return None
@@ -48,9 +48,9 @@ def measured_effect(call: ShapedCall, old: str, new: str) -> str | None:
     if OPEN in lengths or plane.size > _LARGEST_PLANE or reach > _LONGEST_REACH:
         return None
     try:
-        legacy = legacy_call(call._replace(inputs={"X": plane}))
+        legacy = legacy_call(call.replace(inputs={"X": plane}))
         # On ones, an average shows its divisor alone.
-        legacy = legacy._replace(inputs={"X": np.ones(*plane)})
+        legacy = legacy.replace(inputs={"X": np.ones(*plane)})
         before, after = (open_device(f"ref@{name}").run(legacy)["Out"] for name in (old, new))
     except (InputError, KernelError, KeyError):
         return None

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oprun.checks.calls import onednn_switches
-from oprun.differences import how_to_keep
-from oprun.errors import InputError
+from oprun.core.errors import InputError
+from oprun.core.tensors import OPEN, Shape, shape_text
 from oprun.programs import targets
 from oprun.programs.advice import how_to_load
-from oprun.programs.covered import ShapedCall, shaped_call
+from oprun.programs.covered import Call, shaped_call
 from oprun.programs.facts import Step, UnknownError
 from oprun.programs.graph import Op, Program
 from oprun.programs.loading import load
 from oprun.programs.shapes import follow
 from oprun.programs.targets import Release
+from oprun.releases.table import how_to_keep
 from oprun.results import Result, Run
-from oprun.tensors import OPEN, Shape, shape_text
 
 from .cases import Track, untracked, write_cases
 from .effect import changing_sizes, measured_effect
@@ -102,7 +102,7 @@ class Scan:
         accept: frozenset[str] = frozenset(),
     ) -> None:
         self.program, self.old, self.new = program, old, new
-        self.distinct: dict[Hashable, tuple[Op, ShapedCall, Verdict]] = {}
+        self.distinct: dict[Hashable, tuple[Op, Call, Verdict]] = {}
         """Each covered call, with the first op that makes it."""
         self._strict, self._accept = strict, accept
         self._is_readable = targets.format_obstacle(program, new) is None
@@ -163,7 +163,7 @@ class Scan:
         self._apply_accept(result, verdict)
         return result
 
-    def _judged(self, op: Op, call: ShapedCall) -> Verdict:
+    def _judged(self, op: Op, call: Call) -> Verdict:
         key = (call.rule, tuple(call.inputs.items()), repr(sorted(call.attrs.items())))
         if key not in self.distinct:
             verdict = judge(call, self.old, self.new, strict=self._strict)
@@ -173,7 +173,7 @@ class Scan:
             self.distinct[key] = (op, call, verdict)
         return self.distinct[key][2]
 
-    def _make_concrete(self, call: ShapedCall, verdict: Verdict) -> None:
+    def _make_concrete(self, call: Call, verdict: Verdict) -> None:
         if verdict.status == "changed" and not verdict.effect:
             verdict.effect = measured_effect(call, self.old.measured, self.new.measured)
         elif verdict.status == "conditional" and (
@@ -198,7 +198,7 @@ class Scan:
             result.status = "pass"
 
 
-def _shown_attrs(call: ShapedCall) -> dict[str, Any]:
+def _shown_attrs(call: Call) -> dict[str, Any]:
     """The kernel's attributes, with ? for a number that only the run will tell."""
 
     def shown(value: Any) -> Any:

@@ -4,12 +4,15 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from oprun import differences
-from oprun.differences import BEFORE_3, Applies, Effect, Outline, Row, Trigger, lacking
-from oprun.errors import InputError
-from oprun.programs.covered import ShapedCall
+from oprun.core.call import Call
+from oprun.core.declaration import BEFORE_3
+from oprun.core.errors import InputError
+from oprun.core.tensors import OPEN, shape_text
+from oprun.programs.covered import Call
 from oprun.programs.targets import Release
-from oprun.tensors import OPEN, shape_text
+from oprun.releases import table
+from oprun.releases.rows import Applies, Effect, Row, Trigger
+from oprun.releases.table import lacking
 
 _LARGEST_ATTRIBUTE = 1 << 20
 _TRIAL_NUMBERS = (1, 2, 3, 7)
@@ -38,9 +41,9 @@ class Verdict:
     """Whether the call is invalid, so that nothing was learnt of its results."""
 
 
-def judge(call: ShapedCall, old: Release, new: Release, *, strict: bool = False) -> Verdict:
+def judge(call: Call, old: Release, new: Release, *, strict: bool = False) -> Verdict:
     """With `strict`, a change that only NaN or infinities meet counts too."""
-    if call.rule.op not in differences.measured():
+    if call.rule.op not in table.measured():
         return Verdict("uncovered", "what Paddle's releases do for it has not been measured")
     verdict = _between(call, old.measured, new.measured, strict)
     doubts = [(old, old.neighbour, new.measured), (new, old.measured, new.neighbour)]
@@ -65,7 +68,7 @@ def _joined(verdict: Verdict, other: Verdict) -> Verdict:
     return replace(verdict, reason=reason, causes=verdict.causes + more)
 
 
-def _between(call: ShapedCall, old: str, new: str, strict: bool) -> Verdict:
+def _between(call: Call, old: str, new: str, strict: bool) -> Verdict:
     if not call.fed_attrs:
         return _with_known_attrs(call, old, new, strict)
     trials = [_with_known_attrs(call.with_fed_attrs(n), old, new, strict) for n in _TRIAL_NUMBERS]
@@ -78,9 +81,9 @@ def _between(call: ShapedCall, old: str, new: str, strict: bool) -> Verdict:
     return replace(worst, status="conditional", reason=_sentences(reason, worst.reason))
 
 
-def _with_known_attrs(call: ShapedCall, old: str, new: str, strict: bool) -> Verdict:
+def _with_known_attrs(call: Call, old: str, new: str, strict: bool) -> Verdict:
     try:
-        outline = Outline.from_shapes(call.rule.op, call.inputs, call.attrs)
+        outline = Call.from_shapes(call.rule.op, call.inputs, call.attrs)
     except InputError as error:
         return Verdict("invalid", str(error))
     if old_lacks := lacking(outline, old):
@@ -99,7 +102,7 @@ def _with_known_attrs(call: ShapedCall, old: str, new: str, strict: bool) -> Ver
     return _lacks_ceil_mode(call, old, new) or _valid(outline, old, new, strict)
 
 
-def _lacks_ceil_mode(call: ShapedCall, old: str, new: str) -> Verdict | None:
+def _lacks_ceil_mode(call: Call, old: str, new: str) -> Verdict | None:
     """Paddle fills in a forward op's new attributes when it loads one, but not a gradient op's."""
     is_gradient = call.rule.op.endswith("_with_index_grad")
     if not (
@@ -110,23 +113,23 @@ def _lacks_ceil_mode(call: ShapedCall, old: str, new: str) -> Verdict | None:
         "changed",
         f"Paddle {new} needs a `ceil_mode` on this op, which earlier releases did not save, and "
         "a gradient op gets no defaults.",
-        [differences.rows()["P11"]],
+        [table.rows()["P11"]],
         effect="The program stops with an error.",
         remedy="Set `ceil_mode` to false on this op, or build the program on the new release.",
     )
 
 
-def _invalid(outline: Outline, reason: str, old: str, new: str) -> Verdict:
+def _invalid(outline: Call, reason: str, old: str, new: str) -> Verdict:
     causes = [
         row
-        for row in differences.rows_of(outline.rule.kernel)
+        for row in table.rows_of(outline.rule.kernel)
         if row.trigger is Trigger.INVALID and row.applies(outline) is Applies.YES
     ]
     notes = [_story(row, outline, old, new) for row in causes]
     return Verdict("invalid", reason, causes, notes=notes, is_malformed=True)
 
 
-def _valid(outline: Outline, old: str, new: str, strict: bool) -> Verdict:
+def _valid(outline: Call, old: str, new: str, strict: bool) -> Verdict:
     verdict = Verdict("same")
     by_status: dict[str, list[Row]] = {"changed": [], "invalid": [], "conditional": []}
     for row, answer in _rows_of_valid(outline):
@@ -153,10 +156,10 @@ def _valid(outline: Outline, old: str, new: str, strict: bool) -> Verdict:
     return verdict
 
 
-def _rows_of_valid(outline: Outline) -> Iterator[tuple[Row, Applies]]:
+def _rows_of_valid(outline: Call) -> Iterator[tuple[Row, Applies]]:
     """The rows that a call may meet whose shapes and attributes are valid."""
     with_onednn = replace(outline, hints={**outline.hints, "use_mkldnn": True})
-    for row in differences.rows_of(outline.rule.kernel):
+    for row in table.rows_of(outline.rule.kernel):
         if row.trigger is Trigger.INVALID and row.when_values is None:
             continue
         # Inference may switch oneDNN on unasked, so what that is sure to change always counts.
@@ -165,7 +168,7 @@ def _rows_of_valid(outline: Outline) -> Iterator[tuple[Row, Applies]]:
             yield row, answer
 
 
-def _decides(row: Row, outline: Outline, old: str, new: str, strict: bool) -> bool:
+def _decides(row: Row, outline: Call, old: str, new: str, strict: bool) -> bool:
     """Whether the row can touch what a working model computes with the plain CPU kernels."""
     before = row.behaviour(outline, old)
     if row.trigger is Trigger.VALUES or (strict and row.trigger is Trigger.SPECIAL_VALUES):
@@ -173,7 +176,7 @@ def _decides(row: Row, outline: Outline, old: str, new: str, strict: bool) -> bo
     return row.trigger is Trigger.ALWAYS and (before is None or before.effect is not Effect.OMITS)
 
 
-def _story(row: Row, outline: Outline, old: str, new: str) -> str:
+def _story(row: Row, outline: Call, old: str, new: str) -> str:
     """The row's title, and what the two releases do under it."""
     before, after = row.behaviour(outline, old), row.behaviour(outline, new)
     deeds = [f"Paddle {name} {deed.text}" for name, deed in ((old, before), (new, after)) if deed]
@@ -182,7 +185,7 @@ def _story(row: Row, outline: Outline, old: str, new: str) -> str:
     return _sentences(f"{row.id}: {row.title}", "; ".join(deeds))
 
 
-def _note(row: Row, outline: Outline, old: str, new: str) -> str:
+def _note(row: Row, outline: Call, old: str, new: str) -> str:
     alike = row.alike(outline, old, new)
     setting = _SETTINGS.get(row.trigger, "")
     if row.trigger is not Trigger.GPU:
@@ -191,7 +194,7 @@ def _note(row: Row, outline: Outline, old: str, new: str) -> str:
     return f"{row.id},{setting}: {row.title}."
 
 
-def _open_sizes(outline: Outline) -> list[str]:
+def _open_sizes(outline: Call) -> list[str]:
     shapes = [meta.shape for meta in outline.inputs.values() if OPEN in meta.shape[1:]]
     return [f"Its input is {shape_text(shape)}" for shape in shapes[:1]]
 

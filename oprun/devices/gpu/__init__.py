@@ -1,9 +1,9 @@
 """`gpu` and `gpu:N`: the CUDA kernels. Nothing else ever stands in for them."""
 
+from oprun.core.errors import DeviceError
 from oprun.cuda import probe
 from oprun.devices.base import Settings
 from oprun.devices.gpu.device import Gpu, card_number
-from oprun.errors import DeviceError
 
 __all__ = ["Gpu", "open_device"]
 

@@ -7,17 +7,16 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from oprun import catalog
+from oprun.core.call import Call
+from oprun.core.errors import InputError, KernelError
+from oprun.core.kernel import Implementation
+from oprun.core.tensors import Array
 from oprun.cuda import Buffer, Card, Threshold
 from oprun.cuda.seam import Backend, Rehearsal
-from oprun.devices.base import OwnDevice, Stopwatch
-from oprun.errors import InputError, KernelError
-from oprun.kernel import Call, Implementation
-from oprun.mapping import LegacyCall
-from oprun.tensors import Array
+from oprun.devices.base import Stopwatch, TunedDevice
 
 
-class Gpu(OwnDevice):
+class Gpu(TunedDevice):
     module = "gpu"
     on_card = True
 
@@ -43,8 +42,8 @@ class Gpu(OwnDevice):
         card.run()
         return {name: card.download(buffer) for name, buffer in outputs.items()}
 
-    def stopwatch(self, legacy: LegacyCall) -> Stopwatch:
-        return self._time(self._staged(self.backend, legacy))
+    def stopwatch(self, call: Call) -> Stopwatch:
+        return self._time(self._staged(self.backend, call))
 
     def copy_stopwatch(self, nbytes: int) -> Stopwatch:
         card = Card(self.backend, poison=self.fills[-1])
@@ -56,33 +55,33 @@ class Gpu(OwnDevice):
         card.run()  # compiles
         return functools.partial(self.backend.time, card.run)
 
-    def rehearse(self, legacy: LegacyCall) -> Rehearsal:
+    def rehearse(self, call: Call) -> Rehearsal:
         """What the call would launch. Touches no card."""
         rehearsal = Rehearsal(self.backend.multiprocessors)
-        self._staged(rehearsal, legacy).run()
+        self._staged(rehearsal, call).run()
         return rehearsal
 
-    def _staged(self, backend: Backend, legacy: LegacyCall) -> Card:
-        _, call = catalog.translate(legacy)
+    def _staged(self, backend: Backend, call: Call) -> Card:
+        call.validated()
         card = Card(backend, self.thresholds)
         if any(meta.size for meta in call.outputs.values()):
             _stage(card, call, self.implementation(call))
         return card
 
-    def warm_up(self, calls: Iterable[LegacyCall]) -> None:
+    def warm_up(self, calls: Iterable[Call]) -> None:
         instances = set()
         # What goes wrong here goes wrong again in the call itself, and is reported there.
-        for legacy in calls:
+        for call in calls:
             with contextlib.suppress(InputError):
-                instances |= {launch[0] for launch in self.rehearse(legacy).launches}
+                instances |= {launch[0] for launch in self.rehearse(call).launches}
         with contextlib.suppress(KernelError):
             self.backend.prepare(instances)
 
 
 def _stage(card: Card, call: Call, implementation: Implementation) -> dict[str, Buffer]:
     """Upload the inputs and queue the steps that will write the outputs."""
-    inputs = {name: None if x is None else card.upload(x) for name, x in call.inputs.items()}
-    outputs = {name: card.empty(*meta) for name, meta in call.outputs.items()}
+    inputs = {name: None if x is None else card.upload(x) for name, x in call.tensors.items()}
+    outputs = {name: card.empty(meta.shape, meta.dtype) for name, meta in call.outputs.items()}
     absent = dict.fromkeys(call.kernel.outputs)
     call.invoke(implementation.function, card=card, **inputs, **absent | outputs)
     return outputs

@@ -10,15 +10,16 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
 
-from oprun import catalog
+from oprun.catalog import bind
+from oprun.core.call import Call
+from oprun.core.errors import DeviceError, KernelError
+from oprun.core.slots import flatten
+from oprun.core.tensors import Array
 from oprun.cuda.seam import Backend, CardSpoiledError
 from oprun.devices import open_device
 from oprun.devices.base import Device, Settings, Stopwatch
 from oprun.devices.child import Child
 from oprun.devices.gpu.device import Gpu
-from oprun.errors import DeviceError, KernelError
-from oprun.mapping import LegacyCall
-from oprun.tensors import Array
 
 
 class RecoveringGpu(Gpu):
@@ -31,15 +32,15 @@ class RecoveringGpu(Gpu):
         self._timeout = settings.timeout
         self._child: Child | None = None
 
-    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
+    def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
         if self.identity in self.spoiled:
-            return dict(self._ask("run", call=_plain(legacy), fill=fill))
+            return dict(self._ask("run", call=_plain(call), fill=fill))
         with self._watched():
-            return super().run(legacy, fill)
+            return super().run(call, fill)
 
-    def stopwatch(self, legacy: LegacyCall) -> Stopwatch:
+    def stopwatch(self, call: Call) -> Stopwatch:
         prepare = super().stopwatch
-        return self._either(lambda: prepare(legacy), "time_call", call=_plain(legacy))
+        return self._either(lambda: prepare(call), "time_call", call=_plain(call))
 
     def copy_stopwatch(self, nbytes: int) -> Stopwatch:
         prepare = super().copy_stopwatch
@@ -83,11 +84,10 @@ class RecoveringGpu(Gpu):
             self._child.close()
 
 
-def _plain(legacy: LegacyCall) -> tuple[str, Mapping[str, Any], Mapping[str, Any]]:
+def _plain(call: Call) -> tuple[str, Mapping[str, Any], Mapping[str, Any]]:
     """Validated here, so that bad input is refused in the same words as before the fault."""
-    rule, call = catalog.translate(legacy)
-    inputs = {name: array for name, array in call.inputs.items() if array is not None}
-    return legacy.op, rule.to_legacy(inputs), rule.to_legacy(call.attrs)
+    inputs = call.signature.to_legacy(flatten(call.validated().tensors))
+    return call.op, inputs, call.signature.to_legacy_attrs(call.settings)
 
 
 class Worker:
@@ -100,10 +100,10 @@ class Worker:
         pass
 
     def run(self, call: list[Any], fill: int | None) -> dict[str, Array]:
-        return self.device.run(LegacyCall(*call), fill)
+        return self.device.run(bind(*call), fill)
 
     def time_call(self, call: list[Any], repeats: int) -> float:
-        return self.device.stopwatch(LegacyCall(*call))(repeats)
+        return self.device.stopwatch(bind(*call))(repeats)
 
     def time_copy(self, nbytes: int, repeats: int) -> float:
         stopwatch = self.device.copy_stopwatch(nbytes)

@@ -7,10 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from oprun.core.errors import DeviceError, InputError, unknown_name
 from oprun.devices.base import Device, Settings
 from oprun.devices.outside.kernels import KernelFileDevice, PeerDevice
 from oprun.devices.outside.paddle import PaddleDevice
-from oprun.errors import DeviceError, InputError, unknown_name
 
 # By device name: the module that it needs, and whether it runs on a card.
 PEERS = {

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from oprun.core.call import Call
 from oprun.devices.base import Device, Settings, Stopwatch
 from oprun.devices.child import Child
-from oprun.mapping import LegacyCall
 
 
 class OutsideDevice(Device):
@@ -37,11 +37,11 @@ class OutsideDevice(Device):
         return self.child.request(method, arguments, self.settings.timeout)
 
     @abstractmethod
-    def worker_call(self, legacy: LegacyCall) -> Mapping[str, Any]:
+    def worker_call(self, call: Call) -> Mapping[str, Any]:
         """The call as the worker's `prepare` takes it."""
 
-    def stopwatch(self, legacy: LegacyCall) -> Stopwatch:
-        call = self.worker_call(legacy)
+    def stopwatch(self, call: Call) -> Stopwatch:
+        arguments = self.worker_call(call)
         ticket = next(self._tickets)
         prepared_in = None
 
@@ -50,14 +50,14 @@ class OutsideDevice(Device):
             if prepared_in != self.child.starts or not self.child.running:
                 dropped = [self._dropped.pop() for _ in range(len(self._dropped))]
                 self.request("stop_timing", tickets=dropped)
-                self.request("start_timing", ticket=ticket, **call)
+                self.request("start_timing", ticket=ticket, **arguments)
                 prepared_in = self.child.starts
 
         def measure(repeats: int) -> float:
             with self.child.lock:
                 prepare()
-                arguments = {"ticket": ticket, "repeats": repeats}
-                return float(self.child.request("time", arguments, self.settings.timeout * repeats))
+                asked = {"ticket": ticket, "repeats": repeats}
+                return float(self.child.request("time", asked, self.settings.timeout * repeats))
 
         # Only noted here: a finalizer may run in the middle of another request.
         weakref.finalize(measure, self._dropped.append, ticket)

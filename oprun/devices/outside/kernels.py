@@ -9,13 +9,19 @@ from typing import Any
 import numpy as np
 
 from oprun import catalog
+from oprun.core.call import Call
+from oprun.core.errors import (
+    DeviceError,
+    KernelError,
+    MisbehaviourError,
+    UnsupportedError,
+)
+from oprun.core.kernel import Kernel
+from oprun.core.slots import flatten, gather
+from oprun.core.tensors import BFLOAT16, FLOATS, OPEN, Array
 from oprun.devices.base import Settings
 from oprun.devices.child import Child
 from oprun.devices.outside.base import OutsideDevice
-from oprun.errors import DeviceError, InputError, KernelError, MisbehaviourError, UnsupportedError
-from oprun.kernel import Call
-from oprun.mapping import LegacyCall, Rule
-from oprun.tensors import BFLOAT16, FLOATS, Array
 
 _LARGEST_REHEARSAL = 1 << 24
 """Bytes of input. A stale buffer shows at any size, so large calls are spared the rehearsal."""
@@ -27,13 +33,14 @@ _REPEATED = (
 
 
 class KernelDevice(OutsideDevice):
-    def worker_call(self, legacy: LegacyCall) -> Mapping[str, Any]:
-        return self._arguments(catalog.translate(legacy)[1])
+    def worker_call(self, call: Call) -> Mapping[str, Any]:
+        return self._arguments(call)
 
     def _arguments(self, call: Call) -> dict[str, Any]:
-        if call.dtype == BFLOAT16 and not self.child.introduction["bfloat16"]:
+        if call.validated().dtype == BFLOAT16 and not self.child.introduction["bfloat16"]:
             raise UnsupportedError(f"bfloat16 needs the ml_dtypes package in {self.python}")
-        return {"kernel": call.kernel.name, "inputs": call.inputs, "attrs": call.attrs}
+        attrs = {n: x.name if isinstance(x, np.dtype) else x for n, x in call.settings.items()}
+        return {"kernel": call.kernel.name, "inputs": _by_tensor(call), "attrs": attrs}
 
 
 class PeerDevice(KernelDevice):
@@ -49,9 +56,11 @@ class PeerDevice(KernelDevice):
         child = Child(f".{module}_ops:Peer", setup, python=python)
         super().__init__(name, name.partition("@")[0], python, child, settings)
 
-    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
-        rule, call = catalog.translate(legacy)
-        return _by_slot(rule, call, self.request("run", **self._arguments(call)))
+    def offers(self, kernel: Kernel) -> bool:
+        return catalog.is_tuned(kernel)
+
+    def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
+        return _by_slot(call, self.request("run", **self._arguments(call)))
 
 
 class KernelFileDevice(KernelDevice):
@@ -73,11 +82,11 @@ class KernelFileDevice(KernelDevice):
         self._put_off = False
         """The last run went without its rehearsal, so the next one gets it."""
 
-    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
-        rule, call = catalog.translate(legacy)
-        sizes = [meta.nbytes for meta in call.outputs.values()]
-        arguments = self._arguments(call) | {"fill": fill, "sizes": sizes}
-        input_bytes = sum(x.nbytes for x in call.inputs.values() if x is not None)
+    def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
+        arguments = self._arguments(call)
+        sizes = [meta.nbytes for meta in call.outputs.values() if OPEN not in meta.shape]
+        arguments |= {"fill": fill, "sizes": sizes}
+        input_bytes = sum(x.nbytes for x in flatten(call.tensors).values())
         with self.child.lock:
             put_off, self._put_off = self._put_off, False
             if (fill == self.fills[0] or put_off) and input_bytes <= _LARGEST_REHEARSAL:
@@ -88,11 +97,11 @@ class KernelFileDevice(KernelDevice):
                     self.child.stop()
                     self._put_off = True
             reply = self.request("run", **arguments)
-        outputs = _by_slot(rule, call, reply["outputs"])
+        outputs = _by_slot(call, reply["outputs"])
         suspect = reply["repeated_earlier_result"] and any(map(_would_double, outputs.values()))
         self.remarks = (_REPEATED,) if suspect else ()
         if reply["changed_inputs"]:
-            slots = ", ".join(rule.legacy_names[name] for name in reply["changed_inputs"])
+            slots = ", ".join(call.signature.to_legacy(dict.fromkeys(reply["changed_inputs"])))
             error = MisbehaviourError(f"the kernel changed its input {slots}", "input-modified")
             error.outputs = outputs
             raise error
@@ -101,6 +110,9 @@ class KernelFileDevice(KernelDevice):
                 "the kernel overwrote the result of the call before; return a new array each time"
             )
         return outputs
+
+    def offers(self, kernel: Kernel) -> bool:
+        return kernel.name in (*self.child.introduction["functions"], *self._near_misses)
 
     def request(self, method: str, **arguments: Any) -> Any:
         try:
@@ -115,7 +127,8 @@ class KernelFileDevice(KernelDevice):
     def _near_misses(self) -> dict[str, str]:
         """For a kernel that the file lacks, the function whose name is nearly that kernel's."""
         functions, kernels = self.child.introduction["functions"], catalog.kernels()
-        meanings = {op: rules[0].kernel for op, rules in catalog.rules().items()}
+        meanings = {op: rules[0].kernel or op for op, rules in catalog.rules().items()}
+        meanings |= {name: name for name in kernels}
         return {
             meanings[nearest]: name
             for name in functions
@@ -129,16 +142,30 @@ class KernelFileDevice(KernelDevice):
         return bool(self.request("rehearse", **arguments) == self.request("rehearse", **arguments))
 
 
-def _by_slot(rule: Rule, call: Call, returned: Sequence[Array | None]) -> dict[str, Array]:
-    """Those of the signature's outputs that this call produces."""
-    names = call.kernel.outputs
+def _by_tensor(call: Call) -> dict[str, Array | None]:
+    """A list's tensors go as `x.0` and `x.1`, and an absent input as None."""
+    return {
+        name: tensor
+        for slot, held in call.tensors.items()
+        for name, tensor in (flatten({slot: held}) or {slot: None}).items()
+    }
+
+
+def _by_slot(call: Call, returned: Sequence[Array | None]) -> dict[str, Array]:
+    """Those of the signature's outputs that this call produces. Lists come spread out."""
+    kernel = call.kernel
+    names = [
+        name
+        for output in kernel.outputs
+        for name in [n for n in call.outputs if n.startswith(f"{output}.")] or [output]
+    ]
     count = sum(array is not None for array in returned)
     if len(returned) > len(names) or not count:
         raise KernelError(
-            f"{call.kernel.name} returned {count} arrays, but must return {', '.join(names)}"
+            f"{kernel.name} returned {count} arrays, but must return {', '.join(names)}"
         )
     named = zip(names, returned, strict=False)
-    return rule.to_legacy({name: x for name, x in named if x is not None and name in call.outputs})
+    return call.signature.to_legacy({n: x for n, x in named if x is not None and n in call.outputs})
 
 
 def _would_double(array: Array) -> bool:
@@ -147,24 +174,18 @@ def _would_double(array: Array) -> bool:
 
 def _other_values(call: Call) -> dict[str, Array | None]:
     """Inputs as valid as the call's, with outputs of the same shapes."""
-    inputs = dict(call.inputs)
+    inputs = _by_tensor(call)
     unread = call.invoke(call.kernel.unread) if call.kernel.unread else ()
-    for place, (name, x) in enumerate(call.inputs.items()):
-        if x is not None and (place == 0 or x.dtype in FLOATS or name.endswith("_grad")):
+    for place, (name, x) in enumerate(flatten(call.tensors).items()):
+        if place == 0 or x.dtype in FLOATS or name.endswith("_grad"):
             with np.errstate(all="ignore"):
-                inputs[name] = np.asarray(~x if x.dtype == bool else x + x)
-        elif x is not None and name not in unread:
+                other = np.asarray(~x if x.dtype == bool else x + x)
+        elif name not in unread:
             # Moved up one place, indices stay in range, and ids stay sorted and end as they did.
-            moved = np.concatenate([x.ravel()[1:], x.ravel()[-1:]]).reshape(x.shape)
-            if _can_stand_in(call, inputs | {name: moved}):
-                inputs[name] = moved
+            other = np.concatenate([x.ravel()[1:], x.ravel()[-1:]]).reshape(x.shape)
+        else:
+            continue
+        changed = call.with_args(**gather(inputs | {name: other}))
+        if changed.refusal is None and changed.outputs == call.outputs:
+            inputs[name] = other
     return inputs
-
-
-def _can_stand_in(call: Call, inputs: Mapping[str, Array | None]) -> bool:
-    try:
-        other = call.kernel.bind(inputs, call.attrs)
-        other.check_values()
-    except InputError:
-        return False
-    return other.outputs == call.outputs

@@ -1,21 +1,23 @@
 """`paddle`: a real release. It gets the legacy op itself, so a wrong mapping cannot hide."""
 
 import contextlib
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from oprun import attributes, catalog
+from oprun import catalog
+from oprun.core import attributes
+from oprun.core.attributes import AttrType
+from oprun.core.call import Call
+from oprun.core.errors import InputError
+from oprun.core.rule import FRAMEWORK_ATTRS
+from oprun.core.slots import by_slot, slot_of
+from oprun.core.tensors import BFLOAT16, Array, as_tensor
 from oprun.devices.base import Settings
 from oprun.devices.child import Child
 from oprun.devices.outside.base import OutsideDevice
-from oprun.differences import may_stray
-from oprun.errors import InputError
-from oprun.kernel import Call
-from oprun.mapping import FRAMEWORK_ATTRS, LegacyCall, Rule
-from oprun.tensors import BFLOAT16, Array, as_tensor
+from oprun.releases import table
 
 ENVIRONMENT = {
     "FLAGS_enable_pir_api": "0",  # from 3.0 on, legacy ops exist only without it
@@ -26,6 +28,7 @@ ENVIRONMENT = {
 class PaddleDevice(OutsideDevice):
     fills = (None,)
     judges_bad_calls = True
+    validates = False
 
     def __init__(self, name: str, python: str, settings: Settings, *, on_card: bool) -> None:
         self.on_card = on_card
@@ -41,94 +44,92 @@ class PaddleDevice(OutsideDevice):
             worker, self._setup, python=self.python, environment=ENVIRONMENT, forks=not self.on_card
         )
 
-    def undefined_outputs(self, legacy: LegacyCall) -> tuple[str, ...]:
-        return ("XShape",) if self.on_card else ("XShape", "SummedIds")
+    def undefined_outputs(self, call: Call) -> tuple[str, ...]:
+        if call.mapping is None:
+            return ()
+        omitted = () if self.on_card else table.omitted(call, self.version)
+        return (*call.signature.ignored_outputs, *omitted)
 
-    def run(self, legacy: LegacyCall, fill: int | None = None) -> dict[str, Array]:
-        rule, call = _translate(legacy)
-        arguments = self._arguments(legacy, rule, call)
+    def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
+        if not all(isinstance(array, np.ndarray) for array in call.inputs.values()):
+            call.validated()
+        arguments = self._arguments(call)
+        is_valid, undefined = call.refusal is None, self.undefined_outputs(call)
+        ours = _output_names(call)
         # Paddle's name for each output that the call produces.
-        slots = {
-            slot: theirs
-            for slot, theirs in zip(rule.outputs, arguments["outputs"], strict=False)
-            if (call is None or rule.kernel_names[slot] in call.outputs)
-            and slot not in self.undefined_outputs(legacy)
+        names = {
+            name: theirs
+            for name, theirs in zip(ours, arguments["outputs"], strict=False)
+            if slot_of(name) not in undefined
+            and (not is_valid or name in call.signature.to_legacy(call.outputs))
         }
+        dtype = call.dtype.name if is_valid else None
         with self.child.lock:
             try:
-                written = self.request(
-                    "run", **arguments, dtype=call and call.dtype.name, wanted=list(slots.values())
-                )
+                written = self.request("run", **arguments, dtype=dtype, wanted=list(names.values()))
             finally:
-                if may_stray(legacy, self.version):
+                if table.may_stray(call, self.version):
                     self.child.stop()
-        outputs = {slot: written[theirs] for slot, theirs in slots.items() if theirs in written}
-        if call is not None and call.dtype == BFLOAT16:
-            return {s: x.view(BFLOAT16) if x.dtype == np.uint16 else x for s, x in outputs.items()}
-        return outputs
+        outputs = {name: written[theirs] for name, theirs in names.items() if theirs in written}
+        if is_valid and call.dtype == np.uint16:
+            return outputs
+        return {s: x.view(BFLOAT16) if x.dtype == np.uint16 else x for s, x in outputs.items()}
 
-    def worker_call(self, legacy: LegacyCall) -> Mapping[str, Any]:
-        return self._arguments(legacy, *catalog.translate(legacy))
+    def worker_call(self, call: Call) -> Mapping[str, Any]:
+        return self._arguments(call.validated())
 
-    def _arguments(self, legacy: LegacyCall, rule: Rule, call: Call | None) -> dict[str, Any]:
-        op, outputs = rule.op, [*rule.outputs, *rule.ignored_outputs]
-        inputs = {slot: as_paddle_keeps_it(array) for slot, array in legacy.inputs.items()}
-        if call is not None:
-            inputs |= {s: x for s, x in _unread_inputs(rule, call).items() if s not in inputs}
-        if rule.kernel == "pool2d_double_grad":
-            # Whichever of its names the call uses, Paddle can run it only by these.
-            op, outputs = rule.kernel, ["grad_out@GRAD"]
-            inputs = dict(zip(["grad_x@GRAD"], inputs.values(), strict=False))
+    def _arguments(self, call: Call) -> dict[str, Any]:
+        """An invalid call is given to Paddle all the same."""
+        rule, inputs = call.signature.rule, dict(call.inputs)
+        if rule.fillers is not None and call.refusal is None:
+            inputs = call.invoke(rule.fillers) | inputs
+        op, outputs = rule.op, _output_names(call)
+        if rule.runs_as is not None:
+            theirs = catalog.signature_of(rule.runs_as)
+            op, outputs = theirs.op, list(theirs.outputs)
+            inputs = dict(zip(theirs.inputs, inputs.values(), strict=False))
         return {
             "op": op,
-            "inputs": inputs,
-            "attrs": _typed_attrs(rule, legacy.attrs),
+            "inputs": {name: as_paddle_keeps_it(array) for name, array in inputs.items()},
+            "attrs": self._typed_attrs(call),
             "outputs": outputs,
-            "forward": None if forward_op(op) == op else forward_op(op),
+            "forward": rule.forward,
+            "lod": call.lod,
+            "in_place": {**rule.in_place, **call.in_place},
+            "held": {
+                slot: call.signature.read_attrs[slot].type.is_list
+                for slot in by_slot(inputs)
+                if slot in call.signature.read_attrs
+            },
         }
 
+    def _typed_attrs(self, call: Call) -> dict[str, Any]:
+        """Only those that were given, so that the defaults are Paddle's own."""
+        signature = call.signature
+        declared = signature.forward.get(self.version)
+        attrs = {name: value for name, value in call.attrs.items() if name not in FRAMEWORK_ATTRS}
+        for name in attrs.keys() & signature.read_attrs.keys():
+            ours = signature.read_attrs[name].type
+            theirs = AttrType(declared.attrs.get(name, ours.value)) if declared else ours
+            with contextlib.suppress(InputError):
+                attrs[name] = attributes.stored(attributes.convert(name, attrs[name], ours), ours)
+                attrs[name] = attributes.convert(name, attrs[name], theirs)
+        return attrs
 
-def forward_op(op: str) -> str:
-    """The op whose attributes a gradient op has; a forward op itself."""
-    return re.sub(r"(_double)?(_grad)+$", "", op)
 
-
-def _translate(legacy: LegacyCall) -> tuple[Rule, Call | None]:
-    """The call is None if it is invalid. Paddle is given it all the same."""
-    rule = catalog.rule(legacy.op, legacy.inputs)
-    try:
-        return catalog.translate(legacy)
-    except InputError:
-        if not all(isinstance(array, np.ndarray) for array in legacy.inputs.values()):
-            raise
-        return rule, None
+def _output_names(call: Call) -> list[str]:
+    """Each tensor of each slot that the op is given, those with a meaning first."""
+    signature = call.signature
+    produced = {} if call.refusal else signature.to_legacy(call.outputs)
+    listed = by_slot(produced or call.writes or ())
+    dispensable = {slot for each in signature.declared.values() for slot in each.optional}
+    return [
+        name
+        for slot in (*signature.outputs, *signature.ignored_outputs)
+        if call.writes is None or slot not in dispensable or slot in (*listed, *call.writes)
+        for name in listed.get(slot, [f"{slot}.0" if slot in signature.lists else slot])
+    ]
 
 
 def as_paddle_keeps_it(array: Array) -> Array:
     return as_tensor(array).view(np.uint16) if array.dtype == BFLOAT16 else as_tensor(array)
-
-
-def _typed_attrs(rule: Rule, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Only those that were given, so that the defaults are Paddle's own."""
-    attrs = {name: value for name, value in given.items() if name not in FRAMEWORK_ATTRS}
-    for name, attr_type, _ in rule.attrs:
-        if name in attrs:
-            with contextlib.suppress(InputError):
-                attrs[name] = attributes.convert(name, attrs[name], attr_type)
-    return attrs
-
-
-def _unread_inputs(rule: Rule, call: Call) -> dict[str, Array]:
-    """Inputs whose values no kernel reads, but which some release cannot do without."""
-    dtype = np.dtype(np.uint16) if call.dtype == BFLOAT16 else call.dtype
-    if rule.kernel == "transpose_grad":
-        shape = call.outputs["x_grad"].shape
-        if "XShape" in rule.ignored_inputs:
-            return {"XShape": np.zeros((0, *shape), dtype)}
-        return {"X": np.zeros(shape, dtype)}
-    if rule.kernel == "put_along_axis_grad":
-        return {
-            "Value": np.zeros(call.outputs["value_grad"].shape, dtype),
-            "Result": np.zeros(call.outputs["x_grad"].shape, dtype),
-        }
-    return {}

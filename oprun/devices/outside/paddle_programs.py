@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from oprun.core.call import Call
+from oprun.core.errors import InputError, UnsupportedError
+from oprun.core.tensors import BFLOAT16, Array
 from oprun.devices.base import Device
 from oprun.devices.outside.paddle import PaddleDevice, as_paddle_keeps_it
-from oprun.errors import InputError, UnsupportedError
-from oprun.mapping import LegacyCall
-from oprun.op_layout import OpLayout
 from oprun.programs import jobs
 from oprun.programs.jobs import Job, Tensor
-from oprun.tensors import BFLOAT16, Array
 
 
 def run_job(device: Device, job: Job, calls: int = 1) -> Iterator[tuple[int, Tensor]]:
@@ -39,9 +38,7 @@ def run_job(device: Device, job: Job, calls: int = 1) -> Iterator[tuple[int, Ten
             yield int(column), Tensor(array, lods[column])
 
 
-def run_alone(
-    device: Device, call: LegacyCall, layout: OpLayout, wanted: Sequence[str]
-) -> dict[str, Array]:
+def run_alone(device: Device, call: Call, wanted: Sequence[str]) -> dict[str, Array]:
     """Those of the `wanted` outputs that the op wrote."""
-    tapped = run_job(device, jobs.alone(call, layout, wanted))
+    tapped = run_job(device, jobs.alone(call, wanted))
     return {wanted[column]: tensor.array for column, tensor in tapped}

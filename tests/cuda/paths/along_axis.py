@@ -3,10 +3,10 @@
 import numpy as np
 
 from oprun import catalog
+from oprun.catalog import bind
 from oprun.checks.calls import backward
-from oprun.mapping import LegacyCall
+from oprun.core.tensors import INDICES
 from oprun.sampling import Draw
-from oprun.tensors import INDICES
 
 REDUCTIONS = ("assign", "add", "mean", "mul", "amax", "amin")
 # The shapes of Input, Index and Value, and the axis.
@@ -40,5 +40,5 @@ def calls():
                 attrs |= {"Reduce": reduce, "Include_self": number % 2 == 0}
             if dtype == np.float64 and reduce in ("add", "mean"):
                 inputs["Value"] /= 7
-            forward = LegacyCall("put_along_axis" if reduce else "take_along_axis", inputs, attrs)
+            forward = bind("put_along_axis" if reduce else "take_along_axis", inputs, attrs)
             yield from (forward, backward(forward, small))

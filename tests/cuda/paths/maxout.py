@@ -1,7 +1,7 @@
 """Channels in packs and out of them, and groups both few and many."""
 
+from oprun.core.tensors import FLOATS
 from oprun.sampling import Draw
-from oprun.tensors import FLOATS
 from tests.cuda.paths.pool import with_gradient
 
 CASES = [((2, 6, 2, 4), 3, 1), ((1, 4, 3, 3), 2, 1), ((1, 3, 4, 6), 2, 3), ((2, 1, 4, 14), 7, -1)]

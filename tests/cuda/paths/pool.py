@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from oprun.catalog import bind
 from oprun.checks.calls import backward
-from oprun.mapping import LegacyCall
+from oprun.core.tensors import FLOATS
 from oprun.sampling import Draw
-from oprun.tensors import FLOATS
 
 
 def sliding(size, stride, padding):
@@ -24,7 +24,7 @@ VOLUME = ((1, 2, 3, 4, 5), {"ksize": [2, 3, 7], "adaptive": True})
 
 
 def with_gradient(op, x, attrs, draw):
-    forward = LegacyCall(op, {"X": x}, attrs)
+    forward = bind(op, {"X": x}, attrs)
     return forward, backward(forward, draw.values)
 
 

@@ -2,9 +2,9 @@
 
 import math
 
-from oprun.mapping import LegacyCall
+from oprun.catalog import bind
+from oprun.core.tensors import FLOATS
 from oprun.sampling import Draw
-from oprun.tensors import FLOATS
 from tests.cuda.paths.pool import CHANNELS_FIRST, VOLUME, with_gradient
 
 
@@ -17,4 +17,4 @@ def calls():
             yield gradient
             mask = gradient.inputs["Mask"]
             strays = draw.rng.integers(-1, math.prod(shape[2:]), mask.shape, mask.dtype)
-            yield LegacyCall(gradient.op, {**gradient.inputs, "Mask": strays}, attrs)
+            yield bind(gradient.op, {**gradient.inputs, "Mask": strays}, attrs)

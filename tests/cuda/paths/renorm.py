@@ -3,13 +3,13 @@ import math
 
 import numpy as np
 
+from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
-from oprun.mapping import LegacyCall
 from oprun.sampling import normal
 
 
 def with_gradient(x, p, axis, max_norm):
-    forward = LegacyCall("renorm", {"X": x}, {"p": p, "axis": axis, "max_norm": max_norm})
+    forward = bind("renorm", {"X": x}, {"p": p, "axis": axis, "max_norm": max_norm})
     return forward, seeded_backward(forward)
 
 

@@ -2,8 +2,8 @@ import itertools
 
 import numpy as np
 
+from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
-from oprun.mapping import LegacyCall
 from oprun.sampling import normal
 
 # A gap at the start and in the middle, single rows, and a segment of chunks of chunks.
@@ -17,9 +17,9 @@ def calls():
     for dtype, pooltype in itertools.product(dtypes, ["SUM", "MEAN", "MAX", "MIN"]):
         for width, id_type in [(3, np.int32), (8, np.int64)]:
             inputs = {"X": normal(rng, (len(ids), width), dtype), "SegmentIds": ids.astype(id_type)}
-            yield (forward := LegacyCall("segment_pool", inputs, {"pooltype": pooltype}))
+            yield (forward := bind("segment_pool", inputs, {"pooltype": pooltype}))
             yield seeded_backward(forward)
     for shape in [(len(ids), 0), (len(ids), 67), (len(ids),)]:
         inputs = {"X": normal(rng, shape, np.dtype("float32")), "SegmentIds": ids}
-        yield (forward := LegacyCall("segment_pool", inputs, {"pooltype": "MEAN"}))
+        yield (forward := bind("segment_pool", inputs, {"pooltype": "MEAN"}))
         yield seeded_backward(forward)

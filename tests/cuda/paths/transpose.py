@@ -1,7 +1,7 @@
 import numpy as np
 
+from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
-from oprun.mapping import LegacyCall
 
 MOVES = [
     ((37, 45), [1, 0]),  # both edges cut a tile
@@ -21,5 +21,5 @@ def calls():
     for dtype in map(np.dtype, ["uint8", "int16", "int32", "int64", "complex128"]):
         for shape, axis in MOVES:
             x = rng.integers(1, 127, (*shape, dtype.itemsize), np.uint8).view(dtype)[..., 0].copy()
-            yield (forward := LegacyCall("transpose2", {"X": x}, {"axis": axis}))
+            yield (forward := bind("transpose2", {"X": x}, {"axis": axis}))
     yield seeded_backward(forward)

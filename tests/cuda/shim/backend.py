@@ -2,8 +2,8 @@
 
 import ctypes
 
+from oprun.core.errors import KernelError
 from oprun.cuda.seam import Backend
-from oprun.errors import KernelError
 
 from .build import library, runtime
 

@@ -1,0 +1,19 @@
+"""take_along_axis and put_along_axis."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from oprun.core.call import Call
+from oprun.core.rule import Rule
+from oprun.core.tensors import Array
+
+
+def _value_and_result(call: Call) -> Mapping[str, Array]:
+    like = {"Value": call.outputs["value_grad"], "Result": call.outputs["x_grad"]}
+    return {slot: np.zeros(meta.shape, meta.dtype) for slot, meta in like.items()}
+
+
+_RENAMES = {"Input": "x", "Result": "out"}
+TAKE, PUT = Rule("take_along_axis", renames=_RENAMES), Rule("put_along_axis", renames=_RENAMES)
+RULES = (TAKE, TAKE.gradient(), PUT, PUT.gradient(fillers=_value_and_result))

@@ -1,0 +1,1 @@
+"""Tables that scripts/measure_releases.py generates from the real releases."""

@@ -1,1 +1,0 @@
-"""The releases' CPU arithmetic, with a switch for each row. A module lists its own in `MODELS`."""

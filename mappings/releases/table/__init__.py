@@ -1,1 +1,0 @@
-"""The known differences. A module lists its own in `ROWS`."""

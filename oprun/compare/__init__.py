@@ -1,0 +1,1 @@
+"""Whether two results agree, and if not, why."""

@@ -1,0 +1,1 @@
+"""The lowest floor: tensors, kernels, rules, and the one call that binds them."""

@@ -1,0 +1,1 @@
+"""What each Paddle release does differently, and the imitation of it."""
