@@ -94,7 +94,8 @@ def disagreement(call: Call, release: str, ask_paddle: Any) -> str | None:
             acted = faults.acted_on(call)
             if acted.refusal is None and is_tie_break(Trial(acted), None, real.outputs):
                 return None
-            return f"Paddle's {slot} has other values: {diff.differing} wrong, {diff.worst_elements[0]}"
+            worst = diff.worst_elements[0]
+            return f"Paddle's {slot} has other values: {diff.differing} wrong, {worst}"
     return None
 
 

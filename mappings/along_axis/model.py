@@ -119,7 +119,11 @@ def put_grad(call: Call, faults: Faults) -> Outputs:
         own, values_grad = _product_grads(call, targets, g, faults)
     x_grad[targets] = own if include_self else 0
 
-    shape = index.shape if "T7" in faults else (call["value"] if "value" in call else index).shape
+    shape = (
+        index.shape
+        if "T7" in faults
+        else (index if call.get("value") is None else call["value"]).shape
+    )
     value_grad = np.zeros(shape, x.dtype)
     value_grad[tuple(map(slice, index.shape))] = values_grad.reshape(index.shape)
     return {"x_grad": x_grad.reshape(x.shape), "value_grad": value_grad}

@@ -16,7 +16,7 @@ KERNELS = ("take_along_axis", "take_along_axis_grad", PUT, PUT_GRAD)
 
 def _malformed(call: Call) -> bool:
     x, index, axis = call.x, call["index"], call["axis"]
-    value = call["value"] if "value" in call else index
+    value = index if call.get("value") is None else call["value"]
     if axis is None:
         return False
     if not (-x.ndim <= axis < x.ndim == index.ndim == value.ndim) or index.dtype not in INDICES:

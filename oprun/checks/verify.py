@@ -212,7 +212,7 @@ class CaseCheck:
         expected: Mapping[str, Array],
         source: Device | None = None,
     ) -> list[OutputDiff]:
-        """`source` gave the expected outputs. A release has the bound of what it really computes."""
+        """`source` gave `expected`. A release has the bound of what it really computes."""
         override, call = self.criteria.override, self.case.call
         bounds = {slot: self._trial.tolerance(slot, wanted) for slot, wanted in expected.items()}
         if source is not None and (release := source.paddle_release) in RELEASES:

@@ -125,7 +125,7 @@ class Trial:
 def tolerances_under(
     call: Call, faults: Faults, imitated: Mapping[str, Array]
 ) -> dict[str, Tolerance]:
-    """How far a release may lie from its imitation: the bound of the call that it really computes."""
+    """How far a release may lie from its imitation: the bound of what it really computes."""
     acted, found = faults.acted_on(call), {}
     trial = Trial(acted) if acted.refusal is None else None
     for slot, model in imitated.items():

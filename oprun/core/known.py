@@ -63,7 +63,7 @@ def moves(*names: str) -> Follow:
 
 
 def per_element(natural: Callable[..., bool] = lambda: False) -> Follow:
-    """For an op that works entry by entry. `natural` says if it keeps entries from going below 0."""
+    """For an op that works entry by entry. `natural` says if none can fall below 0 by it."""
 
     def follow(call: Call) -> Mapping[str, Meta]:
         tensors = flatten(call.tensors)

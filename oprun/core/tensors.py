@@ -120,6 +120,8 @@ def entries(tensor: Tensor) -> tuple[Any, ...]:
 
 def is_natural(tensor: Tensor) -> bool:
     """Whether it is known to hold nothing below 0."""
+    if tensor.dtype.kind == "c":
+        return False
     if not isinstance(tensor, Meta):
         return not np.any(tensor < 0)
     return tensor.natural or (tensor.values is not None and all(v >= 0 for v in tensor.values))

@@ -82,10 +82,6 @@ def holds_int64(call: Call) -> bool:
     return any(slot_of(name) in holders and x.dtype == INT64 for name, x in call.inputs.items())
 
 
-def _hook() -> Any:
-    return field(default=None, compare=False)
-
-
 @dataclass(frozen=True)
 class Behaviour:
     """What some releases do in place of what oprun does. Two that read alike are alike.
@@ -101,15 +97,15 @@ class Behaviour:
     only: Callable[..., Any] = field(default=always, compare=False)
     """Narrows the row's condition, without data."""
     _: KW_ONLY
-    given: Callable[..., Any] | None = _hook()
+    given: Callable[..., Any] | None = field(default=None, compare=False)
     """The arguments that the release acts as if it had been given, or else a whole `Call`. Unless
     the row has `when_values`, it must take a `Meta` for a tensor too."""
-    gives: Callable[..., Any] | None = _hook()
+    gives: Callable[..., Any] | None = field(default=None, compare=False)
     """The release's outputs, from the data. It may ask for the right ones by name."""
-    shaped: Callable[..., Any] | None = _hook()
+    shaped: Callable[..., Any] | None = field(default=None, compare=False)
     """Outputs of another shape or dtype, by `reshape` and `astype`, which a `Meta` has too. Beside
     `gives` it is asked only without data, and may make up a `Meta`."""
-    tolerance: Callable[..., Any] | None = _hook()
+    tolerance: Callable[..., Any] | None = field(default=None, compare=False)
     """For the outputs on which the release is less exact than the op's bound allows."""
     outputs: tuple[str, ...] = ()
     """Those that it bears on, if not all."""
