@@ -22,12 +22,12 @@ from oprun.sampling import Sample
 _MAPPINGS = (dict, Mapping)  # the first is far quicker to test for
 
 
-def _modules(name: str) -> Iterator[ModuleType]:
+def modules(name: str) -> Iterator[ModuleType]:
     """The module, and if it is a package, all that it holds."""
     module = importlib.import_module(name)
     yield module
     for inner in pkgutil.iter_modules(getattr(module, "__path__", ()), f"{name}."):
-        yield from _modules(inner.name)
+        yield from modules(inner.name)
 
 
 @functools.cache
@@ -39,7 +39,7 @@ def _families() -> dict[Kernel, str | None]:
             spec = importlib.import_module(f"{family.name}.spec")
             found |= dict.fromkeys(spec.KERNELS, family.name)
             continue
-        for module in _modules(family.name):
+        for module in modules(family.name):
             for value in filter(callable, vars(module).values()):
                 found |= dict.fromkeys(getattr(value, "kernels", ()))
     return found
@@ -59,7 +59,7 @@ def is_tuned(kernel: Kernel) -> bool:
 def implementation(kernel: Kernel, device: str) -> Implementation | None:
     """What computes `kernel` in its family's `cpu` or `gpu` module or package."""
     name = f"{_families()[kernel]}.{device}"
-    for module in _modules(name) if is_tuned(kernel) and importlib.util.find_spec(name) else ():
+    for module in modules(name) if is_tuned(kernel) and importlib.util.find_spec(name) else ():
         for value in vars(module).values():
             found = getattr(value, "implementation", None)
             if isinstance(found, Implementation) and kernel.name in found.kernels:
@@ -77,7 +77,7 @@ def dtypes(kernel: Kernel, device: str) -> tuple[DType, ...]:
 
 def declared(name: str) -> Iterator[tuple[str, Any]]:
     """The global `name` of each module in mappings/ that has one, after its family's name."""
-    for module in _modules("oprun.mappings"):
+    for module in modules("oprun.mappings"):
         if hasattr(module, name):
             yield module.__name__.split(".")[2], getattr(module, name)
 

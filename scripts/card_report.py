@@ -16,9 +16,10 @@ KERNEL_FILES = (
     "oprun/cuda/*.py",
     "oprun/cuda/*.cuh",
     "oprun/devices/gpu/*.py",
+    "ops/*/gpu.py",
+    "ops/*/gpu/*.py",
     "ops/**/*.cu",
     "ops/**/*.cuh",
-    "ops/**/gpu*.py",
     "ops/transpose/axes.py",
     "ops/windows.py",
 )
@@ -31,7 +32,7 @@ UNFINISHED, PASSED, FAILED = OUTCOMES = ("unfinished", "passed", "failed")
 """Each outweighs those before it: a fault that a second run does not meet is still a fault."""
 
 Report = dict[str, Any]
-Step = dict[str, Any]
+StepRecord = dict[str, Any]
 
 
 def kernel_hash(root: Path = ROOT) -> str:
@@ -53,7 +54,7 @@ def load(path: Path) -> Report | None:
         raise InputError(f"{path} is not a report of the card check: {error!r}") from None
 
 
-def _step(stored: Step) -> Step:
+def _step(stored: StepRecord) -> StepRecord:
     if stored["outcome"] not in OUTCOMES:
         raise ValueError(stored["outcome"])
     fields = ("outcome", "detail", "card", "date", "seconds", "results", "log")
@@ -69,7 +70,7 @@ def merged(old: Report | None, new: Report) -> Report:
     if old is None or old["kernel_hash"] != new["kernel_hash"]:
         return new
 
-    def weight(step: Step) -> tuple[int, int]:
+    def weight(step: StepRecord) -> tuple[int, int]:
         return OUTCOMES.index(step["outcome"]), len(step["results"])
 
     runs = {name: [r["steps"][name] for r in (new, old) if name in r["steps"]] for name in STEPS}
@@ -118,7 +119,7 @@ def _summary(timed: list[dict[str, Any]], label: str) -> list[str]:
     return [label, str(len(timed)), share, *versus]
 
 
-def _step_cells(step: Step | None) -> list[str]:
+def _step_cells(step: StepRecord | None) -> list[str]:
     if step is None:
         return ["not run", "-", "-", "-", "-"]
     outcome = "**failed**" if step["outcome"] == FAILED else step["outcome"]

@@ -20,7 +20,12 @@ from oprun.sampling import Draw
 ROOT = Path(__file__).parent.parent
 SCHEMA = ROOT / "oprun/reports/results.schema.json"
 BUNDLED = cases.find(cases.bundled_folder())
-FORWARD_OPS = [name for name, kernel in catalog.kernels().items() if kernel.gradient_of is None]
+TUNED_KERNELS = {name: each for name, each in catalog.kernels().items() if catalog.is_tuned(each)}
+TUNED_OPS = [name for name, kernel in TUNED_KERNELS.items() if kernel.gradient_of is None]
+"""The forward ones, by their kernels' names."""
+TUNED_CASES = [
+    at for at in BUNDLED if catalog.signature(at.parent.name).kernel.name in TUNED_KERNELS
+]
 
 
 def case_id(folder):
@@ -33,14 +38,14 @@ def assert_passes(device, case):
     assert result.status == "pass", (shapes, result)
 
 
-def assert_agrees_with_ref(device, legacy):
-    assert_passes(device, Case("generated", legacy))
+def assert_agrees_with_ref(device, call):
+    assert_passes(device, Case("generated", call))
 
 
 def assert_random_calls_agree(device, op, seed, budget=2000, dtype=None):
     """One generated call of `op`, its gradient and its double grad, against `ref`."""
-    for legacy in random_calls(op, Draw(seed, budget), dtype):
-        assert_agrees_with_ref(device, legacy)
+    for call in random_calls(op, Draw(seed, budget), dtype):
+        assert_agrees_with_ref(device, call)
 
 
 def oprun(*arguments):

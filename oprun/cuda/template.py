@@ -19,7 +19,7 @@ _shared_source = functools.cache(Source)
 
 
 class Template:
-    """Declared at the top of a gpu*.py, where the tests find it and compile and run all of it.
+    """Declared at the top of a module in gpu/, where the tests find, compile and run all of it.
 
     Each keyword lists the values of one template parameter. Every combination of them ships,
     unless `where`, called with the same keywords, turns it down.

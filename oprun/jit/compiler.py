@@ -33,7 +33,7 @@ class Const(int):
     """An argument that is compiled into the kernel, so each value costs a compilation."""
 
 
-class Kernel:
+class Jitted:
     """A function that runs as machine code, without the GIL.
 
     It takes C-ordered arrays of any rank, which it sees as `Pointer`s, and Python numbers, `Const`s
@@ -114,11 +114,11 @@ def _type_of(value: Any) -> Any:
     return numba.typeof(value)
 
 
-def kernel(function: Callable[..., Any]) -> Kernel:
+def kernel(function: Callable[..., Any]) -> Jitted:
     """Marks a function that Python calls. It is compiled on first use, and cached on disk."""
     if function.__closure__:
         raise TypeError("the cache cannot tell closures apart; pass a Const instead")
-    return Kernel(function)
+    return Jitted(function)
 
 
 def helper(function: Function) -> Function:

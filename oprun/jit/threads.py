@@ -7,7 +7,7 @@ import numpy as np
 
 from oprun.core.tensors import Array, DType, ceil_div
 from oprun.jit import crew, settings
-from oprun.jit.compiler import Kernel
+from oprun.jit.compiler import Jitted
 from oprun.jit.handoff import Orders, orders
 from oprun.jit.values import CACHE_LINE
 
@@ -27,7 +27,7 @@ def threads_for(nbytes: int) -> int:
     return min(nbytes // BYTES_PER_THREAD, settings.current.get().threads) or 1
 
 
-def parallel(kernel: Kernel, count: int, nbytes: int, *arguments: object) -> bool:
+def parallel(kernel: Jitted, count: int, nbytes: int, *arguments: object) -> bool:
     """Call `kernel(work, *arguments)` on enough threads for `nbytes`, sharing `count` items.
 
     Tells whether any of the calls returned something true, which is how one reports bad data.
@@ -47,7 +47,7 @@ class Launch:
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: Jitted,
         count: int,
         nbytes: int,
         *arguments: object,

@@ -8,7 +8,7 @@ import numpy as np
 
 from oprun.core.kernel import Step
 from oprun.core.tensors import ALL_DTYPES, FLOATS, Array, DType
-from oprun.jit.compiler import Kernel
+from oprun.jit.compiler import Jitted
 from oprun.jit.threads import Launch
 
 SMALL_BYTES = 256 * 1024
@@ -25,7 +25,7 @@ def seen_as(dtype: DType, nbytes: int) -> DType:
 
 
 def widening_launch(
-    kernel: Kernel, count: int, nbytes: int, *arguments: object, inputs: int
+    kernel: Jitted, count: int, nbytes: int, *arguments: object, inputs: int
 ) -> Step:
     """A `Launch` that makes its tensors `WIDE` if they are small.
 

@@ -136,3 +136,44 @@ def pool_grad(
             shares = np.where(matches & (matches.cumsum(axis=-1) == 1), g, 0.0)
         np.add.at(x_grad, targets.ravel(), shares.ravel())
     return from_planes(x_grad, len(x), lengths, data_format).astype(out_grad.dtype)
+
+
+def max_pool_with_index(x: Array, **attrs: Any) -> dict[str, Array]:
+    planes, axes = to_planes(x), spans(x.shape[2:], **attrs)
+    shape = (*x.shape[:2], *out_lengths(axes))
+    out = np.full((len(planes), math.prod(shape[2:])), EMPTY_WINDOW_MAX)
+    mask = np.full(out.shape, -1, dtype=np.int32)
+    for position, cells, _ in windows(axes, len(planes)):
+        if cells.size:
+            values = planes.take(cells, axis=1)
+            largest = np.fmax.reduce(values, axis=-1)  # skips NaN, unless there is nothing else
+            first = (values == largest[..., None]).argmax(axis=-1)
+            out[:, position] = largest
+            mask[:, position] = cells[np.arange(len(cells)), first]
+    return {"out": out.reshape(shape).astype(x.dtype), "mask": mask.reshape(shape)}
+
+
+def max_pool_with_index_grad(x: Array, mask: Array, out_grad: Array) -> Array:
+    x_grad = np.zeros((*x.shape[:2], math.prod(x.shape[2:])))
+    named = mask >= 0
+    batch, channel, *_ = np.nonzero(named)
+    np.add.at(x_grad, (batch, channel, mask[named]), widen(out_grad)[named])
+    return x_grad.reshape(x.shape).astype(out_grad.dtype)
+
+
+def _grouped(x: Array, groups: int, axis: int) -> Array:
+    """`x` with its channels last, split into (output channel, member of the group)."""
+    values = np.moveaxis(widen(x), axis, -1)
+    return values.reshape(*values.shape[:-1], -1, groups)
+
+
+def maxout(x: Array, groups: int, axis: int) -> Array:
+    largest: Array = _grouped(x, groups, axis).max(axis=-1)
+    return np.moveaxis(largest, -1, axis).astype(x.dtype)
+
+
+def maxout_grad(x: Array, out: Array, out_grad: Array, groups: int, axis: int) -> Array:
+    matches = _grouped(x, groups, axis) == _grouped(out, 1, axis)
+    first = matches & (matches.cumsum(axis=-1) == 1)
+    x_grad = np.where(first, _grouped(out_grad, 1, axis), 0.0)
+    return np.moveaxis(x_grad.reshape(*x_grad.shape[:-2], -1), -1, axis).astype(x.dtype)

@@ -1,9 +1,7 @@
-"""Generated calls and benchmark workloads for the pools."""
+"""Generated calls and benchmark workloads for the pools and maxout."""
 
 import itertools
-import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,17 +9,21 @@ from oprun.core.tensors import Array, DType
 from oprun.sampling import Draw, Sample, Workload
 from oprun.sampling.values import EXTREME, SUMMABLE
 
-from ..windows import LAYOUTS, resolve_windows
-
-
-def sliding(size: int, stride: int, padding: int, rank: int = 2) -> dict[str, Any]:
-    return {"kernel_size": [size] * rank, "strides": [stride] * rank, "paddings": [padding] * rank}
-
+from ..windows import LAYOUTS
+from .sample_windows import (
+    FAR,
+    Geometry,
+    geometry,
+    sliding,
+    stretched_axes,
+    stretched_geometry,
+    window_mode,
+)
 
 _MAX, _AVG = {"pooling_type": "max"}, {"pooling_type": "avg"}
 
 WORKLOADS = {
-    2: (
+    "pool2d": (
         Workload("max3x3s2", (16, 64, 112, 112), _MAX | sliding(3, 2, 1)),
         Workload(
             "max3x3s2-nhwc", (16, 112, 112, 64), {**_MAX, **sliding(3, 2, 1), "data_format": "NHWC"}
@@ -34,165 +36,13 @@ WORKLOADS = {
             "adaptive-avg", (4, 512, 64, 128), {**_AVG, "kernel_size": [32, 32], "adaptive": True}
         ),
     ),
-    3: (Workload("max3d", (2, 32, 56, 56, 56), _MAX | sliding(3, 2, 1, rank=3)),),
+    "pool3d": (Workload("max3d", (2, 32, 56, 56, 56), _MAX | sliding(3, 2, 1, rank=3)),),
+    "max_pool2d_with_index": (Workload("max-index", (16, 64, 112, 112), sliding(3, 2, 1)),),
+    "max_pool3d_with_index": (
+        Workload("max-index-3d", (2, 32, 56, 56, 56), sliding(3, 2, 1, rank=3)),
+    ),
+    "maxout": (Workload("maxout", (32, 12, 128, 128), {"groups": 2, "axis": 1}),),
 }
-
-_FAR = 2**20
-"""An adaptive axis this long has window edges that neither float32 nor int32 can work out."""
-_LONG = 2000
-"""From this many cells, a float32 running sum over a window is visibly wrong."""
-
-
-class Geometry(NamedTuple):
-    """A channels-first shape, and the attributes that place windows on it."""
-
-    shape: list[int]
-    attrs: dict[str, Any]
-
-
-def window_mode(draw: Draw) -> str:
-    if draw.budget >= _FAR and draw.in_turn("far", [True, False]):
-        return "far"
-    usual = ["sliding", "sliding", "sliding", "common", "common", "adaptive", "adaptive", "global"]
-    return draw.pick("windows", usual + ["long", "image"] * (draw.budget >= _LONG))
-
-
-def geometry(draw: Draw, rank: int, mode: str, algorithm: str | None = None) -> Geometry:
-    """An op that has no padding `algorithm` has no uneven padding either."""
-    attrs: dict[str, Any] = {
-        "strides": [draw.choice([1, 1, 2, 2, 3, 4, draw.length(20)]) for _ in range(rank)],
-        "paddings": [draw.choice([0, 0, 0, 1, 1, 1, 2, 3]) for _ in range(rank)],
-        "ceil_mode": draw.flag("ceil_mode"),
-        "global_pooling": mode == "global",
-        "adaptive": mode in ("adaptive", "far"),
-    }
-    if mode == "far":
-        shape, attrs["kernel_size"] = [1] * (rank + 2), [1] * rank
-        axis = draw.pick("far axis", range(rank))
-        shape[2 + axis] = draw.integer(_FAR - 999, _FAR)
-        attrs["kernel_size"][axis] = draw.integer(2100, 2200)
-        return Geometry(shape, attrs)
-    if mode == "long":
-        planes = draw.rng.permutation([1, draw.integer(1, min(draw.budget // _LONG, 3))]).tolist()
-        room = draw.budget // math.prod(planes)
-        lengths = list(draw.shape(rank, max(room // 8, 1), never_empty=range(rank)))
-        lengths[draw.integer(0, rank - 1)] *= room // math.prod(lengths)
-        shape = planes + lengths
-        attrs |= sliding(1, 1, 0, rank)
-        attrs |= draw.choice(
-            [{"global_pooling": True}, {"adaptive": True}, {"kernel_size": lengths}]
-        )
-        return Geometry(shape, attrs)
-
-    shape = list(draw.shape(rank + 2, never_empty=range(2, rank + 2)))
-    most_windows = 8 + 3 * math.isqrt(draw.budget)
-    if mode == "image":
-        # Several tiles of output along every axis.
-        side = round(min(draw.budget / 2, 5000) ** (1 / rank))
-        lengths = [draw.integer(side * 2 // 3, side) for _ in range(rank)]
-        shape = [*draw.shape(2, draw.budget // math.prod(lengths), never_empty=(0, 1)), *lengths]
-        most_windows = min(draw.budget // 4, 1500)
-    elif draw.flag("many windows", 5):
-        most_windows = min(4 * most_windows, draw.budget + 8, 4200)
-    if mode in ("common", "image"):
-        pairs = [(2, 2), (3, 2), (3, 1), (2, 1), (3, 3), (1, 1), (1, 2), (4, 4), (5, 1), (7, 2)]
-        size, stride = draw.pick("size and stride", pairs)
-        attrs |= sliding(size, stride, size // 2 * draw.flag("padded"), rank)
-    elif mode == "adaptive":
-        attrs["kernel_size"] = [draw.length(n + 3) for n in shape[2:]]
-    elif mode == "global":
-        attrs["kernel_size"] = [draw.choice([1, -1, 2])] * rank
-    else:
-        wide = draw.flag("wide windows", 3)
-        attrs["kernel_size"] = [draw.length(n + 2 if wide else 4) for n in shape[2:]]
-    if mode in ("sliding", "common") and draw.flag("output at an edge", 3):
-        axis = draw.integer(0, rank - 1)
-        size, stride, padding = (
-            attrs[name][axis] for name in ("kernel_size", "strides", "paddings")
-        )
-        if (most := min(shape[2 + axis], most_windows)) > 8 and stride <= 2:
-            count = draw.edge(f"output length of axis {axis}", most)
-            shape[2 + axis] = max((count - 1) * stride + min(size, 7) - 2 * padding, 1)
-    if algorithm is not None:
-        attrs["padding_algorithm"] = algorithm
-        if draw.flag("uneven padding"):
-            pairs = [
-                (before, draw.choice([0, 1, 1, 2, before + 1])) for before in attrs["paddings"]
-            ]
-            attrs["paddings"] = [padding for pair in pairs for padding in pair]
-    found = Geometry(shape, attrs)
-    _make_affordable(draw, found, most_windows)
-    return found
-
-
-def stretched_axes(rank: int) -> list[int | None]:
-    """Each axis of a channels-first shape, and None for the cells of one window."""
-    return [*range(rank + 2), None]
-
-
-def stretched_geometry(draw: Draw, rank: int, long: int | None) -> Geometry:
-    """The axis is long in the output too."""
-    axis = draw.integer(2, rank + 1) if long is None else long
-    # The reference pays for each window, so a long plane comes alone.
-    shape = list(draw.stretched_shape(rank + 2, axis, doubled=int(axis < 2)))
-    attrs = sliding(1, 1, 0, rank) | {"kernel_size": [min(n, 2) for n in shape[2:]]}
-    modes = ["sliding", "adaptive", "global"]
-    mode = "global" if long is None else draw.in_turn(f"mode of {long}", modes[: 2 + (long < 2)])
-    if mode == "adaptive":
-        attrs["kernel_size"] = [max(n - 1, 1) for n in shape[2:]]
-    return Geometry(
-        shape, attrs | {"adaptive": mode == "adaptive", "global_pooling": mode == "global"}
-    )
-
-
-def _fit_windows(shape: list[int], attrs: dict[str, Any]) -> None:
-    """Cut sliding windows down to the largest that still give an output."""
-    if attrs["adaptive"] or attrs["global_pooling"]:
-        return
-    padded = np.reshape(attrs["paddings"], (len(shape) - 2, -1))[:, [0, -1]].sum(axis=1)
-    if attrs.get("padding_algorithm") == "VALID":
-        padded *= 0
-    axes = zip(attrs["kernel_size"], attrs["strides"], shape[2:], padded.tolist(), strict=True)
-    attrs["kernel_size"] = [min(size, n + pads + stride - 1) for size, stride, n, pads in axes]
-
-
-def _make_affordable(draw: Draw, found: Geometry, most_windows: int) -> None:
-    """Thin the windows out, since the reference pays for each one and for each cell in it."""
-    shape, attrs = found
-    most_reads = min(32 * draw.budget, 4 * draw.budget + 400_000)
-    keep_lengths = draw.chance(0.6)
-    while True:
-        _fit_windows(shape, attrs)
-        hashable = {name: tuple(v) if isinstance(v, list) else v for name, v in attrs.items()}
-        axes = resolve_windows(tuple(shape), **hashable).axes
-        counts = [axis.out_length for axis in axes]
-        windows = math.prod(counts)
-        outputs = shape[0] * shape[1] * windows
-        cells = math.prod(min(a.size, a.length) or a.length // a.out_length + 1 for a in axes)
-        light = outputs <= 2 * draw.budget and outputs * cells <= most_reads
-        if windows <= most_windows and light:
-            return
-        *_, second, most = np.argsort(counts, kind="stable").tolist()
-        # One axis that is far longer than the rest is worth keeping.
-        axis = second if counts[most] > 4 * counts[second] > 4 else most
-        if counts[most] <= 2:
-            if max(shape[:2]) == 1:
-                return
-            shape[int(shape[1] > shape[0])] //= 2
-        elif (
-            windows > most_windows and not keep_lengths and shape[2 + axis] >= counts[axis] // 2 + 2
-        ):
-            shape[2 + axis] //= 2
-            if draw.fills_budget:
-                shape[draw.choice([0, 1, 1])] *= 2
-            if attrs["adaptive"]:
-                attrs["kernel_size"][axis] = (counts[axis] + 1) // 2
-        else:
-            axis = axis if counts[axis] > 2 else most
-            if attrs["adaptive"]:
-                attrs["kernel_size"][axis] = (counts[axis] + 1) // 2
-            else:
-                attrs["strides"][axis] += attrs["strides"][axis] // 2 + 1
 
 
 def cells(draw: Draw, found: Geometry, dtype: DType, mode: str, pooling_type: str) -> Array:
@@ -230,7 +80,7 @@ def pool(rank: int, draw: Draw, dtype: DType) -> Sample:
     mode = window_mode(draw)
     if mode == "long":
         pooling_type = draw.pick("long pooling_type", ["avg", "avg", "avg", "max"])
-    elif draw.budget >= _FAR:
+    elif draw.budget >= FAR:
         pooling_type = draw.in_turn(f"largest calls, far: {mode == 'far'}", ["max", "avg"])
     else:
         pooling_type = draw.pick("pooling_type", ["max", "avg"])
@@ -249,3 +99,54 @@ def pool(rank: int, draw: Draw, dtype: DType) -> Sample:
     attrs = {"exclusive": exclusive, "data_format": layout, "pooling_type": pooling_type}
     stale = pooling_type == "max" and draw.flag("stale out", 12)
     return Sample({"x": x}, found.attrs | attrs, alter=stale_out if stale else None)
+
+
+def _blank_last_entries(inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """A -1 in the last plane, from where a kernel that follows it lands in the plane before."""
+    mask = inputs["mask"].copy()
+    mask[-1:, -1:, ..., -1:] = -1
+    return {"mask": mask}
+
+
+def max_pool_with_index(rank: int, draw: Draw, dtype: DType) -> Sample:
+    if draw.stretched:
+        shape, attrs = stretched_geometry(
+            draw, rank, draw.in_turn("stretched", stretched_axes(rank))
+        )
+        return Sample({"x": draw.values(tuple(shape), dtype)}, attrs)
+    mode = window_mode(draw)
+    found = geometry(draw, rank, mode)
+    x = cells(draw, found, dtype, mode, "max")
+    blanked = draw.flag("blanked mask", 12)
+    return Sample({"x": x}, found.attrs, alter=_blank_last_entries if blanked else None)
+
+
+_GROUPS = (2, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 16, 17, 32, 33, 129, 257)
+
+
+def maxout(draw: Draw, dtype: DType) -> Sample:
+    if draw.stretched:
+        return _stretched_maxout(draw, dtype)
+    axis = draw.pick("axis", [1, 1, 3, -1])
+    groups = draw.pick("groups", [n for n in _GROUPS if n <= max(draw.budget // 4, 2)])
+    shape = list(draw.shape(4, max(draw.budget // groups, 1)))
+    shape[axis] *= groups
+    if shape[axis] ** 3 <= draw.budget and not draw.fills_budget and draw.flag("cube", 4):
+        shape = [1, *[shape[axis]] * 3]  # the shape cannot betray a mixed-up layout
+    return Sample(
+        {"x": draw.values(tuple(shape), dtype, EXTREME)},
+        {"groups": groups, "axis": axis},
+        alter=stale_out if draw.flag("stale out", 12) else None,
+    )
+
+
+def _stretched_maxout(draw: Draw, dtype: DType) -> Sample:
+    """The members of a group count as a fifth dimension."""
+    axis, long = draw.in_turn("stretched", list(itertools.product([1, 3], range(5))))
+    *shape, members = draw.stretched_shape(5, long)
+    groups = max(members, 2)
+    shape[axis] *= groups
+    x = draw.values(tuple(shape), dtype)
+    if long == 4:
+        x.swapaxes(axis, 0)[-1] = 9  # a maximum whose place in its group needs 17 bits
+    return Sample({"x": x}, {"groups": groups, "axis": axis})

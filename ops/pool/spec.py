@@ -1,12 +1,14 @@
-"""Signatures and inference of pool2d, pool3d, their gradients and the double grad."""
+"""Signatures and inference of the pools, with and without an index, maxout and their gradients."""
 
+import math
 from functools import partial
 from typing import Any
 
 from oprun.core.attributes import AttrType
 from oprun.core.errors import InputError
 from oprun.core.kernel import Kernel
-from oprun.core.tensors import FLOATS, Meta
+from oprun.core.tensors import FLOATS, INT32, Array, Meta
+from oprun.core.tolerance import SELECTED
 
 from ..validation import require_choice, require_like_output, require_rank
 from ..windows import resolve_windows
@@ -23,6 +25,10 @@ ATTRS = {
     "global_pooling": AttrType.BOOL,
     "adaptive": AttrType.BOOL,
     "padding_algorithm": AttrType.STRING,
+}
+INDEX_ATTRS = {
+    name: ATTRS[name]
+    for name in ("kernel_size", "strides", "paddings", "global_pooling", "adaptive", "ceil_mode")
 }
 
 
@@ -54,7 +60,7 @@ def _pool(rank: int) -> tuple[Kernel, Kernel]:
         reference=reference.pool,
         tolerance=tolerance.pool,
         sample=partial(samples.pool, rank),
-        workloads=samples.WORKLOADS[rank],
+        workloads=samples.WORKLOADS[f"pool{rank}d"],
     )
     return forward, forward.gradient(
         inputs=("x", "out", "out_grad"),
@@ -72,4 +78,105 @@ DOUBLE_GRAD = POOL2D.gradient(
     name="pool2d_double_grad", gradient_of=POOL2D_GRAD.name, infer=infer_double_grad
 )
 
-KERNELS = (POOL2D, POOL2D_GRAD, DOUBLE_GRAD, *_pool(3))
+
+def infer_with_index(rank: int, x: Meta, **attrs: Any) -> dict[str, Meta]:
+    require_rank("x", x, rank + 2)
+    if len(attrs["paddings"]) != rank:
+        raise InputError(f"`paddings` must have {rank} entries, not {list(attrs['paddings'])}")
+    if math.prod(x.shape[2:]) >= 2**31:
+        raise InputError("a plane of `x` has more cells than the int32 `mask` can number")
+    shape = resolve_windows(x.shape, **attrs).out_shape
+    return {"out": Meta(shape, x.dtype), "mask": Meta(shape, INT32)}
+
+
+def infer_with_index_grad(
+    rank: int, x: Meta, mask: Meta, out_grad: Meta, **attrs: Any
+) -> dict[str, Meta]:
+    forward = infer_with_index(rank, x, **attrs)
+    require_like_output(forward["mask"], mask=mask)
+    require_like_output(forward["out"], out_grad=out_grad)
+    return {"x_grad": x}
+
+
+def check_mask(x: Array, mask: Array) -> None:
+    cells = math.prod(x.shape[2:])
+    for entry in (mask.min(initial=0), mask.max(initial=0)):
+        if not -1 <= entry < cells:
+            raise InputError(f"`mask` holds {entry}, but must lie in [-1, {cells}) for this plane")
+
+
+def _pool_with_index(rank: int) -> tuple[Kernel, Kernel]:
+    forward = Kernel(
+        name=f"max_pool{rank}d_with_index",
+        inputs=("x",),
+        attrs=INDEX_ATTRS,
+        outputs=("out", "mask"),
+        dtypes=FLOATS,
+        reference=reference.max_pool_with_index,
+        ties=ties.max_pool_with_index,
+        infer=partial(infer_with_index, rank),
+        tolerance=SELECTED,
+        sample=partial(samples.max_pool_with_index, rank),
+        workloads=samples.WORKLOADS[f"max_pool{rank}d_with_index"],
+    )
+    return forward, forward.gradient(
+        inputs=("x", "mask", "out_grad"),
+        outputs=("x_grad",),
+        infer=partial(infer_with_index_grad, rank),
+        reference=reference.max_pool_with_index_grad,
+        check_values=check_mask,
+        unread=lambda: ("x",),
+        tolerance=tolerance.max_pool_with_index_grad,
+    )
+
+
+def infer_maxout(x: Meta, groups: int, axis: int) -> dict[str, Meta]:
+    require_rank("x", x, 4)
+    if axis not in (1, 3, -1):
+        raise InputError(f"`axis` must be 1, 3 or -1, not {axis}")
+    if groups < 2:
+        raise InputError(f"`groups` must be at least 2, not {groups}")
+    if x.shape[axis] % groups > 0:
+        raise InputError(f"`groups` ({groups}) must divide the {x.shape[axis]} channels of `x`")
+    shape = list(x.shape)
+    shape[axis] //= groups
+    return {"out": Meta(tuple(shape), x.dtype)}
+
+
+def infer_maxout_grad(
+    x: Meta, out: Meta, out_grad: Meta, groups: int, axis: int
+) -> dict[str, Meta]:
+    require_like_output(infer_maxout(x, groups, axis)["out"], out=out, out_grad=out_grad)
+    return {"x_grad": x}
+
+
+MAXOUT = Kernel(
+    name="maxout",
+    inputs=("x",),
+    attrs={"groups": AttrType.INT, "axis": AttrType.INT},
+    dtypes=FLOATS,
+    reference=reference.maxout,
+    infer=infer_maxout,
+    misread=lambda axis: {"axis": 3 if axis == 1 else 1},
+    tolerance=SELECTED,
+    sample=samples.maxout,
+    workloads=samples.WORKLOADS["maxout"],
+)
+
+KERNELS = (
+    POOL2D,
+    POOL2D_GRAD,
+    DOUBLE_GRAD,
+    *_pool(3),
+    *_pool_with_index(2),
+    *_pool_with_index(3),
+    MAXOUT,
+    MAXOUT.gradient(
+        inputs=("x", "out", "out_grad"),
+        outputs=("x_grad",),
+        reference=reference.maxout_grad,
+        ties=ties.maxout_grad,
+        infer=infer_maxout_grad,
+        tolerance=SELECTED,
+    ),
+)

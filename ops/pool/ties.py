@@ -10,6 +10,7 @@ import numpy as np
 from oprun.core.tensors import HALVES, Array, DType, Shape
 from oprun.core.tolerance import rounding_error
 
+from . import reference
 from .reference import Spans, from_planes, spans, spatial_lengths, to_planes, windows
 
 SEARCH_STEPS = 50_000
@@ -96,3 +97,32 @@ class _Ties:
                 undone = winners.pop()
                 owed[cells[undone]] += gradients[undone]
                 first_try = undone - groups[len(winners)].start + 1
+
+
+def max_pool_with_index(
+    x: Array, actual: Mapping[str, Array], **attrs: Any
+) -> Iterator[dict[str, Array]]:
+    """Mask may name any cell of a window that holds its maximum."""
+    right = reference.max_pool_with_index(x, **attrs)
+    out, mask = right["out"], right["mask"]
+    planes = to_planes(x)
+    maxima, named = to_planes(out), to_planes(actual["mask"])
+    valid = np.zeros(named.shape, bool)
+    for position, cells, _ in windows(spans(x.shape[2:], **attrs), len(planes)):
+        largest = maxima[:, position, None]
+        tied = (planes.take(cells, axis=1) == largest) | np.isnan(largest)
+        valid[:, position] = (tied & (cells == named[:, position, None])).any(axis=-1)
+    yield {"out": out, "mask": np.where(valid.reshape(mask.shape), actual["mask"], mask)}
+
+
+def maxout_grad(
+    x: Array, out: Array, out_grad: Array, groups: int, axis: int, actual: Mapping[str, Array]
+) -> Iterator[Array]:
+    def grouped(tensor: Array) -> Array:
+        return np.moveaxis(tensor, axis, -1).reshape(*np.moveaxis(out, axis, -1).shape, -1)
+
+    tied = grouped(x) == grouped(out)
+    received = grouped(actual["x_grad"]) != 0
+    winner = np.arange(groups) == (tied * (1 + received)).argmax(axis=-1, keepdims=True)
+    x_grad = np.where(tied & winner, grouped(out_grad), 0)
+    yield np.moveaxis(x_grad.reshape(*x_grad.shape[:-2], -1), -1, axis).astype(x.dtype)

@@ -46,3 +46,9 @@ def _deepest_overlap(axis: reference.Spans) -> int:
         np.bincount(ends, minlength=axis.length + 1) for ends in (axis.start, axis.stop)
     )
     return int((opened - closed).cumsum().max())
+
+
+def max_pool_with_index_grad(x: Array, mask: Array, out_grad: Array) -> dict[str, Tolerance]:
+    terms = reference.max_pool_with_index_grad(x, mask, np.ones(mask.shape))
+    magnitude = reference.max_pool_with_index_grad(x, mask, np.abs(widen(out_grad)))
+    return {"x_grad": summed(x.dtype, terms, magnitude)}

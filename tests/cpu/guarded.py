@@ -26,10 +26,10 @@ def guarded(meta, at_end):
 class GuardedCpu(cpu.Cpu):
     """A check runs twice: once with every tensor's start guarded, and once with its end."""
 
-    def run(self, legacy, fill=None):
+    def run(self, call, fill=None):
         at_end = fill == self.fills[0]
-        inputs = {name: guarded(array, at_end) for name, array in legacy.inputs.items()}
+        inputs = {name: guarded(array, at_end) for name, array in call.inputs.items()}
         for name, array in inputs.items():
-            array[...] = legacy.inputs[name]
+            array[...] = call.inputs[name]
         with mock.patch.object(cpu_routines, "allocate", lambda meta: guarded(meta, at_end)):
-            return super().run(legacy.replace(inputs=inputs), fill)
+            return super().run(call.replace(inputs=inputs), fill)

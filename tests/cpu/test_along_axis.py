@@ -45,7 +45,7 @@ def put_inputs(shape, index_shape, dtype=np.float32, index_dtype=np.int64):
 @settings(max_examples=150)
 @given(st.integers(0, 2**32), small_boxes)
 def test_random_calls_agree_with_ref(op, seed, thresholds):
-    with lowered("along_axis.cpu_boxes", **thresholds):
+    with lowered("along_axis.cpu.boxes", **thresholds):
         assert_random_calls_agree(THREE_THREADS, op, seed, budget=1500)
 
 
@@ -53,7 +53,7 @@ def test_random_calls_agree_with_ref(op, seed, thresholds):
 @given(geometries(), st.sampled_from(REDUCTIONS), st.booleans(), small_boxes)
 def test_panels_and_windows(shapes, reduce, include_self, thresholds):
     inputs = put_inputs(*shapes)
-    with lowered("along_axis.cpu_boxes", **thresholds):
+    with lowered("along_axis.cpu.boxes", **thresholds):
         assert_agrees_both_ways(
             "put_along_axis", inputs, Axis=1, Reduce=reduce, Include_self=include_self
         )
@@ -105,16 +105,16 @@ def test_an_index_out_of_range_is_refused_on_every_path(shapes, reduce, data, th
     inputs = put_inputs(*shapes)
     if reduce is None:
         del inputs["Value"]
-        legacy = bind("take_along_axis", inputs, {"Axis": 1})
+        call = bind("take_along_axis", inputs, {"Axis": 1})
     else:
-        legacy = bind("put_along_axis", inputs, {"Axis": 1, "Reduce": reduce})
+        call = bind("put_along_axis", inputs, {"Axis": 1, "Reduce": reduce})
     length, index = shapes[0][1], inputs["Index"].copy()
     bad = data.draw(st.sampled_from([length, -length - 1, 2**32, 2**63 - 1, -(2**63)]))
     index.flat[data.draw(st.integers(0, index.size - 1))] = bad
-    for call in (legacy, seeded_backward(legacy)):
+    for each in (call, seeded_backward(call)):
         refusal = pytest.raises(InputError, match=f"holds {bad},")
-        with lowered("along_axis.cpu_boxes", **thresholds), refusal:
-            THREE_THREADS.run(call.replace(inputs={**call.inputs, "Index": index}))
+        with lowered("along_axis.cpu.boxes", **thresholds), refusal:
+            THREE_THREADS.run(each.replace(inputs={**each.inputs, "Index": index}))
 
 
 def test_any_index_into_an_empty_axis_is_refused():

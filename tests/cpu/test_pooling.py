@@ -31,7 +31,7 @@ GLOBAL = {"ksize": [1, 1], "global_pooling": True}
 
 
 def module(name):
-    return importlib.import_module(f"oprun.ops.pool.{name}")
+    return importlib.import_module(f"oprun.ops.pool.cpu.{name}")
 
 
 @contextlib.contextmanager
@@ -39,18 +39,18 @@ def treated_as(size):
     """Every call takes the kernels for a small, medium or large one, in many short pieces."""
     small, large = {"small": (NEVER, NEVER), "medium": (0, NEVER), "large": (0, 0)}[size]
     with (
-        lowered("pool.cpu_pooling", SMALL_CALL=small, LARGE_CALL=large, MOST_MASK_BYTES=512),
-        mock.patch.object(module("cpu_direct"), "CELLS_PER_PIECE", 64),
-        mock.patch.object(module("cpu_backward"), "BAND", 24),
-        mock.patch.object(module("cpu_scatter"), "BAND", 48),
+        lowered("pool.cpu.pooling", SMALL_CALL=small, LARGE_CALL=large, MOST_MASK_BYTES=512),
+        mock.patch.object(module("direct"), "CELLS_PER_PIECE", 64),
+        mock.patch.object(module("backward"), "BAND", 24),
+        mock.patch.object(module("scatter"), "BAND", 48),
     ):
         yield
 
 
 def assert_agrees_both_ways(op, x, attrs, draw):
-    legacy = bind(op, {"X": x}, attrs)
-    assert_agrees_with_ref(CPU, legacy)
-    assert_agrees_with_ref(CPU, backward(legacy, draw.values))
+    call = bind(op, {"X": x}, attrs)
+    assert_agrees_with_ref(CPU, call)
+    assert_agrees_with_ref(CPU, backward(call, draw.values))
 
 
 def sliding(size, stride, padding):
@@ -61,16 +61,16 @@ def sliding(size, stride, padding):
 @given(seed=SEEDS)
 def test_small_calls_in_any_dtype(op, seed):
     with treated_as("small"):
-        for legacy in random_calls(op, Draw(seed, budget=300)):
-            assert_agrees_with_ref(CPU, legacy)
+        for call in random_calls(op, Draw(seed, budget=300)):
+            assert_agrees_with_ref(CPU, call)
 
 
 @pytest.mark.parametrize("op", OPS)
 @given(seed=SEEDS)
 def test_medium_calls(op, seed):
     with treated_as("medium"):
-        for legacy in random_calls(op, Draw(seed, budget=1500), FLOAT32):
-            assert_agrees_with_ref(CPU, legacy)
+        for call in random_calls(op, Draw(seed, budget=1500), FLOAT32):
+            assert_agrees_with_ref(CPU, call)
 
 
 @pytest.mark.slow
@@ -79,8 +79,8 @@ def test_medium_calls(op, seed):
 def test_sweep(op, size):
     with treated_as(size):
         for seed in range(300 if size == "medium" else 40):
-            for legacy in random_calls(op, Draw(seed, budget=5000)):
-                assert_agrees_with_ref(CPU, legacy)
+            for call in random_calls(op, Draw(seed, budget=5000)):
+                assert_agrees_with_ref(CPU, call)
 
 
 # A large call has a kernel compiled for its window and dtype, so those are few and fixed here.
@@ -151,12 +151,12 @@ def test_gradients_in_one_pass(kind, dtype, channels, seed, rank, stale):
     else:
         shape = (1, draw.integer(16, 50), *lengths)
     x = draw.values(shape, np.dtype(dtype))
-    legacy = backward(bind(f"pool{rank}d", {"X": x}, attrs), draw.values)
+    call = backward(bind(f"pool{rank}d", {"X": x}, attrs), draw.values)
     if stale:
-        out = draw.rng.choice(x.ravel(), legacy.inputs["Out"].shape)
-        legacy = legacy.replace(inputs=legacy.inputs | {"Out": out})
+        out = draw.rng.choice(x.ravel(), call.inputs["Out"].shape)
+        call = call.replace(inputs=call.inputs | {"Out": out})
     with treated_as("large"):
-        assert_agrees_with_ref(CPU, legacy)
+        assert_agrees_with_ref(CPU, call)
 
 
 @pytest.mark.parametrize(("kind", "dtype"), [(MAX, "float16"), (AVG, "float32")])
@@ -221,10 +221,10 @@ def test_rows_longer_than_the_buffer(size, attrs, dtype):
 def test_max_gradient_follows_the_given_out(seed, size, layout):
     draw = Draw(seed)
     x = draw.rng.integers(-3, 3, (2, 6, 7, 9)).astype(np.float32)
-    legacy = backward(bind("pool2d", {"X": x}, MAX | layout | sliding(3, 2, 1)), draw.values)
-    stale = draw.rng.choice([-2, 0, 2, 9, np.nan], legacy.inputs["Out"].shape).astype(np.float32)
+    call = backward(bind("pool2d", {"X": x}, MAX | layout | sliding(3, 2, 1)), draw.values)
+    stale = draw.rng.choice([-2, 0, 2, 9, np.nan], call.inputs["Out"].shape).astype(np.float32)
     with treated_as(size):
-        assert_agrees_with_ref(CPU, legacy.replace(inputs=legacy.inputs | {"Out": stale}))
+        assert_agrees_with_ref(CPU, call.replace(inputs=call.inputs | {"Out": stale}))
 
 
 def index_gradient(x, mask, upstream):

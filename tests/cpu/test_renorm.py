@@ -28,7 +28,7 @@ small_pieces = st.fixed_dictionaries(
 @settings(max_examples=200)
 @given(st.integers(0, 2**32), small_pieces)
 def test_random_calls_agree_with_ref(seed, thresholds):
-    with lowered("renorm.cpu_layout", **thresholds):
+    with lowered("renorm.cpu.layout", **thresholds):
         assert_random_calls_agree(THREE_THREADS, "renorm", seed, budget=4000)
 
 

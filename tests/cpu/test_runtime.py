@@ -206,7 +206,7 @@ def test_idle_memory_is_given_up_before_more_is_taken():
 
 def test_outputs_start_out_as_the_fill(monkeypatch):
     call = bind("maxout", {"X": np.ones((1, 2, 1, 3), np.float32)}, {"groups": 2})
-    monkeypatch.setattr("oprun.ops.pool.cpu_pooling.plan", lambda *_: lambda *_: None)
+    monkeypatch.setattr("oprun.ops.pool.cpu.pooling.plan", lambda *_: lambda *_: None)
     cpu = open_device("cpu")
     for fill in cpu.fills:
         assert cpu.run(call, fill)["Out"].tobytes() == bytes([fill] * 12)

@@ -12,7 +12,7 @@ from tests.support import assert_random_calls_agree
 
 from .thresholds import THREE_THREADS, lowered
 
-cpu_plan = importlib.import_module("oprun.ops.transpose.cpu_plan")
+planning = importlib.import_module("oprun.ops.transpose.cpu.planning")
 
 small_blocks = st.fixed_dictionaries(
     {"RUN_BYTES": st.sampled_from([1, 24, 512]), "BLOCK_BYTES": st.sampled_from([1, 300])}
@@ -30,7 +30,7 @@ def assert_moves_bits(shape, axis, dtype):
 @settings(max_examples=200)
 @given(st.integers(0, 2**32), small_blocks)
 def test_random_calls_agree_with_ref(seed, thresholds):
-    with lowered("transpose.cpu_plan", LONGEST_COPY=200, **thresholds):
+    with lowered("transpose.cpu.planning", LONGEST_COPY=200, **thresholds):
         assert_random_calls_agree(THREE_THREADS, "transpose2", seed)
 
 
@@ -39,7 +39,7 @@ def test_random_calls_agree_with_ref(seed, thresholds):
 @given(st.lists(st.integers(33, 70), min_size=2, max_size=3), st.data(), small_blocks)
 def test_full_tiles(dtype, shape, data, thresholds):
     axis = [len(shape) - 1, *data.draw(st.permutations(range(len(shape) - 1)))]
-    with lowered("transpose.cpu_plan", FEW_ITEMS=1, **thresholds):
+    with lowered("transpose.cpu.planning", FEW_ITEMS=1, **thresholds):
         assert_moves_bits(shape, axis, dtype)
 
 
@@ -86,8 +86,8 @@ def addresses(count, pitch, length):
 def test_any_plan_covers_the_tensors_and_stays_inside(shape, itemsize, data, thresholds):
     """Follows the tables in NumPy, as compiling every shape of tile would take minutes."""
     axis = tuple(data.draw(st.permutations(range(len(shape)))))
-    with lowered("transpose.cpu_plan", FEW_ITEMS=1, **thresholds):
-        plan = cpu_plan.plan(tuple(shape), axis, itemsize, data.draw(st.booleans()))
+    with lowered("transpose.cpu.planning", FEW_ITEMS=1, **thresholds):
+        plan = planning.plan(tuple(shape), axis, itemsize, data.draw(st.booleans()))
     tile = plan.tile
     steps = [
         [np.array(strides) * min(block * extent, last) for block in range(count)]

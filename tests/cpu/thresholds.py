@@ -17,9 +17,8 @@ THREE_THREADS = open_device("cpu", Settings(threads=3))
 @contextlib.contextmanager
 def lowered(module_name, **thresholds):
     """Every call is threaded, and this module of ops/ has these thresholds."""
+    # The kernels size their stacks by the real thresholds, which they take as this imports them.
     module = importlib.import_module(f"oprun.ops.{module_name}")
-    # The kernels size their stacks by the real thresholds, which they take on import.
-    importlib.import_module(f"{module.__package__}.cpu")
     with (
         mock.patch.object(threads, "BYTES_PER_THREAD", 1),
         mock.patch.object(cpu, "key_of", lambda _: None),  # No plan is kept, or used again.
@@ -30,6 +29,6 @@ def lowered(module_name, **thresholds):
 
 def assert_agrees_both_ways(op, inputs, **attrs):
     """The call and its gradient, against `ref`."""
-    legacy = bind(op, inputs, attrs)
-    assert_agrees_with_ref(THREE_THREADS, legacy)
-    assert_agrees_with_ref(THREE_THREADS, seeded_backward(legacy))
+    call = bind(op, inputs, attrs)
+    assert_agrees_with_ref(THREE_THREADS, call)
+    assert_agrees_with_ref(THREE_THREADS, seeded_backward(call))

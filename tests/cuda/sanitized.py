@@ -14,11 +14,11 @@ def main(families):
     backend, count = open_device("gpu").backend, 0
     for family in families:
         bundled = [case.call for case in support.bundled_cases(family) if case.error is None]
-        runs = [(support.lowered(backend), legacy) for legacy in bundled]
-        for legacy in support.path_calls(family):
-            runs += [(device, legacy) for device in support.every_path(backend, legacy)]
-        for device, legacy in runs:
-            device.run(legacy)
+        runs = [(support.lowered(backend), call) for call in bundled]
+        for call in support.path_calls(family):
+            runs += [(device, call) for device in support.every_path(backend, call)]
+        for device, call in runs:
+            device.run(call)
         count += len(runs)
     print(f"{count} calls ran")
 

@@ -8,7 +8,7 @@ from oprun import cases, catalog
 from oprun.cuda import Template, Threshold
 from oprun.cuda.card import MAX_BLOCKS, MAX_INT32_SIZE
 from oprun.devices.gpu import Gpu
-from tests.support import BUNDLED
+from tests.support import TUNED_CASES
 
 
 def modules_in(package):
@@ -24,10 +24,8 @@ FAMILIES = [
 
 
 def declared(family, kind):
-    """The module-level values of one kind in a family's gpu*.py."""
-    package = f"oprun.ops.{family}"
-    names = [name for name in modules_in(package) if name.startswith("gpu")]
-    modules = [importlib.import_module(f"{package}.{name}") for name in names]
+    """The module-level values of one kind in a family's gpu/."""
+    modules = catalog.modules(f"oprun.ops.{family}.gpu")
     values = (value for module in modules for value in vars(module).values())
     return list(dict.fromkeys(value for value in values if isinstance(value, kind)))
 
@@ -46,8 +44,7 @@ def kernels(family):
 
 def bundled_cases(family):
     names = {kernel.name for kernel in kernels(family)}
-    loaded = map(cases.load, BUNDLED)
-    return [case for case in loaded if catalog.signature(case.call.op).kernel in names]
+    return [case for case in map(cases.load, TUNED_CASES) if case.call.kernel.name in names]
 
 
 def path_calls(family):
@@ -81,7 +78,7 @@ def randomly_lowered(backend, seed):
     return Gpu("gpu", backend, Lowered(choose))
 
 
-def every_path(backend, legacy):
+def every_path(backend, call):
     """A device for each different set of launches that lowering thresholds can give this call.
 
     All but the first have their grid capped too, so that blocks loop.
@@ -89,7 +86,7 @@ def every_path(backend, legacy):
     plans, pending, seen = {}, [frozenset()], {frozenset()}
     for chosen in pending:
         thresholds = Lowered(chosen.__contains__)
-        launches = Gpu("gpu", backend, thresholds).rehearse(legacy).launches
+        launches = Gpu("gpu", backend, thresholds).rehearse(call).launches
         plan = tuple(
             (*launch, *(a.tobytes() for a in arguments)) for *launch, arguments in launches
         )

@@ -46,9 +46,9 @@ def test_a_long_sum_is_as_good_as_exact(gpu, dtype, count):
 )
 def test_awkward_terms(backend, own, values, reduce):
     forward = onto_one_target(own, values, reduce)
-    for legacy in (forward, seeded_backward(forward)):
-        for gpu in every_path(backend, legacy):
-            assert_agrees_with_ref(gpu, legacy)
+    for call in (forward, seeded_backward(forward)):
+        for gpu in every_path(backend, call):
+            assert_agrees_with_ref(gpu, call)
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def test_an_edit_to_any_kernel_or_the_seam_changes_the_hash(tmp_path):
     paths = {path.relative_to(ROOT.resolve()) for source in sources for path in source.files}
     hashes = {kernel_hash(tmp_path)}
     assert hashes == {kernel_hash()}
-    for path in (*paths, "ops/renorm/gpu.py", "oprun/cuda/cupy_backend.py"):
+    for path in (*paths, "ops/renorm/gpu/__init__.py", "oprun/cuda/cupy_backend.py"):
         with (tmp_path / path).open("a") as file:
             file.write(" ")
         hashes.add(kernel_hash(tmp_path))

@@ -4,25 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oprun import catalog
 from oprun.cases import Case
 from oprun.checks.verify import CaseCheck
-from oprun.devices.gpu import Gpu
 from tests.cuda import support
 from tests.cuda.support import FAMILIES, every_path, randomly_lowered
-from tests.support import assert_passes, assert_random_calls_agree
-
-FORWARD_OPS = [
-    pytest.param(kernel.name, id=f"{family}-{kernel.name}")
-    for family in FAMILIES
-    for kernel in support.kernels(family)
-    if kernel.gradient_of is None
-]
-
-
-def test_every_kernel_runs_on_gpu_in_every_dtype():
-    for kernel in catalog.kernels().values():
-        assert Gpu.dtypes(kernel) == kernel.dtypes, kernel.name
+from tests.support import TUNED_OPS, assert_passes, assert_random_calls_agree
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -32,7 +18,7 @@ def test_bundled_cases(backend, family):
         assert_passes(randomly_lowered(backend, seed), case)
 
 
-@pytest.mark.parametrize("op", FORWARD_OPS)
+@pytest.mark.parametrize("op", TUNED_OPS)
 @settings(max_examples=40)
 @given(seed=st.integers(0, 2**32))
 def test_random_calls(backend, op, seed):
@@ -40,11 +26,11 @@ def test_random_calls(backend, op, seed):
 
 
 def check_every_path(backend, family):
-    for legacy in support.path_calls(family):
-        check = CaseCheck(Case("path", legacy))
-        for device in every_path(backend, legacy):
+    for call in support.path_calls(family):
+        check = CaseCheck(Case("path", call))
+        for device in every_path(backend, call):
             result = check.on(device)
-            shapes = {slot: (x.shape, x.dtype.name) for slot, x in legacy.inputs.items()}
+            shapes = {slot: (x.shape, x.dtype.name) for slot, x in call.inputs.items()}
             assert result.status == "pass", (shapes, device.thresholds, result)
 
 
@@ -83,7 +69,7 @@ def test_every_instance_and_nearly_every_line_runs_rightly(shim_backend, family)
 
 @pytest.mark.card
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("op", FORWARD_OPS)
+@pytest.mark.parametrize("op", TUNED_OPS)
 def test_large_random_calls(card_backend, op, seed):
     for step, budget in enumerate([30_000, 100_000, 300_000, 2_000_000]):
         assert_random_calls_agree(support.lowered(card_backend), op, 4 * seed + step, budget)

@@ -16,16 +16,16 @@ from tests.cuda.test_nvrtc import TEMPLATES
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_path_launches_within_the_bounds(family, multiprocessors):
     backend, widest = Rehearsal(multiprocessors), {}
-    for legacy in support.path_calls(family):
-        for device in support.every_path(backend, legacy):
-            for instance, _, threads, _ in device.rehearse(legacy).launches:
+    for call in support.path_calls(family):
+        for device in support.every_path(backend, call):
+            for instance, _, threads, _ in device.rehearse(call).launches:
                 widest[instance.template] = max(widest.get(instance.template, 0), threads)
     for template in support.templates(family):
         assert widest[template] <= template.launch_bound, template.name
 
 
 def test_a_block_over_the_bound_is_refused_on_any_backend():
-    instance = support.instances("maxout")[0]
+    instance = support.instances("pool")[0]
     bound = instance.template.launch_bound
     with pytest.raises(LaunchError, match=f"__launch_bounds__ allow {bound}"):
         Card(Rehearsal(2)).launch(instance, 1, bound + 32)

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from oprun.catalog import bind
-from tests.cuda.paths.maxout import CASES
+from tests.cuda.paths.pool import MAXOUTS
 from tests.cuda.test_pool import assert_both_ways, with_ties
 from tests.support import assert_agrees_with_ref
 
 
-@pytest.mark.parametrize(("shape", "groups", "axis"), CASES)
+@pytest.mark.parametrize(("shape", "groups", "axis"), MAXOUTS)
 def test_a_stale_out_and_a_gradient_that_is_not_finite(gpu, shape, groups, axis):
     x, attrs = with_ties(shape), {"groups": groups, "axis": axis}
     stale = gpu.run(bind("maxout", {"X": x}, attrs))["Out"] - 1

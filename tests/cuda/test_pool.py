@@ -29,8 +29,8 @@ def assert_both_ways(gpu, forward):
     assert_agrees_with_ref(gpu, seeded_backward(forward))
 
 
-def kernels_of(gpu, legacy):
-    return [instance.template.name for instance, *_ in gpu.rehearse(legacy).launches]
+def kernels_of(gpu, call):
+    return [instance.template.name for instance, *_ in gpu.rehearse(call).launches]
 
 
 @pytest.mark.parametrize(

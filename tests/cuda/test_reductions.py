@@ -46,5 +46,5 @@ def test_a_long_segment_among_short_ones(gpu, dtype, pooltype):
     ids = np.repeat(np.arange(4001), [1] * 2000 + [100_000] + [1] * 2000)
     x = np.full(len(ids), 0.1, dtype)
     x[50_001] = 7
-    legacy = bind("segment_pool", {"X": x, "SegmentIds": ids}, {"pooltype": pooltype})
-    assert_agrees_with_ref(gpu, legacy)
+    call = bind("segment_pool", {"X": x, "SegmentIds": ids}, {"pooltype": pooltype})
+    assert_agrees_with_ref(gpu, call)

@@ -1,1 +1,0 @@
-"""The maximum over groups of adjacent channels."""

@@ -1,1 +1,0 @@
-"""Max pooling that also reports where each maximum lies."""
