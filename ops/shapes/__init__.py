@@ -1,0 +1,1 @@
+"""Ops that give a tensor another shape, or join, split, repeat and rearrange tensors."""
