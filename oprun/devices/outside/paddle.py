@@ -112,8 +112,9 @@ class PaddleDevice(OutsideDevice):
             ours = signature.read_attrs[name].type
             theirs = AttrType(declared.attrs.get(name, ours.value)) if declared else ours
             with contextlib.suppress(InputError):
-                attrs[name] = attributes.stored(attributes.convert(name, attrs[name], ours), ours)
-                attrs[name] = attributes.convert(name, attrs[name], theirs)
+                for kind in (ours, theirs):
+                    value = attributes.convert(name, attrs[name], kind)
+                    attrs[name] = attributes.stored(value, kind)
         return attrs
 
 
