@@ -141,7 +141,8 @@ def read(slot: str, tensors: Sequence[Tensor], attr_type: AttrType) -> Any:
 
 
 def has_open(value: Any) -> bool:
-    return value is OPEN or (isinstance(value, tuple) and OPEN in value)
+    # `in` would not do: a float's own comparison takes OPEN for -1.0.
+    return any(each is OPEN for each in value) if isinstance(value, tuple) else value is OPEN
 
 
 def parse(text: str, attr_type: AttrType) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from oprun.core.attributes import has_open
 from oprun.core.call import Call
 from oprun.core.slots import flatten, gather
 from oprun.core.tensors import MOST_KNOWN, OPEN, Array, Meta, Tensor, entries, is_natural
@@ -24,7 +25,7 @@ def as_array(tensor: Tensor) -> Array | None:
     """None unless every entry is known."""
     if not isinstance(tensor, Meta):
         return tensor
-    if not is_small(tensor) or OPEN in (values := entries(tensor)):
+    if not is_small(tensor) or has_open(values := entries(tensor)):
         return None
     return np.array(values, tensor.dtype).reshape(tensor.shape)
 
