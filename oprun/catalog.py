@@ -100,15 +100,19 @@ def releases_having(op: str) -> tuple[str, ...]:
     return releases_in(measured("legacy_ops").get(op, ""))
 
 
-@functools.cache
-def declarations(op: str) -> dict[str, Declaration]:
-    """By release, oldest first. One that lacks the op is left out."""
+def by_release(table: str, op: str) -> dict[str, dict[str, Any]]:
+    """An op's fields in a measured table, oldest release first. One that lacks it is left out."""
     fields: dict[str, dict[str, Any]] = {release: {} for release in RELEASES}
-    for field, by_span in measured("declarations").get(op, {}).items():
+    for field, by_span in measured(table).get(op, {}).items():
         for span, value in by_span.items():
             for release in releases_in(span):
                 fields[release][field] = tuple(value) if isinstance(value, list) else value
-    return {release: Declaration(**found) for release, found in fields.items() if found}
+    return {release: found for release, found in fields.items() if found}
+
+
+@functools.cache
+def declarations(op: str) -> dict[str, Declaration]:
+    return {name: Declaration(**found) for name, found in by_release("declarations", op).items()}
 
 
 @functools.cache

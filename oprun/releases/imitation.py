@@ -64,14 +64,14 @@ def _models() -> dict[str, Model]:
     return {name: model for _, group in catalog.declared("MODELS") for name, model in group.items()}
 
 
-def faults_of(call: Call, release: str) -> Faults:
+def faults_of(call: Call, release: str, stand_ins: Mapping[str, str] = {}) -> Faults:
     """Every row that the call meets. Raises `InputError` if the release cannot take the call."""
     if not table.is_measured(call.signature.op):
         raise UnsupportedError(f"what Paddle {release} does for {call.op} has not been measured")
     _ = call.args
     if missing := table.lacking_op(call, release):
         raise UnsupportedError(missing)
-    faults = Faults(release, table.departures(call, release))
+    faults = Faults(release, table.departures(call, release, stand_ins))
     acted = faults.acted_on(call)
     if acted.refusal is not None and not table.admitting(faults.rows):
         acted.validated()
@@ -102,7 +102,7 @@ def foretell(call: Call, release: str) -> dict[str, Any]:
     return imitate(call, faults_of(call, release))
 
 
-def foresee(call: Call, release: str) -> dict[str, Meta]:
+def foresee(call: Call, release: str, stand_ins: Mapping[str, str] = {}) -> dict[str, Meta]:
     """What can be told of those outputs without the data, small tensors' values included.
 
     Fails as `foretell` does, or with `UnknownError`.
@@ -110,7 +110,7 @@ def foresee(call: Call, release: str) -> dict[str, Meta]:
     arrays = {name: known.as_array(x) for name, x in call.inputs.items()}
     settled = {name: x for name, x in arrays.items() if x is not None}
     call = call.replace(inputs={**call.inputs, **settled})
-    faults = faults_of(call, release)
+    faults = faults_of(call, release, stand_ins)
     _require_result(faults)
     acted, behaviours = faults.acted_on(call), faults.rows.values()
     if acted.refusal is not None and not acted.has_data:

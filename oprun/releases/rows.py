@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
 from oprun.core.call import Call
+from oprun.core.declaration import RELEASES
 from oprun.core.kernel import parameters
 from oprun.core.slots import flatten, slot_of
 from oprun.core.tensors import INT64, OPEN, Meta
@@ -162,6 +163,10 @@ class Row:
     """Legacy attributes and slots that this row speaks for, so that no general row does."""
     elsewhere: str | None = None
     """The cause to report in this row's place when the device is not Paddle."""
+    changed_in: str | None = None
+    """The release of Paddle 2 that made the change, by its notes or source. It is not measured."""
+    earlier_like: str = RELEASES[0]
+    """The release whose behaviour those of Paddle 2 had until then."""
 
     @property
     def admits(self) -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from oprun import catalog
 from oprun.core.call import Call
@@ -39,10 +39,11 @@ def rows_of(kernel: str) -> list[Row]:
     return [*general.ROWS, *sorted(own, key=lambda row: not row.admits)]
 
 
-def departures(call: Call, release: str) -> dict[str, Behaviour]:
+def departures(call: Call, release: str, stand_ins: Mapping[str, str] = {}) -> dict[str, Behaviour]:
     """By row id, what the release is sure to do differently.
 
-    Each row sees the call as the rows before it have left it.
+    Each row sees the call as the rows before it have left it. `stand_ins` name another release for
+    some rows, so as to speak of one that was not measured.
     """
     met: dict[str, Behaviour] = {}
     for row in rows_of(call.kernel.name):
@@ -50,7 +51,7 @@ def departures(call: Call, release: str) -> dict[str, Behaviour]:
             break
         if row.trigger is Trigger.INVALID and call.refusal is None:
             continue
-        behaviour = row.behaviour(call, release)
+        behaviour = row.behaviour(call, stand_ins.get(row.id, release))
         if behaviour and not behaviour.spared and row.applies(call) is Applies.YES:
             met[row.id] = behaviour
             call = behaviour.acted_on(call)
