@@ -3,7 +3,8 @@
     python -m scripts.measure_releases [OP...]
 
 declarations.json gains the ops that are named. An op that is in it counts as measured, so hold it
-against the releases with `python -m scripts.survey` before it ships.
+against the releases with `python -m scripts.survey` before it ships. The tables of PIR's ops are
+read from files in the wheels of Paddle 3.
 """
 
 import contextlib
@@ -15,9 +16,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from oprun.core.declaration import RELEASES
+from oprun.core.declaration import RELEASES, SINCE_3
 from oprun.core.rule import FRAMEWORK_ATTRS
 from oprun.devices.child import Child
+from oprun.programs import pir_calls
+from scripts import pir_signatures
 
 FOLDER = Path(__file__).parent.parent / "mappings" / "measured"
 SECONDS = 60
@@ -57,6 +60,25 @@ def write(name: str, table: Mapping[str, Any]) -> None:
     (FOLDER / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
+def write_pir_tables() -> None:
+    forms: dict[str, dict[str, Any]] = {}
+    for release in SINCE_3:
+        (package,) = Path(python_of(release)).parent.parent.glob(
+            "lib/python3.??/site-packages/paddle"
+        )
+        for op, form in pir_signatures.read(package).items():
+            forms.setdefault(op, {})[release] = form
+    write("pir_ops", {op: span(by_release) for op, by_release in forms.items()})
+    measured = json.loads((FOLDER / "declarations.json").read_text(encoding="utf-8"))
+    wanted = {
+        op: folded(by_release)
+        for op, by_release in forms.items()
+        if op in pir_calls.counterparts()
+        or any(form["op"] in measured for form in by_release.values())
+    }
+    write("pir_forms", wanted)
+
+
 def main(named: Iterable[str]) -> None:
     ops = {*json.loads((FOLDER / "declarations.json").read_text(encoding="utf-8")), *named}
     declared: dict[str, dict[str, Any]] = {op: {} for op in ops}
@@ -76,6 +98,7 @@ def main(named: Iterable[str]) -> None:
                     declared[op][release] = found
     write("legacy_ops", {op: span(releases) for op, releases in having.items()})
     write("declarations", {op: folded(by_release) for op, by_release in declared.items()})
+    write_pir_tables()
 
 
 if __name__ == "__main__":

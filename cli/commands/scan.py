@@ -22,7 +22,9 @@ from ..session import Session, with_session
 @options.shapes
 @options.accept
 @click.option(
-    "--strict", is_flag=True, help="Also fail on a change that only NaN or infinities meet."
+    "--strict",
+    is_flag=True,
+    help="Also fail on a change that only NaN, infinities or empty tensors meet.",
 )
 @click.option(
     "--output",
@@ -47,12 +49,12 @@ def command(
     """Find the ops of a model that a new release changes.
 
     MODEL is a __model__, a .pdmodel or a PIR .json, or its folder. Needs neither Paddle nor
-    weights. Ops that oprun has no kernel for are `uncovered`, and fail the scan unless accepted;
+    weights. Ops that oprun does not know are `uncovered`, and fail the scan unless accepted;
     `oprun replay` checks those too.
 
     \b
     Examples:
-      oprun scan my_model --to 3.3.1 --accept uncovered
+      oprun scan my_model --to 3.3.1
       oprun scan det.pdmodel --from 2.6.2 --to 3.3.1 --shape image=1,3,640,640
     """
     from oprun.checks.folders import known_causes

@@ -3,9 +3,9 @@
 import numpy as np
 
 from oprun.core.call import Call
-from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_PHI
+from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI
 from oprun.core.tensors import OPEN
-from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, any_of, computes
+from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, any_of, computes, refuses
 
 from . import windows
 from .windows import Axis, on_some_axis
@@ -129,17 +129,29 @@ ROWS = (
     Row(
         id="P11",
         title="A pool with an index ignores `ceil_mode`",
-        kernels=INDEX_FORWARDS,
-        condition="`ceil_mode`, where it adds a window",
-        when=_ceil_mode_adds_a_window,
+        kernels=WITH_INDEX,
+        condition="`ceil_mode`, where it adds a window; or a saved gradient op without it",
+        when=lambda call: (
+            call.writes is not None and "ceil_mode" not in call.attrs
+            if call.is_grad
+            else call.invoke(_ceil_mode_adds_a_window)
+        ),
         behaviours=(
             computes(
-                BEFORE_3, "rounds the output's length down", given=lambda: {"ceil_mode": False}
+                BEFORE_3,
+                "rounds the output's length down",
+                only=lambda call: not call.is_grad,
+                given=lambda: {"ceil_mode": False},
+            ),
+            refuses(
+                SINCE_3,
+                "fails on a gradient op that was saved without it",
+                only=lambda call: call.is_grad,
+                spared=True,
             ),
         ),
         explanation="These ops gained the attribute after 2.6.2. Before, it was passed over. "
-        "A gradient op that was saved without it fails to run on 3.3.1, since those get no "
-        "defaults on loading.",
+        "A gradient op gets no defaults on loading.",
         size="The output gains a row or column.",
         keep_old="Set `ceil_mode` to false.",
         about=("ceil_mode",),
@@ -152,16 +164,20 @@ ROWS = (
         when=_float32_edges_differ,
         behaviours=(
             Behaviour(
-                BEFORE_3,
+                before("3.2.2"),
                 Effect.STRAYS,
                 "overflows an int32 if that product passes 2 billion",
                 only=lambda call: (
                     windows.has_windows(call) and any(map(_overflows_int32, windows.axes(call)))
                 ),
             ),
-            Behaviour(("2.6.2",), Effect.COMPUTES, "otherwise rounds some window edges wrongly"),
+            Behaviour(
+                between("2.6.2", "3.1.1"),
+                Effect.COMPUTES,
+                "otherwise rounds some window edges wrongly",
+            ),
         ),
-        explanation="3.3.1 and oprun place them exactly.",
+        explanation="Later releases and oprun place them exactly.",
         size="A few windows gain or lose one cell.",
     ),
     Row(

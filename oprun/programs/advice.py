@@ -4,10 +4,11 @@ import contextlib
 from pathlib import Path
 
 from oprun.core.errors import InputError
+from oprun.releases.targets import Release
 
-from . import weights
+from .formats import weights
 from .graph import Program
-from .targets import Release, format_obstacle
+from .obstacles import format_obstacle
 
 UNKNOWN_WEIGHTS = "WEIGHTS_FILE"
 

@@ -1,7 +1,7 @@
 """A saved program, whichever format it came in."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,9 +15,6 @@ MAX_BLOCKS = 100_000
 MAX_DECLARED_RANK = 32
 MAX_DEPTH = 64
 """Of blocks inside blocks."""
-_PLUMBING = frozenset(
-    ("feed", "fetch", "pd_op.data", "pd_op.feed", "pd_op.fetch", "pd_op.full_int_array")
-) | {f"builtin.{name}" for name in ("parameter", "combine", "split", "shadow_output")}
 
 
 class DamagedError(Exception):
@@ -37,6 +34,12 @@ class Variable:
     persistable: bool = False
     lod_level: int = 0
     """How many levels of sequences its rows are grouped into."""
+    is_list: bool = False
+    """Whether it holds a list of tensors: a tensor array, or one of PIR's vectors."""
+    parts: "tuple[Variable, ...] | None" = None
+    """Those of a vector."""
+    stored: Any = field(default=None, repr=False)
+    """The message that it was read from, which may hold more than oprun knows of."""
 
     @property
     def is_weight(self) -> bool:
@@ -63,14 +66,12 @@ class Op:
     inputs: Slots
     outputs: Slots
     attrs: Mapping[str, Attribute]
+    bodies: "tuple[Block, ...]" = ()
+    is_pir: bool = False
+    stored: Any = field(default=None, repr=False)
 
     def attr(self, name: str, default: Any = None) -> Any:
         return self.attrs[name].value if name in self.attrs else default
-
-    @property
-    def is_plumbing(self) -> bool:
-        """Whether it is part of the file format: it hands values on, and computes nothing."""
-        return self.type in _PLUMBING
 
     @functools.cached_property
     def held_attrs(self) -> Slots:
@@ -100,19 +101,49 @@ class Op:
 
 
 @dataclass(eq=False)
+class Block:
+    number: int
+    parent: int = -1
+    ops: list[Op] = field(default_factory=list)
+    variables: list[Variable] = field(default_factory=list)
+    """Those that it declares. In PIR, its arguments and its ops' results."""
+    arguments: tuple[Variable, ...] = ()
+    stored: Any = field(default=None, repr=False)
+
+    def walk(self) -> Iterator[Op]:
+        """In the order that they run: a body comes before the op that owns it."""
+        for op in self.ops:
+            for body in op.bodies:
+                yield from body.walk()
+            yield op
+
+
+@dataclass(eq=False)
 class Program:
     path: Path
     is_pir: bool
     writer: str | None = None
     """The release that saved it, if the file says."""
     pir_version: int = 0
-    ops: list[Op] = field(default_factory=list)
-    """Of all blocks, in the order that they run: a body comes before the op that owns it."""
+    blocks: list[Block] = field(default_factory=list)
+    """By number. The first is the one that runs."""
     inputs: dict[str, Variable] = field(default_factory=dict)
     outputs: list[Variable] = field(default_factory=list)
     weights: list[Variable] = field(default_factory=list)
     """By name, which is their order in the file that holds them all."""
-    encoded: bytes = b""
+    encoded: bytes = field(default=b"", repr=False)
+    """The file as it was read."""
+
+    @property
+    def roots(self) -> list[Block]:
+        """The first block, and any other that no op owns."""
+        owned = {body for block in self.blocks for op in block.ops for body in op.bodies}
+        return [block for block in self.blocks if block not in owned]
+
+    @functools.cached_property
+    def ops(self) -> list[Op]:
+        """Of all blocks, in the order that they run. After a change, make another `Program`."""
+        return [op for block in self.roots for op in block.walk()]
 
 
 def require_at_most(most: int, count: int, what: str) -> None:
@@ -127,8 +158,3 @@ def require_depth(depth: int) -> None:
 def declared_shape(sizes: Sequence[int]) -> Shape:
     require_at_most(MAX_DECLARED_RANK, len(sizes), "dimensions in a variable")
     return tuple(OPEN if size < 0 else size for size in sizes)
-
-
-def fits(shape: Shape, declared: Shape) -> bool:
-    pairs = zip(declared, shape, strict=False)
-    return len(shape) == len(declared) and all(fixed in (size, OPEN) for fixed, size in pairs)

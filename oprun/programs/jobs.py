@@ -1,29 +1,21 @@
 """Writes the programs that Paddle is asked to run: a saved one with taps, or one op alone."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oprun.core.call import Call
 from oprun.core.errors import InputError, unknown_name
+from oprun.core.roles import Role, Trait
 from oprun.core.slots import Lod, by_slot, require_lod
 from oprun.core.tensors import Array, as_tensor
 
-from . import schema
-from .graph import Program
+from . import roles
+from .formats import schema, writing
+from .formats.writing import DTYPE_NUMBERS, KIND_NUMBERS
+from .graph import Attribute, Program
 
 HOLDER = "oprun.taps"
 """The list that every tap's fetch op writes to."""
-
-# With these, a file from anyone could read and write other files, open sockets or run code.
-_REACHES_OUTSIDE = re.compile(
-    r"(sparse_tensor_)?(save|load)(_combine)?|read|read_file|py_func|pylayer.*|run_program.*"
-    r"|create_.*reader|.*_engine|cinn_.*|ap_.*|fusion_group|.*listen_and_serv|prefetch"
-    r"|checkpoint_notify|(send|recv|p_send|p_recv|partial_send|partial_recv)(_v2|_save|_barrier"
-    r"|_and_recv|_array)?|fetch_barrier|(c_)?(gen_.*_id|comm_init.*)|(pull|push)_.*|distributed_.*"
-)
-_KIND_NUMBERS = {kind: number for number, kind in enumerate(schema.ATTRIBUTE_KINDS)}
-_DTYPE_NUMBERS = {dtype: number for number, dtype in schema.DTYPES.items()}
 
 
 class Tensor(NamedTuple):
@@ -48,7 +40,7 @@ class Job(NamedTuple):
 
 def require_self_contained(op_types: Iterable[str]) -> None:
     for op_type in op_types:
-        if _REACHES_OUTSIDE.fullmatch(op_type):
+        if roles.marks(op_type, Trait.REACHES_OUTSIDE):
             raise InputError(
                 f"the op {op_type} uses files, the network or code from outside the program, so "
                 "oprun does not run it; export the model for inference without it"
@@ -58,7 +50,8 @@ def require_self_contained(op_types: Iterable[str]) -> None:
 def whole(program: Program, inputs: Mapping[str, Tensor], taps: Sequence[Tap]) -> Job:
     """The program with `taps` in place of its own feed and fetch ops."""
     require_self_contained({op.type for op in program.ops})
-    message = schema.message("Program", program.encoded)
+    message = schema.message("Program", writing.encode(program))
+    ends = {roles.legacy_op(role)[0].encode() for role in (Role.FEED, Role.FETCH)}
     by_place: dict[tuple[int, int], list[Any]] = {}
     for column, tap in enumerate(taps):
         by_place.setdefault(tap[:2], []).append(_fetch(tap.variable, column))
@@ -66,7 +59,7 @@ def whole(program: Program, inputs: Mapping[str, Tensor], taps: Sequence[Tap]) -
         ops = []
         for position, op in enumerate([*block.ops, None]):
             ops += by_place.get((number, position), [])
-            if op is not None and op.type not in (b"feed", b"fetch"):
+            if op is not None and op.type not in ends:
                 ops.append(schema.message("Op", op.SerializeToString()))
         del block.ops[:]
         block.ops.extend(ops)
@@ -117,7 +110,7 @@ def _write_op(block: Any, call: Call, wanted: Sequence[str]) -> None:
         kind = call.attr_kinds.get(slot)
         if kind in ("variable", "variables"):
             held = {kind: variables if kind == "variables" else variables[0]}
-            op.attrs.add(name=slot.encode(), kind=_KIND_NUMBERS[kind], **held)
+            op.attrs.add(name=slot.encode(), kind=KIND_NUMBERS[kind], **held)
         else:
             op.inputs.add(name=slot.encode(), variables=variables)
     for slot, names in by_slot(call.writes or ()).items():
@@ -137,8 +130,8 @@ def _declare(block: Any, name: str, array: Array | None) -> None:
     tensor = variable.type.dense.tensor
     if array is None:
         tensor.dtype = schema.FLOAT32  # a kernel gives its output the dtype that it needs
-    elif (dtype := as_tensor(array).dtype) in _DTYPE_NUMBERS:
-        tensor.dtype = _DTYPE_NUMBERS[dtype]
+    elif (dtype := as_tensor(array).dtype) in DTYPE_NUMBERS:
+        tensor.dtype = DTYPE_NUMBERS[dtype]
         tensor.shape.extend(array.shape)
     else:
         raise InputError(
@@ -147,29 +140,21 @@ def _declare(block: Any, name: str, array: Array | None) -> None:
 
 
 def _add_attribute(op: Any, name: str, kind: str | None, value: Any) -> None:
-    literal_kinds = [each for each in _KIND_NUMBERS if not each.startswith(("variable", "block"))]
+    literal_kinds = [each for each in KIND_NUMBERS if not each.startswith(("variable", "block"))]
     if kind not in literal_kinds:
         raise InputError(f"attr_kinds must give {name} one of {', '.join(literal_kinds)}")
     assert kind is not None
     if isinstance(value, list | tuple) != kind.endswith("s"):
         raise InputError(f"attribute {name} is {value!r}, which is not of the kind {kind}")
-    values = list(value) if kind.endswith("s") else [value]
-    if kind.startswith("string"):
-        values = [each.encode() for each in values]
-    elif kind.startswith("scalar"):
-        numbers = {field: number for number, field in schema.SCALAR_KINDS.items()}
-        fields = [type(each).__name__ for each in values]
-        values = [{"kind": numbers.get(f), f: each} for f, each in zip(fields, values, strict=True)]
-    held = {kind: values if kind.endswith("s") else values[0]}
-    op.attrs.add(name=name.encode(), kind=_KIND_NUMBERS[kind], **held)
+    writing.add_attribute(op, name, Attribute(kind, value))
 
 
 def _fetch(variable: str, column: int) -> Any:
-    op = schema.message("Op")
-    op.type = b"fetch"
+    op, (op_type, plumbing) = schema.message("Op"), roles.legacy_op(Role.FETCH)
+    op.type = op_type.encode()
     op.inputs.add(name=b"X", variables=[variable.encode()])
     op.outputs.add(name=b"Out", variables=[HOLDER.encode()])
-    _add_attribute(op, "col", "int32", column)
+    _add_attribute(op, plumbing.column, "int32", column)
     return op
 
 

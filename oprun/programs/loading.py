@@ -89,11 +89,11 @@ def _read(path: Path) -> Program:
         encoded = start + stream.read()
     # A ProgramDesc begins with a line feed, and its next byte may well be a brace.
     if start.lstrip().startswith(b"{") and (start[0] != 0x0A or b'"base_code"' in start[:64]):
-        from . import pir
+        from .formats import pir
 
         return pir.read(path, encoded)
     if not start.startswith(b"\x0a"):
         raise DamagedError("it is neither a ProgramDesc nor PIR JSON" if start else "it is empty")
-    from . import desc
+    from .formats import desc
 
     return desc.read(path, encoded)

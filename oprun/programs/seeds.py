@@ -10,11 +10,12 @@ import numpy as np
 
 from oprun.core.errors import InputError
 from oprun.core.limits import require_bytes, require_memory
+from oprun.core.roles import Operand, Takes
 from oprun.core.tensors import FLOATS, OPEN, Array, Meta, Shape
 
 from .graph import Op, Program, Variable
 from .jobs import Tensor
-from .operands import Operand, Takes, operand
+from .roles import operand
 
 BATCH = 2
 _SEQUENCE_LENGTH = 4
@@ -87,7 +88,7 @@ class Seeder:
         if "LearningRate" in slots:
             return Tensor(np.full(meta.shape, 0.1, meta.dtype))
         is_offset = any(
-            slot in ("Bias", "Mean") or op.type in ("elementwise_add", "reshape2")
+            slot in ("Bias", "Mean") or operand(op.type, slot).is_bias
             for op, slot in self._uses[variable]
         )
         if any(map(_POSITIVE_SLOTS.fullmatch, slots)) or (meta.ndim < 2 and not is_offset):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from oprun.programs import schema
+from oprun.programs.formats import schema
 
 SAVED = Path(__file__).with_name("saved")
 """Written by real releases, with Paddle's own op counts."""

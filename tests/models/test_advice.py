@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from oprun.core.declaration import RELEASES
-from oprun.programs import targets
 from oprun.programs.advice import how_to_load
 from oprun.programs.loading import load
+from oprun.releases import targets
 
 from .building import EXPORTED, SAVED
 

@@ -15,8 +15,10 @@ from hypothesis import strategies as st
 
 from oprun import InputError
 from oprun.checks.scan.run import Scan
-from oprun.programs import graph, schema, targets, weights
+from oprun.programs import graph
+from oprun.programs.formats import schema, weights
 from oprun.programs.loading import load
+from oprun.releases import targets
 from oprun.reports import json as json_report
 from oprun.results import Run
 

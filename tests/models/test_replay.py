@@ -17,11 +17,13 @@ from oprun.checks.replay.store import TensorStore
 from oprun.checks.replay.trace import Trace
 from oprun.checks.verify import Criteria
 from oprun.core.errors import KernelCrashError
+from oprun.core.tensors import fits
 from oprun.devices import open_device
 from oprun.devices.outside.paddle_programs import run_job
 from oprun.programs import jobs
+from oprun.programs.infer import follow
 from oprun.programs.loading import load
-from oprun.programs.shapes import follow
+from oprun.releases import targets
 from oprun.results import tally
 
 from .building import EXPORTED, OVERHANGING, SAVED, Builder, one_op, oprun
@@ -242,10 +244,11 @@ def test_followed_sizes_are_those_of_a_real_run(paddle, model, release, size):
     trace = Trace(program, tensors)
     seen = dict(run_job(paddle(release), jobs.whole(program, tensors, trace.taps)))
     settled = 0
-    for step in follow(program, shapes):
+    for step in follow(program, shapes, targets.release(release)):
         if step.op in trace.ops and len(step.op.inputs.get("X", ())) == 1:
-            real, followed = trace.case(step.op, seen, "").call.inputs["X"].shape, step.shape()
-            assert all(size in (true, -1) for true, size in zip(real, followed, strict=False))
+            real = trace.case(step.op, seen, "").call.inputs["X"].shape
+            followed = step.given[step.op.inputs["X"][0]].before.shape
+            assert fits(real, followed)
             settled += real == followed and len(real) == 4
     assert settled >= 10
 

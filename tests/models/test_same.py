@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from oprun.programs.covered import Call
 
 from oprun import catalog
 from oprun.checks.calls import random_calls
@@ -15,7 +16,6 @@ from oprun.core.tensors import OPEN, Meta
 from oprun.core.tolerance import Tolerance
 from oprun.devices import open_device
 from oprun.programs import targets
-from oprun.programs.covered import Call
 from oprun.releases import table
 from oprun.releases.rows import Applies, Trigger
 from oprun.sampling import Draw

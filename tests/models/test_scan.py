@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from oprun import cases
-from oprun.programs import targets
+from oprun.programs.infer import follow
 from oprun.programs.loading import load
-from oprun.programs.shapes import follow
+from oprun.releases import table, targets
 from tests import test_docs
 from tests.support import ROOT
 
@@ -109,8 +109,8 @@ def test_an_unknown_writer_needs_from(tmp_path):
     ],
 )
 def test_sizes_are_followed_to_each_pool_but_not_into_a_loop(model, given, wanted):
-    steps = follow(load(EXPORTED / model), {given: (1, 3, 50, 39)})
-    assert [step.shape() for step in steps if "pool" in step.name] == wanted
+    steps = follow(load(EXPORTED / model), {given: (1, 3, 50, 39)}, targets.release("2.6.2"))
+    assert [tuple(map(int, s.call.x.shape)) for s in steps if "pool" in s.op.type] == wanted
 
 
 def test_an_op_with_no_shape_rule_leaves_sizes_open(tmp_path):
@@ -191,7 +191,7 @@ def test_a_size_that_the_run_chooses_is_not_taken_as_declared(tmp_path, op, inpu
 
 
 def test_an_op_that_was_not_measured_is_uncovered(tmp_path, monkeypatch):
-    monkeypatch.setattr(differences, "measured", dict)
+    monkeypatch.setattr(table, "is_measured", lambda op: False)
     _, result = only_result(one_op("transpose2", [2, 3], axis=[1, 0]), tmp_path)
     assert result["status"] == "uncovered"
 

@@ -23,7 +23,7 @@ def outcome(model, *options, to="3.3.1"):
 
 @pytest.mark.parametrize("options", [[], ["--strict"], ["--accept", "skipped"], ["--accept", "P1"]])
 def test_an_uncovered_op_fails_unless_that_is_accepted(tmp_path, options):
-    model = one_op("lrn", [1, 4, 8, 8]).save(tmp_path)
+    model = one_op("cos_sim", [1, 4, 8, 8]).save(tmp_path)
     assert outcome(model, *options) == (1, "uncovered")
     assert outcome(model, *options, "--accept", "uncovered") == (0, "uncovered")
 
@@ -70,7 +70,7 @@ def test_strict_fails_a_change_that_only_nan_meets(tmp_path, monkeypatch):
     assert outcome(model, "--strict") == (0, "same")
     only_old = (Behaviour(("1.8.5",), Effect.COMPUTES, "drops NaN"),)
     row = dataclasses.replace(table.rows()["P4"], behaviours=only_old)
-    monkeypatch.setattr(differences, "rows_of", lambda kernel: [row])
+    monkeypatch.setattr(table, "rows_of", lambda kernel: [row])
     assert outcome(model) == (0, "same")
     assert outcome(model, "--strict") == (1, "conditional")
 

@@ -7,35 +7,35 @@ import pytest
 
 from oprun import InputError, cases
 from oprun.cases import Case
-from oprun.catalog import bind
 from oprun.checks.unmapped import judge_outputs
-from oprun.core.slots import OpLayout
-from oprun.programs import desc, jobs
+from oprun.core.call import Call
+from oprun.programs import jobs
+from oprun.programs.formats import desc
 from oprun.results import Result
 
 from .building import report
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
-LAYOUT = OpLayout(
-    outputs=["Out.0", "Out.1", "MeanOut"],
-    attr_kinds={"axis": "int64", "names": "strings", "value": "scalar", "size": "variables"},
-    in_place={"MeanOut": "Mean"},
-    lod={"Mean": [[0, 1, 2]]},
-)
+LAYOUT = {
+    "writes": ["Out.0", "Out.1", "MeanOut"],
+    "attr_kinds": {"axis": "int64", "names": "strings", "value": "scalar", "size": "variables"},
+    "in_place": {"MeanOut": "Mean"},
+    "lod": {"Mean": [[0, 1, 2]]},
+}
 INPUTS = {f"X.{place}": X + place for place in range(11)} | {"Mean": X, "size": np.int32([2])}
 ATTRS = {"axis": 1, "names": [], "value": 0.5}
-CASE = Case("made", bind("made_up", INPUTS, ATTRS), {"Out.1": X}, layout=LAYOUT)
+CASE = Case("made", Call("made_up", INPUTS, ATTRS, **LAYOUT), {"Out.1": X})
 
 
 def test_a_saved_case_becomes_the_same_op(tmp_path):
     cases.save(CASE, tmp_path / "case")
     loaded = cases.load(tmp_path / "case")
-    job = jobs.alone(loaded.call, loaded.layout, ["Out.1"])
+    job = jobs.alone(loaded.call, ["Out.1"])
     op, fetch = desc.read(tmp_path, job.encoded).ops
     assert [job.inputs[variable.name].array[0, 0] for variable in op.inputs["X"]] == [*range(11)]
     assert op.outputs["MeanOut"] == op.inputs["Mean"]
     assert job.inputs[op.inputs["Mean"][0].name].lod == [[0, 1, 2]]
-    assert {name: kind for name, (kind, _) in op.attrs.items()} == LAYOUT.attr_kinds
+    assert {name: kind for name, (kind, _) in op.attrs.items()} == LAYOUT["attr_kinds"]
     assert (op.attr("axis"), op.attr("names"), op.attr("value")) == (1, (), 0.5)
     assert fetch.reads == [op.outputs["Out"][1]]
 
@@ -45,7 +45,7 @@ def test_it_is_skipped_off_paddle_while_a_mistyped_op_is_refused(tmp_path):
     status, document = report("verify-all", tmp_path, "--device", "ref")
     assert (status, document["summary"]) == (1, {"skipped": 1})
     assert "only Paddle can run it" in document["results"][0]["reason"]
-    cases.save(Case("typo", bind("pool2dd", {"X": X}, {})), tmp_path / "typo")
+    cases.save(Case("typo", Call("pool2dd", {"X": X}, {})), tmp_path / "typo")
     status, document = report("verify-all", tmp_path, "--device", "ref")
     assert status == 2
     assert "did you mean 'pool2d'" in document["bad_input"][0]
@@ -54,19 +54,19 @@ def test_it_is_skipped_off_paddle_while_a_mistyped_op_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"outputs": ["Out.1"]}, "numbered from Out.0"),
-        ({"outputs": ["Y"]}, "unknown expected output 'Out.1'"),
-        ({"outputs": [1]}, "malformed"),
+        ({"writes": ["Out.1"]}, "numbered from Out.0"),
+        ({"writes": ["Y"]}, "unknown expected output 'Out.1'"),
+        ({"writes": [1]}, "malformed"),
         ({"attr_kinds": {}}, "attr_kinds must give axis one of"),
-        ({"attr_kinds": LAYOUT.attr_kinds | {"axis": "int64s"}}, "not of the kind int64s"),
-        ({"attr_kinds": LAYOUT.attr_kinds | {"axis": "string"}}, "malformed"),
+        ({"attr_kinds": LAYOUT["attr_kinds"] | {"axis": "int64s"}}, "not of the kind int64s"),
+        ({"attr_kinds": LAYOUT["attr_kinds"] | {"axis": "string"}}, "malformed"),
         ({"in_place": {"MeanOut": "Maen"}}, "did you mean 'Mean'"),
         ({"lod": {"Mean": [[0, 900]]}}, "must rise from 0 to 2"),
         ({"lod": {"Mean": 3}}, "malformed"),
     ],
 )
 def test_a_malformed_layout_is_refused(tmp_path, change, cause):
-    cases.save(replace(CASE, layout=replace(LAYOUT, **change)), tmp_path / "case")
+    cases.save(replace(CASE, call=CASE.call.replace(**change)), tmp_path / "case")
     status, document = report("verify-all", tmp_path, "--device", "ref")
     assert status == 2
     assert cause in document["bad_input"][0]
@@ -75,7 +75,7 @@ def test_a_malformed_layout_is_refused(tmp_path, change, cause):
 @pytest.mark.parametrize("op", ["save", "load_combine", "py_func", "send_v2", "listen_and_serv"])
 def test_an_op_that_reaches_outside_is_not_run(op):
     with pytest.raises(InputError, match="does not run it"):
-        jobs.alone(CASE.call.replace(op=op), LAYOUT, [])
+        jobs.alone(CASE.call.replace(op=op), [])
 
 
 def test_a_slot_cannot_name_a_file_elsewhere(tmp_path):

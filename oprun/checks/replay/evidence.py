@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from oprun.core.roles import Takes
 from oprun.core.tensors import Array
 from oprun.programs.graph import Op, Program, Variable
-from oprun.programs.operands import Takes, operand
+from oprun.programs.roles import operand
 
 
 class Evidence:

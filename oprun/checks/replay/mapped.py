@@ -1,47 +1,37 @@
 """An op of a replay as an ordinary case, where oprun has a mapping that takes it."""
 
-import contextlib
 from dataclasses import replace
-
-import numpy as np
 
 from oprun import catalog
 from oprun.cases import Case
-from oprun.catalog import bind
-from oprun.checks.calls import onednn_switches
 from oprun.checks.verify import Criteria
 from oprun.compare.causes import Side, describe_cause, explain_mismatch
 from oprun.compare.outputs import compare
 from oprun.compare.trial import Trial
-from oprun.core.errors import InputError
-from oprun.core.slots import by_slot
+from oprun.core.slots import slot_of
 from oprun.releases import table
+from oprun.releases.rows import Trigger
 from oprun.results import Result
 
 
 def as_mapped(case: Case) -> Case | None:
     """Such a case also runs on oprun's own devices, and its mismatch can be explained."""
-    call = case.call
-    if call.op not in catalog.rules():
+    call = catalog.mapped_if_valid(case.call)
+    if call.mapping is None:
         return None
-    rule = catalog.signature(call.op, call.inputs)
-    attrs = {name: value for name, value in call.attrs.items() if name in rule.accepted_attrs}
-    for slot, names in by_slot(call.inputs).items():
-        if slot in rule.accepted_attrs:
-            attrs[slot] = np.concatenate([call.inputs[name].ravel() for name in names]).tolist()
-    inputs = {slot: array for slot, array in call.inputs.items() if slot in rule.inputs}
-    expected = {slot: array for slot, array in case.expected.items() if slot in rule.outputs}
-    with contextlib.suppress(InputError):
-        legacy = bind(call.op, inputs, attrs)
-        catalog.translate(legacy)
-        return replace(case, call=legacy, expected=expected, layout=None) if expected else None
-    return None
+    signature = call.signature
+    expected = {
+        f"{name}.0" if name in signature.lists else name: array
+        for name, array in case.expected.items()
+        if slot_of(name) in signature.outputs
+    }
+    return replace(case, call=call, expected=expected) if expected else None
 
 
 def judge(result: Result, case: Case, actual: Side, expected: Side, criteria: Criteria) -> None:
     """Judges a result again by the op's own bound, and explains a mismatch."""
     trial = Trial(case.call)
-    result.attrs = trial.rule.to_legacy(trial.call.attrs) | onednn_switches(case.call.attrs)
+    result.attrs = case.call.shown_attrs
     if not any(d.worst_absolute or d.problem for d in result.outputs):
         return
     if not actual.outputs.keys() >= case.expected.keys():
@@ -75,4 +65,4 @@ def judge(result: Result, case: Case, actual: Side, expected: Side, criteria: Cr
 
 def _is_rounding(cause: str) -> bool:
     row = table.rows().get(cause)
-    return cause == "rounding" if row is None else row.trigger is table.Trigger.ROUNDING
+    return cause == "rounding" if row is None else row.trigger is Trigger.ROUNDING

@@ -14,6 +14,7 @@ from oprun.core.tensors import Array, Shape
 from oprun.devices.base import Device
 from oprun.devices.outside.paddle_programs import run_job
 from oprun.programs import jobs
+from oprun.programs.calls import named
 from oprun.programs.graph import Op, Program, Variable
 from oprun.programs.jobs import Tensor
 from oprun.results import FAILED, Result
@@ -21,7 +22,7 @@ from oprun.results import FAILED, Result
 from . import mapped
 from .evidence import Evidence
 from .store import NoRoomError, TensorStore
-from .trace import Trace, is_random, model_outputs, named
+from .trace import Trace, is_random, model_outputs
 
 CALLS_IN_A_RUN = 20
 """A whole program may take this many times the timeout."""
@@ -126,8 +127,7 @@ class Replay:
         return Result(op_type, label, self._new.name, "skipped", self._old.name, reason)
 
     def _check_of(self, case: Case) -> UnmappedCheck:
-        assert case.layout is not None
-        return UnmappedCheck(case, case.layout, self._criteria, trusted=self._old)
+        return UnmappedCheck(case, self._criteria, trusted=self._old)
 
     def _judge(self, check: UnmappedCheck) -> tuple[Result, Case]:
         result = check.on(self._new)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from oprun.core.errors import InputError
 from oprun.core.tensors import OPEN, Array, Shape, shape_text
-from oprun.programs import seeds, weights
+from oprun.programs import seeds
+from oprun.programs.formats import weights
 from oprun.programs.graph import Program, Variable
+from oprun.programs.infer import check_input_shapes
 from oprun.programs.jobs import Tensor
-from oprun.programs.shapes import check_input_shapes
 
 
 class Start(NamedTuple):

@@ -1,38 +1,29 @@
 """Where to tap a program so that each op's inputs and outputs are seen, and what was seen."""
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
 
 from oprun.cases import Case
-from oprun.catalog import bind
 from oprun.core.errors import UnsupportedError
-from oprun.core.rule import FRAMEWORK_ATTRS
-from oprun.core.slots import OpLayout, tensor_names
+from oprun.core.roles import Role, Trait
 from oprun.core.tensors import Array, Shape
-from oprun.programs.desc import NO_VARIABLE
-from oprun.programs.graph import Op, Program, Slots, Variable
+from oprun.programs import roles
+from oprun.programs.calls import as_saved, named
+from oprun.programs.formats.desc import NO_VARIABLE
+from oprun.programs.graph import Op, Program, Variable
 from oprun.programs.jobs import Tap, Tensor
-
-_RANDOM = re.compile(
-    r".*random.*|rand(int|perm).*|bernoulli|binomial|multinomial|poisson|dirichlet|exponential"
-    r"|standard_gamma|gumbel_softmax|sampling_id|seed|shuffle_batch|class_center_sample|nce"
-    r"|sample_logits|top_p_sampling|empty"
-)
-_RANDOM_IN_TRAINING = ("dropout", "dropout_nd", "rrelu")
-_CONTROL_FLOW = ("select_input", "select_output")
 
 
 def is_random(op: Op) -> bool:
-    in_training = op.type in _RANDOM_IN_TRAINING and not op.attr("is_test")
-    return in_training or bool(_RANDOM.fullmatch(op.type))
+    return roles.has(op, Trait.RANDOM)
 
 
 def why_not_alone(op: Op) -> str | None:
     if is_random(op):
         return "random"
-    if op.type in _CONTROL_FLOW or any(kind.startswith("block") for kind, _ in op.attrs.values()):
+    has_body = any(kind.startswith("block") for kind, _ in op.attrs.values())
+    if has_body or roles.has(op, Trait.STEERS):
         return "control flow"
     if any(v.shape is None and v.name != NO_VARIABLE for v in (*op.reads, *op.writes)):
         return "it uses a tensor array or sparse rows"
@@ -50,7 +41,7 @@ class Trace:
     """In a loop, a tap keeps what it saw on the last pass."""
 
     def __init__(self, program: Program, start: Mapping[str, Tensor]) -> None:
-        self.ops = [op for op in program.ops if op.type not in ("feed", "fetch")]
+        self.ops = [op for op in program.ops if roles.role(op) not in (Role.FEED, Role.FETCH)]
         self._start = start
         self._columns: dict[Tap, int] = {}
         self._before: dict[Op, dict[Variable, int | None]] = {}
@@ -107,7 +98,7 @@ class Trace:
         """
         if reason := why_not_alone(op):
             raise UnsupportedError(reason)
-        reads, writes = named({**op.inputs, **op.held_attrs}), named(op.outputs)
+        writes = named(op.outputs)
         after = self._after[op]
         expected = {
             name: seen[after[variable]].array
@@ -116,22 +107,16 @@ class Trace:
         }
         if not expected:
             raise UnsupportedError("it did not run, or gave nothing")
-        found = {name: self._input(op, variable, seen) for name, variable in reads.items()}
-        given = {name: tensor for name, tensor in found.items() if tensor is not None}
-        for name, tensor in given.items():
-            if shapes and reads[name] in shapes and tensor.array.size == 1:
-                given[name] = Tensor(tensor.array.reshape(shapes[reads[name]]))
-        names = {variable: name for name, variable in reads.items() if name in given}
-        attrs = {name: attr for name, attr in op.attrs.items() if name not in FRAMEWORK_ATTRS}
-        layout = OpLayout(
-            outputs=list(writes),
-            attr_kinds={name: kind for name, (kind, _) in attrs.items()},
-            in_place={name: names[v] for name, v in writes.items() if v in names},
-            lod={name: tensor.lod for name, tensor in given.items() if tensor.lod},
-        )
-        literals = {name: value for name, (_, value) in attrs.items() if name not in op.held_attrs}
-        call = bind(op.type, {name: tensor.array for name, tensor in given.items()}, literals)
-        return Case(op.label, call, expected, source, layout=layout)
+        found = {
+            variable: self._input(op, variable, seen) for variable in filter(_is_tensor, op.reads)
+        }
+        given = {variable: tensor for variable, tensor in found.items() if tensor is not None}
+        for variable, shape in (shapes or {}).items():
+            if variable in given and given[variable].array.size == 1:
+                given[variable] = Tensor(given[variable].array.reshape(shape))
+        arrays = {variable: tensor.array for variable, tensor in given.items()}
+        call = as_saved(op, arrays.get, {v: tensor.lod for v, tensor in given.items()})
+        return Case(op.label, call, expected, source)
 
     def read(self, op: Op, variable: Variable, seen: Mapping[int, Tensor]) -> Array | None:
         """What the op was given, if that was tapped."""
@@ -165,12 +150,3 @@ def _telling_outputs(op: Op, read: set[Variable]) -> list[Variable]:
     used = [variable for variable in outputs if variable in read or variable.persistable]
     main = [v for slot in ("Out", "Y") for v in op.outputs.get(slot, ()) if _is_tensor(v)]
     return list(dict.fromkeys([*main, *used])) or outputs
-
-
-def named(slots: Slots) -> dict[str, Variable]:
-    return {
-        name: variable
-        for slot, variables in slots.items()
-        if any(map(_is_tensor, variables))
-        for name, variable in zip(tensor_names(slot, len(variables)), variables, strict=True)
-    }

@@ -2,26 +2,26 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from oprun.checks.calls import onednn_switches
-from oprun.core.errors import InputError
-from oprun.core.tensors import OPEN, Shape, shape_text
-from oprun.programs import targets
+from oprun.core.call import Call
+from oprun.core.errors import InputError, UnsupportedError
+from oprun.core.tensors import OPEN, Shape, UnknownError, shape_text
+from oprun.programs import obstacles, roles
 from oprun.programs.advice import how_to_load
-from oprun.programs.covered import Call, shaped_call
-from oprun.programs.facts import Step, UnknownError
 from oprun.programs.graph import Op, Program
+from oprun.programs.infer import MALFORMED, Step, follow, key_of
 from oprun.programs.loading import load
-from oprun.programs.shapes import follow
-from oprun.programs.targets import Release
-from oprun.releases.table import how_to_keep
+from oprun.releases import targets
+from oprun.releases.targets import Release
 from oprun.results import Result, Run
 
 from .cases import Track, untracked, write_cases
-from .effect import changing_sizes, measured_effect
-from .verdict import Verdict, judge
+from .effect import changing_sizes, measured_effect, other_form
+from .reach import Reach
+from .verdict import Verdict, judge, sentences
 
 FAILING = ("changed", "missing", "invalid", "conditional", "uncovered")
 MOST_MEASUREMENTS = 20
@@ -58,11 +58,11 @@ def scan(model: Path, request: Request, run: Run | None = None, track: Track = u
         f"Paddle {release.name} was not measured, so {release.measured} was used in its place. "
         "That it behaves alike is an assumption."
         for release in dict.fromkeys((old, new))
-        if release.name != release.measured
+        if release.numbers != targets.release(release.measured).numbers
     ]
     run.notes += scanned.notes()
     if request.output is not None:
-        calls = [(op, call) for op, call, v in scanned.distinct.values() if v.status != "invalid"]
+        calls = scanned.distinct.values()
         run.notes += write_cases(program, calls, request.output, track, force=request.force)
     return run
 
@@ -71,7 +71,7 @@ def _releases(program: Program, request: Request) -> tuple[Release, Release]:
     new = targets.release(request.new)
     if request.old is not None:
         return targets.release(request.old), new
-    if (writer := targets.writer(program)) is None:
+    if (writer := obstacles.writer(program)) is None:
         raise InputError(f"{program.path} does not say which release saved it; give --from")
     try:
         return targets.release(writer), new
@@ -102,12 +102,15 @@ class Scan:
         accept: frozenset[str] = frozenset(),
     ) -> None:
         self.program, self.old, self.new = program, old, new
-        self.distinct: dict[Hashable, tuple[Op, Call, Verdict]] = {}
-        """Each covered call, with the first op that makes it."""
+        self.distinct: dict[Hashable, tuple[Op, Call]] = {}
+        """Each valid covered call, with the first op that makes it."""
         self._strict, self._accept = strict, accept
-        self._is_readable = targets.format_obstacle(program, new) is None
-        self._measurements_left = MOST_MEASUREMENTS
-        self.results = [self._result(step) for step in follow(program, shapes)]
+        self._is_readable = obstacles.format_obstacle(program, new) is None
+        self._verdicts: dict[Hashable, Verdict] = {}
+        self._measured: dict[Hashable, str | None] = {}
+        steps = follow(program, shapes, old, new)
+        self._reach = Reach(program, steps, self._judge)
+        self.results = [self._result(step) for step in steps]
 
     def totals(self) -> dict[str, Any]:
         open_inputs = {
@@ -126,7 +129,7 @@ class Scan:
         notes = how_to_load(self.program, self.new)
         statuses = Counter(result.status for result in self.results)
         if uncovered := statuses["uncovered"]:
-            total = sum(not op.is_plumbing for op in self.program.ops)
+            total = sum(not roles.plumbing(op) for op in self.program.ops)
             share = (
                 "All ops" if uncovered == total else f"{uncovered:,} of {len(self.results):,} ops"
             )
@@ -142,54 +145,101 @@ class Scan:
         return notes
 
     def _result(self, step: Step) -> Result:
-        op = step.op
-        result = Result(op.type, op.label, self.new.name, "uncovered", against=self.old.name)
-        verdict = Verdict("same" if op.is_plumbing else "uncovered")
-        try:
-            if call := shaped_call(step):
-                verdict = self._judged(op, call)
-                result.attrs = _shown_attrs(call)
-                result.notes = [f"{name} is unknown, and was passed over" for name in call.unknown]
-        except UnknownError as error:
-            verdict = Verdict("uncovered", str(error))
+        op, call = step.op, step.call
+        verdict = self._verdict(step)
         if obstacle := self._obstacle(op):
-            verdict = Verdict("missing", obstacle)
+            findings = verdict.findings if verdict.status == "missing" else []
+            verdict = Verdict("missing", obstacle, findings)
         causes = verdict.causes
-        result.status, result.reason = verdict.status, verdict.reason
+        result = Result(op.type, op.label, self.new.name, verdict.status, self.old.name)
+        result.reason = verdict.reason
         result.cause, result.causes = causes[0].id if causes else None, [row.id for row in causes]
-        result.effect = verdict.effect or " ".join(row.size for row in causes if row.size) or None
-        result.remedy = verdict.remedy or how_to_keep(causes, self.old.measured, self.new.measured)
-        result.warnings, result.notes = list(verdict.warnings), result.notes + verdict.notes
+        result.remedy = self._remedy(verdict)
+        result.warnings, result.notes = list(verdict.warnings), list(verdict.notes)
+        if call is not None:
+            result.attrs = _shown_attrs(call)
+            result.notes[:0] = [
+                f"attribute {name} is unknown, and was passed over"
+                for name in call.attrs
+                if name not in call.signature.accepted_attrs
+            ]
+            if causes and verdict.status in ("changed", "conditional"):
+                self._make_concrete(result, step, call, verdict)
         self._apply_accept(result, verdict)
         return result
 
-    def _judged(self, op: Op, call: Call) -> Verdict:
-        key = (call.rule, tuple(call.inputs.items()), repr(sorted(call.attrs.items())))
-        if key not in self.distinct:
-            verdict = judge(call, self.old, self.new, strict=self._strict)
-            if verdict.causes and self._measurements_left:
-                self._measurements_left -= 1
-                self._make_concrete(call, verdict)
-            self.distinct[key] = (op, call, verdict)
-        return self.distinct[key][2]
+    def _verdict(self, step: Step) -> Verdict:
+        if roles.plumbing(step.op):
+            return Verdict("same")
+        if (call := step.call) is None:
+            is_gap = isinstance(step.problem, UnknownError | UnsupportedError | None)
+            return Verdict("uncovered" if is_gap else "invalid", step.problem and str(step.problem))
+        verdict = self._judge(call)
+        if verdict.status != "invalid" and not verdict.is_malformed:
+            self.distinct.setdefault(key_of(call), (step.op, call))
+        if verdict.status not in ("same", "changed", "conditional"):
+            return verdict
+        excuses = {found.row.id: self._reach.excuse(step, found) for found in verdict.findings}
+        if excused := {row: excuse for row, excuse in excuses.items() if excuse}:
+            verdict = self._judge(call, excused)
+        if not (consequences := self._reach.consequences(step.op)):
+            return verdict
+        # Another shape is a change only by what becomes of it.
+        is_sure = consequences[0].is_sure or any(
+            found.is_sure and not found.keeps_values for found in verdict.findings
+        )
+        told = [c for c in consequences if c.is_sure] if is_sure else consequences
+        reason = sentences(verdict.reason, *(each.text for each in told))
+        return replace(verdict, status="changed" if is_sure else "conditional", reason=reason)
 
-    def _make_concrete(self, call: Call, verdict: Verdict) -> None:
-        if verdict.status == "changed" and not verdict.effect:
-            verdict.effect = measured_effect(call, self.old.measured, self.new.measured)
-        elif verdict.status == "conditional" and (
-            sizes := changing_sizes(call, self.old, self.new)
-        ):
-            verdict.reason = f"{verdict.reason} {sizes}"
+    def _judge(self, call: Call, excused: Mapping[str, str] = {}) -> Verdict:
+        key = key_of(call), *excused.items()
+        if key not in self._verdicts:
+            try:
+                verdict = judge(call, self.old, self.new, strict=self._strict, excused=excused)
+            except InputError as error:
+                verdict = Verdict("invalid", str(error))
+            except UnknownError as error:
+                verdict = Verdict("uncovered", str(error))
+            except MALFORMED:
+                verdict = Verdict("uncovered", "its attributes or shapes are beyond oprun's table")
+            self._verdicts[key] = verdict
+        return self._verdicts[key]
+
+    def _make_concrete(self, result: Result, step: Step, call: Call, verdict: Verdict) -> None:
+        key, is_sure = key_of(call), verdict.status == "changed"
+        if is_sure and any(found.stops and found.is_sure for found in verdict.findings):
+            result.effect = "The program stops with an error."
+            return
+        if key not in self._measured and len(self._measured) < MOST_MEASUREMENTS:
+            self._measured[key] = (
+                measured_effect(call, self.old, self.new)
+                if is_sure
+                else changing_sizes(call, self._judge)
+            )
+        measured = self._measured.get(key)
+        if not is_sure:
+            result.reason, measured = sentences(result.reason, measured), None
+        general = " ".join(row.size for row in verdict.causes if row.size)
+        result.effect = other_form(step.before, step.after, call) or measured or general or None
+
+    def _remedy(self, verdict: Verdict) -> str | None:
+        """The table's advice holds for a move to a later release, or in place of a lacking op."""
+        if verdict.status != "missing" and self.old.numbers >= self.new.numbers:
+            return None
+        return (
+            " ".join(dict.fromkeys(row.keep_old for row in verdict.causes if row.keep_old)) or None
+        )
 
     def _obstacle(self, op: Op) -> str | None:
         if not self._is_readable:
             return f"Paddle {self.new.name} does not know this file's format"
-        return None if self.program.is_pir else targets.obstacle(op, self.new.measured)
+        return obstacles.obstacle(op, self.new.measured)
 
     def _apply_accept(self, result: Result, verdict: Verdict) -> None:
         """A doubt that no known difference explains is accepted as something skipped."""
         needed = result.causes or ["skipped"] * (result.status == "conditional")
-        if not needed or not self._accept.issuperset(needed):
+        if result.status == "missing" or not needed or not self._accept.issuperset(needed):
             return
         result.notes.append(f"accepted ({result.status}: {', '.join(needed)})")
         if verdict.is_malformed:
@@ -204,7 +254,9 @@ def _shown_attrs(call: Call) -> dict[str, Any]:
     def shown(value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(shown, value))
-        return "?" if value is None else value
+        return "?" if value is OPEN else value
 
-    attrs = {name: shown(call.attrs.get(name, default)) for name, _, default in call.rule.attrs}
-    return attrs | onednn_switches(call.attrs)
+    try:
+        return {name: shown(value) for name, value in call.shown_attrs.items()}
+    except (UnknownError, *MALFORMED):
+        return {}

@@ -1,23 +1,25 @@
 """What a change of release does to one call, going by the table of differences."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+from oprun.core.attributes import has_open
 from oprun.core.call import Call
-from oprun.core.declaration import BEFORE_3
 from oprun.core.errors import InputError
+from oprun.core.kernel import parameters
+from oprun.core.slots import flatten, slot_of
 from oprun.core.tensors import OPEN, shape_text
-from oprun.programs.covered import Call
-from oprun.programs.targets import Release
 from oprun.releases import table
-from oprun.releases.rows import Applies, Effect, Row, Trigger
-from oprun.releases.table import lacking
+from oprun.releases.rows import Applies, Behaviour, Effect, Row, Trigger
+from oprun.releases.targets import Release
 
-_LARGEST_ATTRIBUTE = 1 << 20
 _TRIAL_NUMBERS = (1, 2, 3, 7)
 _CHANGES = ("changed", "conditional")
-_FAULTS = (Effect.STRAYS, Effect.MISPLACES, Effect.CRASHES, Effect.REFUSES)
+_STOPS = (Effect.CRASHES, Effect.REFUSES, Effect.LACKS, Effect.RETURNS_NOTHING)
+_NO_RESULT = (*_STOPS, Effect.STRAYS)
+_FAULTS = (*_NO_RESULT, Effect.MISPLACES)
 _SETTINGS = {
     Trigger.VALUES: " with certain values",
     Trigger.INVALID: " with invalid values",
@@ -27,32 +29,88 @@ _SETTINGS = {
 }
 
 
+class Finding(NamedTuple):
+    """A row that the call may meet, and what each release does by it."""
+
+    row: Row
+    answer: Applies
+    before: Behaviour | None
+    after: Behaviour | None
+
+    @property
+    def is_sure(self) -> bool:
+        return self.answer is Applies.YES
+
+    @property
+    def deeds(self) -> list[Behaviour]:
+        return [deed for deed in (self.before, self.after) if deed]
+
+    @property
+    def stops(self) -> bool:
+        return self.after is not None and self.after.effect in _STOPS
+
+    @property
+    def keeps_values(self) -> bool:
+        """Whether only a shape or a dtype differs."""
+        return all(deed.shaped and not (deed.gives or deed.given) for deed in self.deeds)
+
+    @property
+    def outputs(self) -> list[str]:
+        """Those that it bears on, if not all."""
+        is_narrow = all(deed.outputs for deed in self.deeds)
+        return [name for deed in self.deeds for name in deed.outputs if is_narrow]
+
+
 @dataclass
 class Verdict:
     status: str
     reason: str | None = None
-    causes: list[Row] = field(default_factory=list)
-    effect: str | None = None
-    """Where it says more than the causes do; likewise `remedy`."""
-    remedy: str | None = None
+    findings: list[Finding] = field(default_factory=list)
+    """Those that decide it."""
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     is_malformed: bool = False
     """Whether the call is invalid, so that nothing was learnt of its results."""
 
+    @property
+    def causes(self) -> list[Row]:
+        return [finding.row for finding in self.findings]
 
-def judge(call: Call, old: Release, new: Release, *, strict: bool = False) -> Verdict:
-    """With `strict`, a change that only NaN or infinities meet counts too."""
-    if call.rule.op not in table.measured():
+
+class _Move(NamedTuple):
+    old: Release
+    new: Release
+    strict: bool
+    excused: Mapping[str, str]
+    is_guess: bool = False
+    """Whether the old release is only what the true one may be like."""
+
+
+def judge(
+    call: Call, old: Release, new: Release, *, strict: bool = False, excused: Mapping[str, str] = {}
+) -> Verdict:
+    """With `strict`, a change that only NaN, infinities or empty tensors meet counts too.
+
+    The rows in `excused` become notes, each with the reason why it does not count.
+    """
+    if not table.is_measured(call.op):
         return Verdict("uncovered", "what Paddle's releases do for it has not been measured")
-    verdict = _between(call, old.measured, new.measured, strict)
-    doubts = [(old, old.neighbour, new.measured), (new, old.measured, new.neighbour)]
-    for release, one, other in doubts:
-        if verdict.status in ("same", *_CHANGES) and one and other and one != other:
-            rival = _between(call, one, other, strict)
-            if rival.status == "missing" or (rival.causes and rival.status in _CHANGES):
+    move = _Move(old, new, strict, excused)
+    verdict = _between(call, move)
+    rivals = (
+        (old, move._replace(old=old.as_neighbour(), is_guess=True)),
+        (new, move._replace(new=new.as_neighbour())),
+    )
+    for release, rival_move in rivals:
+        if (
+            release.neighbour
+            and old.numbers != new.numbers
+            and verdict.status in ("same", *_CHANGES)
+        ):
+            rival = _between(call, rival_move)
+            if rival.status == "missing" or (rival.findings and rival.status in _CHANGES):
                 doubt = f"Paddle {release.name} was not measured, and may do as {release.neighbour}"
-                reason = _sentences(doubt, rival.reason)
+                reason = sentences(doubt, rival.reason)
                 verdict = _joined(verdict, replace(rival, status="conditional", reason=reason))
     return verdict
 
@@ -61,143 +119,243 @@ def _joined(verdict: Verdict, other: Verdict) -> Verdict:
     """With the causes of both, so that accepting one cannot hide another."""
     if verdict.status == "same":
         return other
-    more = [row for row in other.causes if row not in verdict.causes]
+    more = [finding for finding in other.findings if finding.row not in verdict.causes]
     if not more:
         return verdict
-    reason = _sentences(verdict.reason, other.reason)
-    return replace(verdict, reason=reason, causes=verdict.causes + more)
+    reason = sentences(verdict.reason, other.reason)
+    return replace(verdict, reason=reason, findings=verdict.findings + more)
 
 
-def _between(call: Call, old: str, new: str, strict: bool) -> Verdict:
-    if not call.fed_attrs:
-        return _with_known_attrs(call, old, new, strict)
-    trials = [_with_known_attrs(call.with_fed_attrs(n), old, new, strict) for n in _TRIAL_NUMBERS]
-    trials = [trial for trial in trials if trial.status != "invalid"] or trials
-    if {trial.status for trial in trials} in ({"invalid"}, {"missing"}, {"uncovered"}):
-        return trials[0]
-    worst = max(trials, key=lambda trial: len(trial.causes))
-    worst = functools.reduce(_joined, trials, worst) if worst.causes else worst
-    reason = f"It depends on {' and '.join(call.fed_attrs)}, which only the run will tell"
-    return replace(worst, status="conditional", reason=_sentences(reason, worst.reason))
+def with_numbers(call: Call, number: int, names: list[str]) -> Call:
+    """With `number` for what the run is left to tell of these attributes."""
+
+    def filled(value: object) -> object:
+        return (
+            tuple(map(filled, value))
+            if isinstance(value, tuple)
+            else number
+            if value is OPEN
+            else value
+        )
+
+    return call.with_args(**{name: filled(call[name]) for name in names})
 
 
-def _with_known_attrs(call: Call, old: str, new: str, strict: bool) -> Verdict:
+def _between(call: Call, move: _Move) -> Verdict:
+    """A row can speak of open sizes, but other attributes that the run gives must be tried."""
     try:
-        outline = Call.from_shapes(call.rule.op, call.inputs, call.attrs)
+        fed = [n for n, x in call.settings.items() if has_open(x) and n not in call.kernel.sizes]
     except InputError as error:
         return Verdict("invalid", str(error))
-    if old_lacks := lacking(outline, old):
-        if lacking(outline, new):
-            return Verdict("uncovered", f"neither release has a CPU kernel for {outline.x.dtype}")
-        return Verdict("uncovered", f"there is no old result to keep: {old_lacks}")
-    if new_lacks := lacking(outline, new):
-        return Verdict("missing", new_lacks)
-    lists = [value for value in outline.attrs.values() if isinstance(value, tuple)]
-    if any(abs(number) > _LARGEST_ATTRIBUTE for numbers in lists for number in numbers):
-        return Verdict("uncovered", f"an attribute is larger than {_LARGEST_ATTRIBUTE:,}")
-    try:
-        next(call.examples((64,)))
-    except InputError as error:
-        return _invalid(outline, str(error), old, new)
-    return _lacks_ceil_mode(call, old, new) or _valid(outline, old, new, strict)
+    if not fed:
+        return _with_known_attrs(call, move)
+    trials = [_with_known_attrs(with_numbers(call, n, fed), move) for n in _TRIAL_NUMBERS]
+    trials = [trial for trial in trials if trial.status != "invalid"] or trials
+    statuses = {trial.status for trial in trials}
+    if statuses in ({"invalid"}, {"missing"}, {"uncovered"}):
+        return trials[0]
+    if statuses == {"same"} and not _may_hang_on(call, fed, move):
+        return trials[0]
+    worst = max(trials, key=lambda trial: len(trial.findings))
+    worst = functools.reduce(_joined, trials, worst) if worst.findings else worst
+    names = " and ".join(call.signature.legacy_names[name] for name in fed)
+    reason = sentences(f"It depends on {names}, which only the run will tell", worst.reason)
+    findings = [each._replace(answer=Applies.DEPENDS_ON_VALUES) for each in worst.findings]
+    return replace(worst, status="conditional", reason=reason, findings=findings)
 
 
-def _lacks_ceil_mode(call: Call, old: str, new: str) -> Verdict | None:
-    """Paddle fills in a forward op's new attributes when it loads one, but not a gradient op's."""
-    is_gradient = call.rule.op.endswith("_with_index_grad")
-    if not (
-        is_gradient and "ceil_mode" not in call.attrs and old in BEFORE_3 and new not in BEFORE_3
-    ):
-        return None
-    return Verdict(
-        "changed",
-        f"Paddle {new} needs a `ceil_mode` on this op, which earlier releases did not save, and "
-        "a gradient op gets no defaults.",
-        [table.rows()["P11"]],
-        effect="The program stops with an error.",
-        remedy="Set `ceil_mode` to false on this op, or build the program on the new release.",
+def _may_hang_on(call: Call, attrs: list[str], move: _Move) -> bool:
+    """Whether a row that tells the releases apart looks at these attributes."""
+    example = with_numbers(call, 1, attrs)
+    findings = (
+        Finding(row, Applies.DEPENDS_ON_VALUES, *(r.behaviour(row, example) for r in move[:2]))
+        for row in table.rows_of(call.kernel.name)
+        if not {"call", *attrs}.isdisjoint(parameters(call.kernel, row.when))
     )
+    return any(each.before != each.after and _decides(each, move) for each in findings)
 
 
-def _invalid(outline: Call, reason: str, old: str, new: str) -> Verdict:
-    causes = [
-        row
-        for row in table.rows_of(outline.rule.kernel)
-        if row.trigger is Trigger.INVALID and row.applies(outline) is Applies.YES
-    ]
-    notes = [_story(row, outline, old, new) for row in causes]
-    return Verdict("invalid", reason, causes, notes=notes, is_malformed=True)
-
-
-def _valid(outline: Call, old: str, new: str, strict: bool) -> Verdict:
-    verdict = Verdict("same")
-    by_status: dict[str, list[Row]] = {"changed": [], "invalid": [], "conditional": []}
-    for row, answer in _rows_of_valid(outline):
-        before, after = row.behaviour(outline, old), row.behaviour(outline, new)
-        if row.trigger is not Trigger.GPU and before is None and after is None:
-            continue
-        if not _decides(row, outline, old, new, strict):
-            if before != after or row.trigger is not Trigger.ROUNDING:
-                verdict.notes.append(_note(row, outline, old, new))
-        elif before != after:
-            by_status["changed" if answer is Applies.YES else "conditional"].append(row)
-        elif after is not None and after.effect in _FAULTS and answer is Applies.YES:
-            by_status["invalid"].append(row)
-        else:
-            condition = None if answer is Applies.YES else f"Condition: {row.condition}"
-            verdict.warnings.append(_sentences(_story(row, outline, old, new), condition))
-    for status, causes in by_status.items():
-        if causes:
-            stories = [f"{_story(row, outline, old, new)} {row.explanation}" for row in causes]
-            if status == "conditional":
-                stories += [f"Condition: {row.condition}" for row in causes] + _open_sizes(outline)
-            found = replace(verdict, status=status, reason=_sentences(*stories), causes=causes)
-            verdict = _joined(verdict, found)
+def _with_known_attrs(call: Call, move: _Move) -> Verdict:
+    old, new = move.old, move.new
+    (acted_old, on_old), (acted_new, on_new) = _met(call, old), _met(call, new)
+    findings = list(_findings(call, on_old, on_new, move))
+    if acted_old.refusal and not _is_let_through(on_old):
+        if acted_new.refusal or call.refusal:
+            return _invalid(call, findings, move)
+        return _nothing_to_keep(f"Paddle {old.name} refuses the call: {acted_old.refusal}")
+    if old_lacks := table.lacking(acted_old, old.measured):
+        if table.lacking(acted_new, new.measured):
+            return Verdict("uncovered", f"neither release has a CPU kernel for {call.dtype}")
+        return _nothing_to_keep(old_lacks)
+    lacks = [f for f in findings if f.is_sure and f.after and f.after.effect is Effect.LACKS]
+    if new_lacks := table.lacking(acted_new, new.measured):
+        return Verdict("missing", new_lacks, lacks)
+    for found in findings:
+        is_stop = found.before and found.before.effect in _STOPS and found.before != found.after
+        if is_stop and found.is_sure and found.row.trigger in (Trigger.ALWAYS, Trigger.VALUES):
+            return _nothing_to_keep(_story(found, move).removesuffix("."))
+    verdict = _valid(call, findings, move)
+    if lacks and verdict.status == "changed":
+        verdict.status = "missing"
     return verdict
 
 
-def _rows_of_valid(outline: Call) -> Iterator[tuple[Row, Applies]]:
-    """The rows that a call may meet whose shapes and attributes are valid."""
-    with_onednn = replace(outline, hints={**outline.hints, "use_mkldnn": True})
-    for row in table.rows_of(outline.rule.kernel):
-        if row.trigger is Trigger.INVALID and row.when_values is None:
+def _nothing_to_keep(why: str) -> Verdict:
+    return Verdict("uncovered", f"there is no old result to keep: {why}")
+
+
+def _met(call: Call, release: Release) -> tuple[Call, dict[Row, tuple[Applies, Behaviour]]]:
+    """As `table.departures`, with the rows that it may meet too, and the call that they leave."""
+    met: dict[Row, tuple[Applies, Behaviour]] = {}
+    for row in table.rows_of(call.kernel.name):
+        if call.refusal is not None and not row.admits and not _is_let_through(met):
+            break
+        if row.trigger is Trigger.INVALID and call.refusal is None and row.when_values is None:
+            continue
+        if (behaviour := release.behaviour(row, call)) is None:
             continue
         # Inference may switch oneDNN on unasked, so what that is sure to change always counts.
-        is_sure = row.trigger is Trigger.ONEDNN and row.when_values is None
-        if (answer := row.applies(with_onednn if is_sure else outline)) is not Applies.NO:
-            yield row, answer
+        is_unasked = row.trigger is Trigger.ONEDNN and row.when_values is None
+        answer = row.applies(_with_onednn(call) if is_unasked else call)
+        if answer is not Applies.NO:
+            met[row] = answer, behaviour
+            if answer is Applies.YES and not is_unasked:
+                call = behaviour.acted_on(call)
+    return call, met
 
 
-def _decides(row: Row, outline: Call, old: str, new: str, strict: bool) -> bool:
+def _with_onednn(call: Call) -> Call:
+    return call.replace(attrs={**call.attrs, "use_mkldnn": True}).with_args(**call.args)
+
+
+def _is_let_through(met: Mapping[Row, tuple[Applies, Behaviour]]) -> bool:
+    """Whether a row says what the release gives for a call that oprun refuses."""
+    return any(
+        row.admits and answer is Applies.YES and behaviour.gives
+        for row, (answer, behaviour) in met.items()
+    )
+
+
+def _findings(
+    call: Call,
+    on_old: Mapping[Row, tuple[Applies, Behaviour]],
+    on_new: Mapping[Row, tuple[Applies, Behaviour]],
+    move: _Move,
+) -> Iterator[Finding]:
+    for row in table.rows_of(call.kernel.name):
+        if sides := [met[row] for met in (on_old, on_new) if row in met]:
+            answer = next((answer for answer, _ in sides if answer is Applies.YES), sides[0][0])
+            before, after = (met[row][1] if row in met else None for met in (on_old, on_new))
+            if not (move.is_guess and _is_shown_by_the_file(row, call, move.old)):
+                yield Finding(row, answer, before, after)
+        elif row.trigger is Trigger.GPU and call.refusal is None:
+            if (answer := row.applies(call)) is not Applies.NO:
+                yield Finding(row, answer, None, None)
+
+
+def _is_shown_by_the_file(row: Row, call: Call, guess: Release) -> bool:
+    """A release knew the attributes and inputs that it saved, unlike the earlier one."""
+    if not row.kernels:
+        return True
+    declared = call.signature.forward.get(guess.measured)
+    saved = {*call.attrs, *map(slot_of, call.inputs)}.intersection(row.about)
+    return bool(declared and saved.difference(declared.attrs, declared.inputs))
+
+
+def _invalid(call: Call, findings: list[Finding], move: _Move) -> Verdict:
+    causes = [each for each in findings if each.row.trigger is Trigger.INVALID and each.is_sure]
+    notes = [_story(each, move) for each in causes]
+    reason = str(call.refusal or _met(call, move.old)[0].refusal)
+    return Verdict("invalid", reason, causes, notes=notes, is_malformed=True)
+
+
+def _valid(call: Call, findings: list[Finding], move: _Move) -> Verdict:
+    verdict = Verdict("same")
+    by_status: dict[str, list[Finding]] = {"changed": [], "invalid": [], "conditional": []}
+    for found in findings:
+        row, _, before, after = found
+        if not _decides(found, move):
+            if _is_worth_a_note(found):
+                verdict.notes.append(_note(found, move))
+        elif before != after and row.id in move.excused:
+            verdict.notes.append(f"{row.id}, {move.excused[row.id]}: {row.title}.")
+        elif before != after:
+            by_status["changed" if found.is_sure else "conditional"].append(found)
+        elif after is not None and after.effect in _FAULTS and found.is_sure and not after.outputs:
+            by_status["invalid"].append(found)
+        elif found.is_sure or (after is not None and after.effect not in _STOPS):
+            condition = None if found.is_sure else f"Condition: {row.condition}"
+            verdict.warnings.append(sentences(_story(found, move), condition))
+    for status, causes in by_status.items():
+        if causes:
+            stories = [sentences(_story(each, move), each.row.explanation) for each in causes]
+            if status == "conditional":
+                stories += [f"Condition: {each.row.condition}" for each in causes]
+                stories += _open_sizes(call)
+            if any(each.before and each.before.effect is Effect.STRAYS for each in causes):
+                stories.append("There is no old result to keep")
+            more = replace(verdict, status=status, reason=sentences(*stories), findings=causes)
+            verdict = _joined(verdict, more)
+    return verdict
+
+
+def _decides(found: Finding, move: _Move) -> bool:
     """Whether the row can touch what a working model computes with the plain CPU kernels."""
-    before = row.behaviour(outline, old)
-    if row.trigger is Trigger.VALUES or (strict and row.trigger is Trigger.SPECIAL_VALUES):
-        return not row.alike(outline, old, new) and (before is None or before.effect not in _FAULTS)
-    return row.trigger is Trigger.ALWAYS and (before is None or before.effect is not Effect.OMITS)
+    row, _, before, after = found
+    if before is not None and before.effect is Effect.OMITS:
+        return False
+    if before != after and before is not None and before.effect in _NO_RESULT:
+        # A model that worked does not meet it, unless it must.
+        return found.is_sure and row.trigger in (Trigger.ALWAYS, Trigger.VALUES)
+    if row.trigger is Trigger.ALWAYS:
+        return True
+    if row.trigger in (Trigger.SPECIAL_VALUES, Trigger.EMPTY):
+        return before != after and (found.is_sure and _is_met_as_saved(row) or move.strict)
+    if row.trigger is Trigger.INVALID:
+        return found.is_sure
+    is_misplaced = before is not None and before.effect is Effect.MISPLACES
+    return row.trigger is Trigger.VALUES and before != after and not is_misplaced
 
 
-def _story(row: Row, outline: Call, old: str, new: str) -> str:
+def _is_met_as_saved(row: Row) -> bool:
+    """A row that names special values but does not look for them is sure of nothing."""
+    return row.trigger is Trigger.EMPTY or row.when_values is not None
+
+
+def _is_worth_a_note(found: Finding) -> bool:
+    row, _, before, after = found
+    if row.trigger in (Trigger.EMPTY, Trigger.TORCH):
+        return False
+    if before is not None and before.effect in _STOPS:
+        return False
+    return before != after or row.trigger not in (Trigger.ROUNDING, Trigger.INVALID)
+
+
+def _story(found: Finding, move: _Move) -> str:
     """The row's title, and what the two releases do under it."""
-    before, after = row.behaviour(outline, old), row.behaviour(outline, new)
-    deeds = [f"Paddle {name} {deed.text}" for name, deed in ((old, before), (new, after)) if deed]
+    row, _, before, after = found
+    sides = ((move.old, before), (move.new, after))
+    deeds = [f"Paddle {release.speaker(row)} {deed.text}" for release, deed in sides if deed]
     if before and before == after:
         deeds = [f"Each release {before.text}"]
-    return _sentences(f"{row.id}: {row.title}", "; ".join(deeds))
+    is_placed = row.changed_in and (move.old.neighbour or move.new.neighbour)
+    placing = f"That it changed in {row.changed_in} is from Paddle's notes, and was not measured"
+    return sentences(f"{row.id}: {row.title}", "; ".join(deeds), placing if is_placed else None)
 
 
-def _note(row: Row, outline: Call, old: str, new: str) -> str:
-    alike = row.alike(outline, old, new)
+def _note(found: Finding, move: _Move) -> str:
+    row, _, before, after = found
     setting = _SETTINGS.get(row.trigger, "")
     if row.trigger is not Trigger.GPU:
-        having = [release for release in (old, new) if row.behaviour(outline, release)]
-        setting += " on both releases" if alike else f" on {' and '.join(having)}"
+        having = [release.speaker(row) for release, deed in zip(move[:2], found[2:]) if deed]  # noqa: B905
+        setting += " on both releases" if before == after else f" on {' and '.join(having)}"
     return f"{row.id},{setting}: {row.title}."
 
 
-def _open_sizes(outline: Call) -> list[str]:
-    shapes = [meta.shape for meta in outline.inputs.values() if OPEN in meta.shape[1:]]
+def _open_sizes(call: Call) -> list[str]:
+    shapes = [x.shape for x in flatten(call.tensors).values() if OPEN in x.shape[1:]]
     return [f"Its input is {shape_text(shape)}" for shape in shapes[:1]]
 
 
-def _sentences(*parts: str | None) -> str:
+def sentences(*parts: str | None) -> str:
     return " ".join(f"{part.removesuffix('.')}." for part in parts if part)

@@ -1,20 +1,23 @@
 """Reads a ProgramDesc, the protobuf that Paddle 1 and 2 save."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from . import graph, schema
-from .graph import Attribute, DamagedError, Op, Program, Slots, Variable
+from .. import graph
+from ..ends import find_ends
+from ..graph import Attribute, Block, DamagedError, Op, Program, Slots, Variable
+from . import schema
 
 NO_VARIABLE = "@EMPTY@"
 """Fills a place in a slot, as for a gradient that nobody wants."""
 
 _KINDS = dict(enumerate(schema.ATTRIBUTE_KINDS))
 _SINGLE_NUMBERS = frozenset(("bool", "int32", "int64", "float32", "float64", "block"))
-_SOURCE_NOTES = (b"op_callstack", b"op_namescope")
+SOURCE_NOTES = (b"op_callstack", b"op_namescope")
+"""Attributes that are left in `Op.stored`."""
 
 
 def read(path: Path, encoded: bytes) -> Program:
@@ -26,16 +29,16 @@ def read(path: Path, encoded: bytes) -> Program:
     graph.require_at_most(graph.MAX_BLOCKS, len(blocks), "blocks")
     graph.require_at_most(graph.MAX_OPS, sum(len(block.ops) for block in blocks), "ops")
     graph.require_at_most(graph.MAX_VARIABLES, sum(len(b.variables) for b in blocks), "variables")
-    program = Program(path, False, _release(message.version.number), encoded=encoded)
     reader = _Reader(message)
-    program.ops = list(reader.ops())
-    declared = {v.name: v for scope in reversed(reader.scopes) for v in scope.values()}
+    program = Program(path, False, _release(message.version.number), encoded=encoded)
+    program.blocks = reader.read()
+    declared = {v.name: v for block in reversed(program.blocks) for v in block.variables}
     program.weights = [v for _, v in sorted(declared.items()) if v.is_weight]
-    _find_ends(program)
+    find_ends(program)
     return program
 
 
-def _text(raw: bytes) -> str:
+def text(raw: bytes) -> str:
     return raw.decode(errors="backslashreplace")
 
 
@@ -46,34 +49,44 @@ def _release(number: int) -> str | None:
 class _Reader:
     def __init__(self, message: Any) -> None:
         self.blocks = list(message.blocks)
-        self.scopes = [{v.name: _variable(v) for v in block.variables} for block in self.blocks]
+        self.found = [
+            Block(number, block.parent, [], list(map(_variable, block.variables)), stored=block)
+            for number, block in enumerate(self.blocks)
+        ]
+        self.scopes = [{v.stored.name: v for v in block.variables} for block in self.found]
         self.undeclared: dict[bytes, Variable] = {}
         self.unread = set(range(len(self.blocks)))
 
-    def ops(self) -> Iterator[Op]:
+    def read(self) -> list[Block]:
         for number in range(len(self.blocks)):
             if number in self.unread:
-                yield from self._block(number, 1)
+                self._block(number, 1)
+        return self.found
 
-    def _block(self, number: int, depth: int) -> Iterator[Op]:
+    def _block(self, number: int, depth: int) -> Block:
         graph.require_depth(depth)
         self.unread.remove(number)
-        scopes = self._visible_from(number)
+        scopes, block = self._visible_from(number), self.found[number]
         for index, message in enumerate(self.blocks[number].ops):
             if not message.type:
                 raise DamagedError(f"op {index} of block {number} has no type")
             attrs = {
-                _text(name): self._attribute(attr, scopes)
+                text(name): attribute(attr, lambda name: self._resolve(name, scopes))
                 for attr in message.attrs
-                if (name := attr.name) not in _SOURCE_NOTES
+                if (name := attr.name) not in SOURCE_NOTES
             }
+            bodies = []
             for body in _bodies(attrs.values()):
                 if not 0 <= body < len(self.blocks):
                     raise DamagedError(f"an op names block {body}, which it does not have")
                 if body in self.unread:
-                    yield from self._block(body, depth + 1)
+                    bodies.append(self._block(body, depth + 1))
             inputs, outputs = (self._slots(s, scopes) for s in (message.inputs, message.outputs))
-            yield Op(_text(message.type), number, index, inputs, outputs, attrs)
+            op_type = text(message.type)
+            block.ops.append(
+                Op(op_type, number, index, inputs, outputs, attrs, tuple(bodies), stored=message)
+            )
+        return block
 
     def _visible_from(self, number: int) -> list[dict[bytes, Variable]]:
         """The block's own variables, then its ancestors'. A backward block sees its forward one."""
@@ -94,30 +107,31 @@ class _Reader:
         for scope in scopes:
             if name in scope:
                 return scope[name]
-        return self.undeclared.setdefault(name, Variable(_text(name)))
+        return self.undeclared.setdefault(name, Variable(text(name)))
 
     def _slots(self, slots: Any, scopes: list[dict[bytes, Variable]]) -> Slots:
         return {
-            _text(slot.name): tuple(self._resolve(name, scopes) for name in slot.variables)
+            text(slot.name): tuple(self._resolve(name, scopes) for name in slot.variables)
             for slot in slots
             if slot.variables
         }
 
-    def _attribute(self, attr: Any, scopes: list[dict[bytes, Variable]]) -> Attribute:
-        if (kind := _KINDS.get(attr.kind)) is None:
-            raise DamagedError(f"attribute {_text(attr.name)!r} is of no known kind ({attr.kind})")
-        stored = getattr(attr, kind)
-        if kind in _SINGLE_NUMBERS:
-            return Attribute(kind, stored)
-        if kind == "string":
-            return Attribute(kind, _text(stored))
-        values = stored if kind.endswith("s") else (stored,)
-        if kind.startswith("variable"):
-            return Attribute(kind, tuple(self._resolve(name, scopes) for name in values))
-        if kind.startswith(("string", "scalar")):
-            values = map(_text if kind.startswith("string") else _scalar, values)
-        values = tuple(values)
-        return Attribute(kind, values if kind.endswith("s") else values[0])
+
+def attribute(attr: Any, resolve: Callable[[bytes], Any]) -> Attribute:
+    if (kind := _KINDS.get(attr.kind)) is None:
+        raise DamagedError(f"attribute {text(attr.name)!r} is of no known kind ({attr.kind})")
+    stored = getattr(attr, kind)
+    if kind in _SINGLE_NUMBERS:
+        return Attribute(kind, stored)
+    if kind == "string":
+        return Attribute(kind, text(stored))
+    values = stored if kind.endswith("s") else (stored,)
+    if kind.startswith("variable"):
+        return Attribute(kind, tuple(map(resolve, values)))
+    if kind.startswith(("string", "scalar")):
+        values = map(text if kind.startswith("string") else _scalar, values)
+    values = tuple(values)
+    return Attribute(kind, values if kind.endswith("s") else values[0])
 
 
 def _bodies(attrs: Iterable[Attribute]) -> Iterator[int]:
@@ -133,26 +147,10 @@ def _scalar(message: Any) -> Any:
 
 
 def _variable(message: Any) -> Variable:
-    name, dense = _text(message.name), message.type.dense
+    name, dense = text(message.name), message.type.dense
     if message.type.kind != schema.DENSE_TENSOR:
-        return Variable(name, persistable=message.persistable)
+        is_list = message.type.kind == schema.TENSOR_ARRAY
+        return Variable(name, persistable=message.persistable, is_list=is_list, stored=message)
     shape = graph.declared_shape(dense.tensor.shape)
     dtype = schema.DTYPES.get(dense.tensor.dtype)
-    return Variable(name, shape, dtype, message.persistable, dense.lod_level)
-
-
-def _find_ends(program: Program) -> None:
-    """Inputs are fed, or else read before any op writes them, as in a training program."""
-
-    def marked(op_type: str) -> list[Op]:
-        ops = [op for op in program.ops if op.type == op_type]
-        return sorted(ops, key=lambda op: col if type(col := op.attr("col")) is int else 0)
-
-    program.inputs = {v.name: v for op in marked("feed") for v in op.writes}
-    program.outputs = [v for op in marked("fetch") for v in op.reads]
-    written = {variable for op in program.ops for variable in op.writes}
-    for op in program.ops:
-        for variable in op.reads:
-            is_weight_or_result = variable.persistable or variable in written
-            if not is_weight_or_result and variable.shape is not None and op.block == 0:
-                program.inputs.setdefault(variable.name, variable)
+    return Variable(name, shape, dtype, message.persistable, dense.lod_level, stored=message)

@@ -11,10 +11,10 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from oprun.core.errors import InputError
-from oprun.core.tensors import Array, shape_text
+from oprun.core.tensors import Array, fits, shape_text
 
+from ..graph import MAX_DECLARED_RANK, DamagedError, Program, Variable
 from . import schema
-from .graph import MAX_DECLARED_RANK, DamagedError, Program, Variable, fits
 
 _LONGEST_HEADER = 4096
 _WEIGHT_NAMES = re.compile(

@@ -1,7 +1,6 @@
 """Reads the JSON that Paddle 3 saves."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,8 +8,9 @@ import numpy as np
 
 from oprun.core.tensors import BFLOAT16
 
-from . import graph
-from .graph import Attribute, DamagedError, Op, OversizedError, Program, Variable
+from .. import graph
+from ..ends import find_ends
+from ..graph import Attribute, Block, DamagedError, Op, OversizedError, Program, Variable
 
 T = TypeVar("T")
 
@@ -48,15 +48,13 @@ def read(path: Path, encoded: bytes) -> Program:
     header = document.get("base_code")
     if not isinstance(header, dict) or header.get("magic") != "pir":
         raise DamagedError('it is JSON, but has no "base_code" whose "magic" is "pir"')
-    program = Program(path, is_pir=True, pir_version=_member(header, "version", int, 0))
-    for op in _Reader().body(_member(document, "program", dict), 1):
-        program.ops.append(op)
-        if op.type in ("pd_op.data", "pd_op.feed"):
-            program.inputs |= {variable.name: variable for variable in op.writes}
-        elif op.type == "pd_op.fetch":
-            program.outputs += op.reads
+    program = Program(
+        path, is_pir=True, pir_version=_member(header, "version", int, 0), encoded=encoded
+    )
+    _Reader(program.blocks).bodies(_member(document, "program", dict), -1, 1)
     weights = (variable for op in program.ops for variable in op.writes if variable.is_weight)
     program.weights = sorted(weights, key=lambda variable: variable.name)
+    find_ends(program)
     return program
 
 
@@ -68,30 +66,36 @@ def _member(holder: object, key: str, kind: type[T], default: T | None = None) -
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, blocks: list[Block]) -> None:
         self.values: dict[int, Variable] = {}
-        self.blocks = 0
+        self.blocks = blocks
         self.ops = 0
 
-    def body(self, owner: object, depth: int) -> Iterator[Op]:
+    def bodies(self, owner: object, parent: int, depth: int) -> tuple[Block, ...]:
+        found = []
         for region in _member(owner, "regions", list, []):
             graph.require_depth(depth)
-            for block in _member(region, "blocks", list, []):
-                number, self.blocks = self.blocks, self.blocks + 1
-                for argument in _member(block, "args", list, []):
-                    self._define(argument, "#")
-                for index, op in enumerate(_member(block, "ops", list, [])):
+            for stored in _member(region, "blocks", list, []):
+                block = Block(len(self.blocks), parent)
+                self.blocks.append(block)
+                block.arguments = tuple(
+                    self._define(x, "#") for x in _member(stored, "args", list, [])
+                )
+                for index, op in enumerate(_member(stored, "ops", list, [])):
                     self.ops += 1
                     graph.require_at_most(graph.MAX_OPS, self.ops, "ops")
-                    yield from self.body(op, depth + 1)
-                    yield self._op(op, number, index)
+                    bodies = self.bodies(op, block.number, depth + 1)
+                    block.ops.append(self._op(op, block.number, index, bodies))
+                block.variables = [*block.arguments, *(v for op in block.ops for v in op.writes)]
+                found.append(block)
+        return tuple(found)
 
-    def _op(self, op: dict[str, Any], block: int, index: int) -> Op:
+    def _op(self, op: dict[str, Any], block: int, index: int, bodies: tuple[Block, ...]) -> Op:
         name = _member(op, "#", str)
         if name == "p":
             label = str((_member(op, "A", list) or [""])[-1])
             weight = self._define(_member(op, "O", dict), "%", label, persistable=True)
-            return Op("builtin.parameter", block, index, {}, {"0": (weight,)}, {})
+            return Op("builtin.parameter", block, index, {}, {"0": (weight,)}, {}, bodies, True, op)
         dialect, _, bare_name = name.partition(".")
         if dialect in _DIALECTS:
             name = f"{_DIALECTS[dialect]}.{bare_name}"
@@ -99,32 +103,37 @@ class _Reader:
             _member(attr, "N", str): _attribute(_member(attr, "AT", dict))
             for attr in _member(op, "A", list, [])
         }
-        label = (
-            str(attrs["name"].value) if bare_name in ("data", "feed") and "name" in attrs else ""
-        )
         ids = [_member(operand, "%", int) for operand in _member(op, "I", list, [])]
         # Id 0 stands for an optional operand that is absent.
         inputs = {str(place): (self._value(id_),) for place, id_ in enumerate(ids) if id_}
+        # An op that names its result and reads nothing stands for an input.
+        label = str(attrs["name"].value) if "name" in attrs and not ids else ""
         results = [self._define(result, "%", label) for result in _member(op, "O", list, [])]
         outputs = {str(place): (result,) for place, result in enumerate(results)}
-        return Op(name, block, index, inputs, outputs, attrs)
+        return Op(name, block, index, inputs, outputs, attrs, bodies, True, op)
 
     def _value(self, id_: int) -> Variable:
         return self.values.get(id_) or self.values.setdefault(id_, Variable(f"%{id_}"))
 
     def _define(self, value: Any, key: str, name: str = "", persistable: bool = False) -> Variable:
         id_ = _member(value, key, int)
-        shape = dtype = None
-        type_ = value.get("TT")
-        if isinstance(type_, dict) and type_.get("#") == "0.t_dtensor":
-            element, sizes, *_ = *_member(type_, "D", list), None, None
-            if not isinstance(sizes, list) or not all(_is_int64(size) for size in sizes):
-                raise DamagedError(f"the shape of value {id_} is not a list of integers")
-            shape = graph.declared_shape(sizes)
-            dtype_name = _DTYPES.get(_member(element, "#", str).removeprefix("0.t_"))
-            dtype = np.dtype(dtype_name) if dtype_name else None
-        self.values[id_] = Variable(name or f"%{id_}", shape, dtype, persistable)
+        self.values[id_] = _variable(name or f"%{id_}", value.get("TT"), persistable)
         return self.values[id_]
+
+
+def _variable(name: str, type_: object, persistable: bool = False, depth: int = 0) -> Variable:
+    kind = type_.get("#") if isinstance(type_, dict) else None
+    if kind == "0.t_vec" and not depth:
+        parts = tuple(_variable(name, part, depth=1) for part in _member(type_, "D", list, []))
+        return Variable(name, is_list=True, parts=parts)
+    if kind != "0.t_dtensor":
+        return Variable(name, persistable=persistable, is_list=str(kind).endswith("array"))
+    element, sizes, *_ = *_member(type_, "D", list), None, None
+    if not isinstance(sizes, list) or not all(_is_int64(size) for size in sizes):
+        raise DamagedError(f"the shape of value {name} is not a list of integers")
+    dtype_name = _DTYPES.get(_member(element, "#", str).removeprefix("0.t_"))
+    dtype = np.dtype(dtype_name) if dtype_name else None
+    return Variable(name, graph.declared_shape(sizes), dtype, persistable)
 
 
 def _is_int64(value: object) -> bool:

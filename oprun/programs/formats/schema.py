@@ -48,7 +48,7 @@ _MESSAGES = {
     "Tensor": {"dtype": "int32 1", "shape": "int64* 2"},
 }
 
-FLOAT32, DENSE_TENSOR, FETCH_LIST = 5, 7, 10
+FLOAT32, DENSE_TENSOR, FETCH_LIST, TENSOR_ARRAY = 5, 7, 10, 13
 SCALAR_KINDS = {1: "bool", 2: "int", 3: "float", 4: "complex"}
 DTYPES: dict[int, DType] = {
     **dict(enumerate(dtypes("bool int16 int32 int64 float16 float32 float64"))),

@@ -1,0 +1,1 @@
+"""The files that Paddle saves: ProgramDesc, PIR JSON and weights."""
