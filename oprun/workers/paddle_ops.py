@@ -100,9 +100,9 @@ class Paddle(Worker):
         tensors = {
             name: scope.var(_written(name, call["in_place"])).get_tensor() for name in wanted
         }
-        return {
-            slot: np.array(tensor) for slot, tensor in tensors.items() if tensor._is_initialized()
-        }
+        # Paddle may notice only now that an output's shape is not that of its memory.
+        with refusals():
+            return {slot: np.array(x) for slot, x in tensors.items() if x._is_initialized()}
 
     def prepare(self, **call: Any) -> Callable[[], Any]:
         with refusals():
