@@ -65,6 +65,8 @@ class Rule:
     """For a gradient op, the op whose attributes it has."""
     fillers: Callable[..., Mapping[str, Any]] | None = None
     """Inputs whose values no kernel reads, but which some release cannot do without."""
+    on_load: Callable[..., Mapping[str, Any]] | None = None
+    """The attributes that Paddle's loader adds to the op of a saved model."""
     runs_as: "Rule | None" = None
     """The only names by which Paddle can run the op, if these are not they."""
 

@@ -108,6 +108,8 @@ class PaddleDevice(OutsideDevice):
         signature = call.signature
         declared = signature.forward.get(self.version)
         attrs = {name: value for name, value in call.attrs.items() if name not in FRAMEWORK_ATTRS}
+        if signature.rule.on_load and call.writes is not None and call.refusal is None:
+            attrs |= call.invoke(signature.rule.on_load)
         for name in attrs.keys() & signature.read_attrs.keys():
             ours = signature.read_attrs[name].type
             theirs = AttrType(declared.attrs.get(name, ours.value)) if declared else ours
