@@ -1,6 +1,11 @@
 """Ops that turn ids into rows."""
 
+import numpy as np
+
+from oprun.core.declaration import FLUID, SINCE_PHI
 from oprun.core.rule import Rule
+from oprun.core.tensors import BFLOAT16, INT32, Array
+from oprun.releases.rows import Behaviour, Effect, Row, Trigger, holds_int64, refuses, strays
 
 _TABLE = {"Ids": "x", "W": "weight"}
 # These shape the gradient, or place the table on parameter servers.
@@ -16,5 +21,72 @@ RULES = (
     *(
         Rule(op, kernel, renames={"depth": "num_classes"}, held={"depth": ("depth_tensor",)})
         for op, kernel in (("one_hot", "legacy_one_hot"), ("one_hot_v2", "one_hot"))
+    ),
+)
+
+ONE_HOTS = ("one_hot", "legacy_one_hot")
+
+
+def _is_outside(ids: Array, count: int) -> Array:
+    return np.asarray((ids < 0) | (ids >= count))
+
+
+def _escapes_the_check(x: Array, weight: Array, padding_idx: int) -> bool:
+    """Without a padding row, -1 passes for it. With one, no id is checked."""
+    outside = x[_is_outside(x, len(weight))]
+    if padding_idx == -1:
+        return bool(outside.size and np.all(outside == -1))
+    return bool(np.any(outside != padding_idx))
+
+
+ROWS = (
+    Row(
+        id="LOOK1",
+        title="one_hot is gone",
+        kernels=("legacy_one_hot",),
+        condition="always",
+        behaviours=(Behaviour(SINCE_PHI, Effect.LACKS, "has no such op"),),
+        keep_old="Drop the last axis of `X` with squeeze2, and use one_hot_v2.",
+    ),
+    Row(
+        id="LOOK2",
+        title="`allow_out_of_range` no longer allows anything",
+        kernels=("one_hot",),
+        condition="`allow_out_of_range`, with an id below 0 or not below `depth`",
+        when=lambda allow_out_of_range: allow_out_of_range,
+        when_values=lambda x, num_classes: _is_outside(x, num_classes).any(),
+        trigger=Trigger.VALUES,
+        behaviours=(refuses(SINCE_PHI),),
+        size="A row of zeros becomes an error.",
+        keep_old="Clip the ids to [0, depth - 1], and multiply each row by whether its id stayed.",
+    ),
+    Row(
+        id="LOOK3",
+        title="1.8 refuses some one-hot calls",
+        kernels=ONE_HOTS,
+        condition="`X` has rank 0, `depth_tensor` is int64, or `dtype` is bfloat16 or complex",
+        when=lambda call, x, dtype: (
+            not x.ndim or holds_int64(call) or dtype == BFLOAT16 or dtype.kind == "c"
+        ),
+        behaviours=(refuses(FLUID),),
+    ),
+    Row(
+        id="LOOK4",
+        title="1.8 refuses int32 ids",
+        kernels=("embedding",),
+        condition="`Ids` is int32",
+        when=lambda x: x.dtype == INT32,
+        behaviours=(refuses(FLUID),),
+    ),
+    Row(
+        id="LOOK5",
+        title="Ids outside the table are not checked",
+        kernels=("embedding",),
+        condition="an id is -1; or, with a `padding_idx`, any id lies outside the table",
+        when_values=_escapes_the_check,
+        trigger=Trigger.INVALID,
+        behaviours=(strays(SINCE_PHI, "reads a row from outside the table"),),
+        explanation="1.8 raises an error, as lookup_table does on every release.",
+        keep_old="Check the ids before the model runs.",
     ),
 )

@@ -124,6 +124,8 @@ def _infer_legacy(x: Meta, y: Meta, transpose_x: bool, transpose_y: bool, head_n
     if left[:-2] and right[:-2] and differ(math.prod(left[:-2]), math.prod(right[:-2])):
         raise _batch_error(left[:-2], right[:-2])
     (rows, inner), (depth, columns) = left[-2:], right[-2:]
+    if inner == 0:
+        raise InputError("`x` must have at least one column")
     if head_number < 1 or inner % head_number > 0:
         raise InputError(f"`head_number` {head_number} does not divide {inner} columns of `x`")
     if head_number == 1:
@@ -151,9 +153,9 @@ def _sample_legacy(draw: Draw, dtype: DType) -> Sample:
     y_batch = () if batches == "x" else other if batches == "regrouped" else batch
     heads = 1 if vectors else draw.pick("heads", (*[1] * 8, 2, 3))
     rows, inner, columns = _sides(draw, draw.budget // max(math.prod(batch) * heads, 1))
-    if ("x" in vectors and flip_x) or ("y" in vectors and flip_y):
+    if not inner or ("x" in vectors and flip_x) or ("y" in vectors and flip_y):
         inner = 1
-    right = (inner, columns * heads) if inner and draw.chance(0.5) else (inner * heads, columns)
+    right = (inner, columns * heads) if draw.chance(0.5) else (inner * heads, columns)
     x = _swapped((*x_batch, rows, inner * heads), flip_x)
     y = _swapped((*y_batch, *right), flip_y)
     x, y = x[-1:] if "x" in vectors else x, y[-2:-1] if "y" in vectors else y

@@ -1,0 +1,1 @@
+"""Ops that work along sequences, padded or laid end to end with offsets."""
