@@ -145,5 +145,8 @@ def tolerances_under(
                 wider = flatten(call.kernel.by_output(acted.invoke(behaviour.tolerance)))
             for slot, more in call.signature.to_legacy(wider).items():
                 if slot in found:
-                    found[slot] = Tolerance(np.maximum(found[slot].error, more.error))
+                    error = np.asarray(more.error)
+                    if error.size == imitated[slot].size:  # another row may have reshaped it
+                        error = error.reshape(imitated[slot].shape)
+                    found[slot] = Tolerance(np.maximum(found[slot].error, error))
     return found
