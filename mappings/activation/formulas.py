@@ -6,7 +6,7 @@ import numpy as np
 
 from oprun.core.call import Call
 from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI, before
-from oprun.core.tensors import FLOAT64, HALVES, OPEN, Array, Tensor, accumulator, widen
+from oprun.core.tensors import FLOAT32, FLOAT64, HALVES, OPEN, Array, Tensor, accumulator, widen
 from oprun.core.tolerance import Tolerance, rounding_error
 from oprun.releases.rows import (
     Behaviour,
@@ -20,7 +20,7 @@ from oprun.releases.rows import (
 )
 
 _HARD_SWISH = {"threshold": 6.0, "scale": 6.0, "offset": 3.0}
-_LOWEST_LOGIT = -64
+LOWEST_LOGIT = -64
 
 
 def _bends_early(x: Tensor, threshold: float) -> bool:
@@ -36,6 +36,18 @@ def _one_sided_mish(call: Call, x: Array, threshold: float) -> Array:
 def _shifted(x: Array, axis: int) -> Array:
     with np.errstate(all="ignore"):
         return np.asarray(x - x.max(axis, keepdims=True, initial=-np.inf))
+
+
+@np.errstate(all="ignore")
+def _has_low_logits(x: Array, axis: int) -> bool:
+    return bool((_shifted(x, axis) < LOWEST_LOGIT).any())
+
+
+def _clipped(x: Array, axis: int) -> dict[str, Array]:
+    """A row that has no finite largest value is left as it is."""
+    shifted = _shifted(x, axis)
+    is_spoilt = np.isnan(shifted).any(axis, keepdims=True)
+    return {"x": np.where(is_spoilt, x, np.maximum(shifted, LOWEST_LOGIT))}
 
 
 def _is_empty(*sizes: int) -> Maybe:
@@ -157,13 +169,13 @@ ROWS = (
         title="Logits more than 64 below the largest are clipped",
         kernels=("log_softmax", "softmax"),
         condition="X - max(X) along the axis falls below -64",
-        when_values=lambda x, axis: (_shifted(x, axis) < _LOWEST_LOGIT).any(),
+        when_values=_has_low_logits,
         trigger=Trigger.VALUES,
         behaviours=(
             computes(
                 RELEASES,
                 "raises them to -64",
-                given=lambda x, axis: {"x": np.maximum(_shifted(x, axis), _LOWEST_LOGIT)},
+                given=_clipped,
             ),
         ),
         size="log_softmax of [0, -70, -inf] is [0, -64, -64]. softmax gives 1.6e-28 in place of 0.",
@@ -238,6 +250,23 @@ ROWS = (
                 SINCE_PHI,
                 "rounds 1 - p to that type first",
                 tolerance=lambda x: Tolerance(np.nan_to_num(2 * np.abs(widen(np.spacing(x))))),
+            ),
+        ),
+    ),
+    Row(
+        id="ACT25",
+        title="complex128 is divided with the precision of complex64",
+        kernels=("sigmoid", "silu", "softplus", "hardswish"),
+        condition="X is complex128",
+        when=lambda x: x.dtype == np.complex128,
+        trigger=Trigger.ROUNDING,
+        behaviours=(
+            computes(
+                SINCE_PHI,
+                "keeps about 7 digits",
+                tolerance=lambda call: Tolerance(
+                    rounding_error(FLOAT32, 4, np.abs(call.unrounded()["out"]))
+                ),
             ),
         ),
     ),

@@ -4,16 +4,42 @@ import numpy as np
 
 from oprun.core.call import Call
 from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI
-from oprun.core.tensors import FLOAT32, FLOAT64, Array
-from oprun.releases.rows import Behaviour, Effect, Row, Trigger, computes
+from oprun.core.tensors import FLOAT32, FLOAT64, OPEN, Array, Tensor
+from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, computes
+
+from .formulas import LOWEST_LOGIT
 
 _VECTOR_BYTES = 32
 
 
-def _in_blocks(x: Array) -> Array:
-    """Which elements vector code handles. The last few go one by one."""
-    whole = x.size - x.size % (_VECTOR_BYTES // x.itemsize)
+def _in_blocks(x: Array, at_once: int = 1) -> Array:
+    """Which elements a loop over vectors handles. The last few go one by one."""
+    whole = x.size - x.size % (at_once * _VECTOR_BYTES // x.itemsize)
     return (np.arange(x.size) < whole).reshape(x.shape)
+
+
+def _lost_nans(x: Array) -> Array:
+    """The loop that takes four vectors at once keeps them, and the one after it does not."""
+    return np.asarray(np.isnan(x) & _in_blocks(x) & ~_in_blocks(x, at_once=4))
+
+
+def _is_along_rows(x: Tensor, axis: int) -> Maybe:
+    if x.dtype != FLOAT32 or x.ndim == 0:
+        return False
+    length, *after = x.shape[axis:]
+    if length < 8 or any(size not in (1, OPEN) for size in after):
+        return False
+    return None if OPEN in (length, *after) else True
+
+
+@np.errstate(all="ignore")
+def _without_nans_in_blocks(x: Array, axis: int) -> dict[str, Array]:
+    """The search for the largest value skips every NaN but a first one."""
+    rows = x.reshape(-1, x.shape[axis])
+    largest = np.where(np.isnan(rows[:, :1]), np.nan, np.fmax.reduce(rows, 1, keepdims=True))
+    shifted = np.maximum(rows - largest, LOWEST_LOGIT)
+    is_lost = np.isnan(shifted) & _in_blocks(np.empty(x.shape[axis], x.dtype))
+    return {"x": np.where(is_lost, LOWEST_LOGIT, shifted).reshape(x.shape)}
 
 
 def _overflows(call: Call, x: Array) -> Array:
@@ -27,6 +53,11 @@ def _overflows(call: Call, x: Array) -> Array:
 def _exp_overflows(x: Array) -> Array:
     with np.errstate(all="ignore"):
         return np.asarray(np.isinf(np.exp(x)))
+
+
+def _old_exp_overflows(x: Array) -> Array:
+    """The vector code gives up a little early."""
+    return np.asarray(_exp_overflows(x) | (_in_blocks(x) & (x.dtype == FLOAT32) & (x > 88.3762)))
 
 
 def _softplus_overflows(x: Array, beta: float, threshold: float) -> Array:
@@ -49,20 +80,21 @@ ROWS = (
         id="ACT17",
         title="sigmoid and tanh take NaN for -inf",
         kernels=("sigmoid", "tanh"),
-        condition="X holds NaN in a whole block of 8 float32 values (for sigmoid, or 4 float64)",
+        condition="X holds NaN in the last few whole blocks of 8 float32 values, or for sigmoid "
+        "of 4 float64 values",
         when=lambda call: (
             call.dtype == FLOAT32 or (call.dtype == FLOAT64 and call.kernel.name == "sigmoid")
         ),
-        when_values=lambda x: (np.isnan(x) & _in_blocks(x)).any(),
+        when_values=lambda x: _lost_nans(x).any(),
         trigger=Trigger.SPECIAL_VALUES,
         behaviours=(
             computes(
                 FLUID,
                 "returns 0 for sigmoid, and -1 for tanh",
-                given=lambda x: {"x": np.where(np.isnan(x) & _in_blocks(x), -np.inf, x)},
+                given=lambda x: {"x": np.where(_lost_nans(x), -np.inf, x)},
             ),
         ),
-        keep_old="Replace NaN by -inf first: where(x == x, x, -inf).",
+        keep_old="None is exact, as the old result hangs on where the NaN lies.",
     ),
     Row(
         id="ACT18",
@@ -110,11 +142,13 @@ ROWS = (
         kernels=("elu",),
         condition="`alpha` is 0 and exp(x) overflows",
         when=lambda alpha: alpha == 0,
-        when_values=lambda x: _exp_overflows(x).any(),
+        when_values=lambda x: _old_exp_overflows(x).any(),
         trigger=Trigger.SPECIAL_VALUES,
         behaviours=(
             computes(
-                FLUID, "returns NaN", gives=lambda x, out: np.where(_exp_overflows(x), np.nan, out)
+                FLUID,
+                "returns NaN",
+                gives=lambda x, out: np.where(_old_exp_overflows(x), np.nan, out),
             ),
         ),
         keep_old="Add 0 * exp(x) to the result.",
@@ -171,5 +205,23 @@ ROWS = (
         when_values=lambda x: not (np.abs(x) <= 40).all(),
         trigger=Trigger.SPECIAL_VALUES,
         behaviours=(Behaviour(SINCE_PHI, Effect.UNMODELLED, "may return NaN or 0"),),
+    ),
+    Row(
+        id="ACT26",
+        title="softmax takes NaN for the lowest logit",
+        kernels=("softmax",),
+        condition="X is float32, its rows lie along the last axis and have 8 values or more, and "
+        "one holds NaN or inf, or only -inf",
+        when=_is_along_rows,
+        when_values=lambda x, axis: not np.isfinite(x.max(axis)).all(),
+        trigger=Trigger.SPECIAL_VALUES,
+        behaviours=(
+            computes(
+                RELEASES,
+                "takes -64 for an X - max(X) that is NaN, within whole blocks of 8",
+                given=_without_nans_in_blocks,
+            ),
+        ),
+        size="A row of 8 times -inf gives 0.125 throughout, and one of 9 gives NaN.",
     ),
 )

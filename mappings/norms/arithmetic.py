@@ -62,15 +62,21 @@ def _powers(call: Call) -> Array:
 def _leaves_range(call: Call) -> bool:
     total = _powers(call).sum(reduced_axes(call)) + call["epsilon"] * ("porder" not in call)
     least = np.finfo(FLOAT32).smallest_normal * terms(call)
-    is_ordinary = (np.isfinite(call.x) & (call.x != 0)).any(reduced_axes(call))
-    return bool(np.any(is_ordinary & (np.isinf(total) | (total < least))))
+    return bool(np.any(np.isinf(total) | ((total < least) & call.x.any(reduced_axes(call)))))
+
+
+def _vector_root(x: Array) -> Array:
+    """Within whole blocks of 8, the root of inf is NaN, and that of a subnormal number 0."""
+    in_block = np.arange(x.size).reshape(x.shape) < x.size // 8 * 8
+    is_tiny = x < np.finfo(FLOAT32).smallest_normal
+    return np.select([in_block & np.isinf(x), in_block & is_tiny], [np.nan, 0], np.sqrt(x))
 
 
 def _from_narrow_powers(call: Call, out: Array) -> dict[str, Array]:
     total = _powers(call).sum(reduced_axes(call), keepdims=True)
     if "porder" in call:
         return {"out": (total ** (1 / call["porder"])).reshape(out.shape)}
-    length = np.sqrt(total + call["epsilon"])
+    length = _vector_root(total + call["epsilon"])
     return {"out": call.x / length, "norm": length}
 
 
@@ -87,15 +93,22 @@ def _root_error(porder: float) -> float:
     return porder * float(np.float32(1 / porder))
 
 
-def _sliding_sum(call: Call, x: Array, n: int, beta: float) -> dict[str, Array]:
-    """Once a square that is not finite has left the window, the sum is NaN for good."""
-    axis = channel_axis(call)
-    spoilt = np.moveaxis(np.logical_or.accumulate(~np.isfinite(x**2), axis), axis, 0)
-    has_left = np.zeros_like(spoilt)
-    has_left[n // 2 + 1 :] = spoilt[: max(len(spoilt) - n // 2 - 1, 0)]
-    squares_overflow = np.where(np.isinf(x**2), np.inf, x)
-    mid = call.with_args(x=squares_overflow).compute()["mid_out"]
-    mid = np.where(np.moveaxis(has_left, 0, axis), np.nan, mid)
+def _sliding_sum(
+    call: Call, x: Array, n: int, k: float, alpha: float, beta: float
+) -> dict[str, Array]:
+    """Each square is added as it enters the window and taken off as it leaves, with one rounding."""
+    squares = np.moveaxis(x**2, channel_axis(call), 0)
+    scaled = alpha * widen(squares) if alpha else np.zeros_like(squares)
+    mid, total = np.empty_like(squares), np.full(squares.shape[1:], k, x.dtype)
+    for entering in scaled[: n // 2]:
+        total = (total + entering).astype(x.dtype)
+    for channel in range(len(scaled)):
+        if channel + n // 2 < len(scaled):
+            total = (total + scaled[channel + n // 2]).astype(x.dtype)
+        if channel > n // 2:
+            total = (total - scaled[channel - n // 2 - 1]).astype(x.dtype)
+        mid[channel] = total
+    mid = np.moveaxis(mid, 0, channel_axis(call))
     return {"out": x * mid**-beta, "mid_out": mid}
 
 
@@ -112,8 +125,8 @@ def _sliding_error(call: Call, x: Array, n: int, beta: float) -> dict[str, Any]:
 
 
 @np.errstate(all="ignore")
-def _has_special_squares(x: Array) -> bool:
-    return not np.isfinite(x**2).all()
+def _swamps_the_sum(x: Array, k: float, alpha: float) -> bool:
+    return not (alpha * x**2 <= 1e4 * k).all()
 
 
 ROWS = (
@@ -167,7 +180,9 @@ ROWS = (
         when=lambda call: call.dtype == FLOAT32 and 0 < abs(call.get("porder", 2)) < math.inf,
         when_values=_leaves_range,
         trigger=Trigger.SPECIAL_VALUES,
-        behaviours=(computes(RELEASES, "finds a length of inf or 0", gives=_from_narrow_powers),),
+        behaviours=(
+            computes(RELEASES, "finds a length of inf, NaN or 0", gives=_from_narrow_powers),
+        ),
     ),
     Row(
         id="NORM20",
@@ -213,11 +228,13 @@ ROWS = (
     ),
     Row(
         id="NORM23",
-        title="lrn carries NaN to all later channels",
+        title="A huge value or NaN spoils all later channels of lrn",
         kernels=("lrn",),
-        condition="the square of a value is NaN or infinite",
-        when_values=_has_special_squares,
+        condition="`alpha` times the square of a value is NaN, or above 10,000 times `k`",
+        when_values=_swamps_the_sum,
         trigger=Trigger.SPECIAL_VALUES,
-        behaviours=(computes(RELEASES, "never gets it out of the sum", gives=_sliding_sum),),
+        behaviours=(
+            computes(RELEASES, "never gets it out of its sliding sum", gives=_sliding_sum),
+        ),
     ),
 )

@@ -81,8 +81,20 @@ def _uneven_tolerance(call: Call) -> dict[str, Tolerance]:
     return {name: Tolerance(error) for name, error in _joined(call, errors).items()}
 
 
+def _has_no_window(call: Call, x: Tensor, n: int) -> Maybe:
+    if n > 1 or x.shape[channel_axis(call)] not in (0, OPEN) or x.shape.count(0) > 1:
+        return False
+    return None if OPEN in x.shape else True
+
+
 def _zero_statistics(call: Call) -> dict[str, Any]:
     return {name: np.zeros(meta.shape, meta.dtype) for name, meta in call.outputs.items()}
+
+
+def _only_infers(call: Call) -> bool:
+    """Whether Paddle takes its kernel for inference alone."""
+    others = call["use_global_stats"], call["trainable_statistics"], call.hint("fuse_with_relu")
+    return call["is_test"] and not any(others)
 
 
 def _is_batch_norm(call: Call) -> bool:
@@ -131,7 +143,7 @@ ROWS = (
             refuses(
                 FLUID,
                 "raises an error unless the tensor is float32",
-                only=lambda call: call.inputs["MomentumTensor"].dtype != np.float32,
+                only=lambda call: call.inputs.get("MomentumTensor", call.x).dtype != np.float32,
             ),
             computes(
                 SINCE_PHI,
@@ -147,8 +159,8 @@ ROWS = (
         id="NORM4",
         title="batch_norm misreads a lone Scale or Bias",
         kernels=("batch_norm",),
-        condition="only one of Scale and Bias is given",
-        when=lambda scale, bias: (scale is None) != (bias is None),
+        condition="`is_test` is the only flag that is set, and only one of Scale and Bias is given",
+        when=lambda call, scale, bias: _only_infers(call) and (scale is None) != (bias is None),
         behaviours=(
             computes(
                 SINCE_PHI,
@@ -156,12 +168,7 @@ ROWS = (
                 only=lambda scale: scale is None,
                 given=lambda bias: {"scale": bias},
             ),
-            Behaviour(
-                SINCE_PHI,
-                Effect.CRASHES,
-                "crashes without Bias",
-                lambda call: not (uses_batch(call) and terms(call) == 1),
-            ),
+            Behaviour(SINCE_PHI, Effect.CRASHES, "crashes without Bias"),
         ),
         keep_old="Give both: a Scale of ones, or a Bias of zeros.",
     ),
@@ -307,5 +314,14 @@ ROWS = (
                 SINCE_3, "returns 0", only=lambda call: "porder" in call, gives=_zero_statistics
             ),
         ),
+    ),
+    Row(
+        id="NORM24",
+        title="lrn without channels crashes",
+        kernels=("lrn",),
+        condition="X has no channels, but is not empty otherwise, and `n` is 1",
+        when=_has_no_window,
+        trigger=Trigger.EMPTY,
+        behaviours=(Behaviour(RELEASES, Effect.CRASHES, "crashes"),),
     ),
 )
