@@ -1,11 +1,27 @@
 """Ops that make a tensor from attributes or shapes, and those that copy or count."""
 
+import math
+import re
 from typing import Any
+
+import numpy as np
 
 from oprun.core import attributes
 from oprun.core.attributes import AttrType
 from oprun.core.call import Call
+from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI, between
 from oprun.core.rule import Rule
+from oprun.core.tensors import FLOAT32, FLOAT64, FLOATS, HALVES, INT64, OPEN, Array, DType
+from oprun.releases.rows import (
+    Behaviour,
+    Effect,
+    Maybe,
+    Row,
+    Trigger,
+    computes,
+    has_empty_input,
+    refuses,
+)
 from oprun.sampling import Draw
 
 TYPED_LISTS = {
@@ -63,6 +79,7 @@ RULES = (
         "assign_value",
         derive=_listed_values,
         respell=_in_typed_list,
+        on_load=lambda values: {"values": values},
         ignored_inputs=("ValuesTensor",),
     ),
     Rule(
@@ -84,4 +101,318 @@ RULES = (
     Rule("range", "arange"),
     Rule("linspace", renames={"Num": "number"}, defaults={"dtype": -1}),
     Rule("increment", renames={"step": "value"}),
+)
+
+CONSTANTS = ("full", "full_batch_size_like")
+
+
+def _text(call: Call) -> str:
+    """`str_value`, if it is what counts."""
+    return "" if "ValueTensor" in call.inputs else str(call.attrs.get("str_value", ""))
+
+
+def _spells_no_number(call: Call) -> bool:
+    return re.search("inf|nan", _text(call).lower()) is not None
+
+
+def _leading_digits(call: Call) -> int:
+    digits = re.match(r"\s*[-+]?\d+", _text(call))
+    return min(max(int(digits[0]), -(2**63)), 2**63 - 1) if digits else 0
+
+
+def _int64_text_is_ambiguous(call: Call, value: float) -> bool:
+    if call.dtype != INT64 or not _text(call) or not math.isfinite(value):
+        return False
+    return _leading_digits(call) != int(float(value))
+
+
+def _toward_zero(value: Any, dtype: DType) -> float:
+    """A half float made by dropping a float32's last bits."""
+    single = np.array(value, FLOAT32)
+    half = single.astype(dtype)
+    if np.isfinite(half) and abs(float(half)) > abs(single):
+        half = (half.view(np.uint16) - np.uint16(1)).view(dtype)
+    return float(half)
+
+
+def _cut(call: Call, value: float) -> dict[str, float]:
+    return {"value": _toward_zero(value, call.dtype)}
+
+
+def _rounds_away(call: Call, value: float) -> Maybe:
+    if call.dtype not in HALVES:
+        return False
+    with np.errstate(over="ignore"):
+        nearest = float(np.array(value).astype(call.dtype))
+        return None if value is OPEN else abs(_toward_zero(value, call.dtype)) < abs(nearest)
+
+
+def _overflows(call: Call, value: float) -> bool:
+    if not math.isfinite(value) or call.dtype not in (*FLOATS[2:], "bool", "int32", "int64"):
+        return False
+    if call.dtype.kind == "b":
+        return not 0 <= value <= 1
+    info: Any = np.iinfo(call.dtype) if call.dtype.kind == "i" else np.finfo(call.dtype)
+    return not float(info.min) <= value <= float(info.max)
+
+
+def _has_empty_output(call: Call) -> Maybe:
+    shape = call.outputs["out"].shape
+    return True if 0 in shape else None if OPEN in shape else False
+
+
+def _typed_list(call: Call) -> tuple[Any, ...]:
+    return tuple(call.attrs.get(TYPED_LISTS.get(call.dtype.name, ""), ()))
+
+
+def _lacks_values(call: Call) -> bool:
+    """A saved op is spared, since the loader converts it."""
+    return bool(call["values"]) and not call.attrs.get("values") and call.writes is None
+
+
+def _has_scalar_input(call: Call) -> bool:
+    return any(x.ndim == 0 for x in call.tensors.values())
+
+
+def _points_away(start: Array, end: Array, step: Array) -> bool:
+    return bool((end.item() - start.item()) * step.item() < 0)
+
+
+def _stepped(out: Array, start: Array, step: Any) -> Array:
+    steps = np.full(out.shape, step, out.dtype)
+    steps[:1] = start
+    return np.cumsum(steps, dtype=out.dtype)
+
+
+def _stepped_linspace(out: Array, start: Array, stop: Array) -> Array:
+    return _stepped(out, start, (stop - start) / max(out.size - 1, 1))
+
+
+def _lists_disagree(call: Call, values: tuple[Any, ...]) -> bool:
+    dtype = call.dtype if call.dtype.kind in "iu" else FLOAT64
+    ours, theirs = (
+        np.array(each, dtype).astype(call.dtype) for each in (values, _typed_list(call))
+    )
+    return ours.tobytes() != theirs.tobytes()
+
+
+ROWS = (
+    Row(
+        id="FILL1",
+        title="`str_value` came to spell infinity and NaN",
+        kernels=CONSTANTS,
+        condition="`str_value` is an infinity or NaN",
+        when=_spells_no_number,
+        behaviours=(
+            computes(FLUID, "fills in 0", given=lambda: {"value": 0}),
+            computes(
+                SINCE_PHI,
+                "fills in 0",
+                only=lambda call: _text(call) not in ("inf", "-inf", "nan"),
+                given=lambda: {"value": 0},
+            ),
+        ),
+        explanation="Later releases read `inf`, `-inf` and `nan`, and no other spelling.",
+        size="A mask of -inf was a mask of 0.",
+        keep_old="Fill in 0.",
+    ),
+    Row(
+        id="FILL2",
+        title="An int64 `str_value` came to pass through float64",
+        kernels=CONSTANTS,
+        condition="int64, and `str_value` has more than 53 bits or an exponent",
+        when=_int64_text_is_ambiguous,
+        behaviours=(
+            computes(
+                FLUID,
+                "reads the leading digits exactly",
+                given=lambda call: {"value": _leading_digits(call)},
+            ),
+            computes(
+                SINCE_PHI, "rounds it to float64", given=lambda value: {"value": float(value)}
+            ),
+        ),
+        size="The largest int64 becomes the lowest.",
+        keep_old="Use assign_value, which keeps every digit.",
+    ),
+    Row(
+        id="FILL3",
+        title="A half float came to be rounded, not cut",
+        kernels=("full", "full_like"),
+        condition="float16 or bfloat16, and the nearest value is further from 0",
+        when=_rounds_away,
+        trigger=Trigger.ROUNDING,
+        behaviours=(
+            computes(BEFORE_3, "rounds toward zero", given=_cut),
+            computes(
+                between("3.0.0", "3.1.1"),
+                "rounds toward zero",
+                only=lambda call: call.dtype == np.float16,
+                given=_cut,
+            ),
+        ),
+        size="One step: 0.3 in float16 is 0.2998, and later 0.30005.",
+        keep_old="Fill in the old value itself, which both keep.",
+    ),
+    Row(
+        id="FILL4",
+        title="Early fill_constant does not cast its `ValueTensor`",
+        kernels=("full",),
+        condition="`ValueTensor` has another dtype than the output",
+        when=lambda call: (
+            "ValueTensor" in call.inputs and call.inputs["ValueTensor"].dtype != call.dtype
+        ),
+        behaviours=(refuses(FLUID),),
+    ),
+    Row(
+        id="FILL5",
+        title="Early fill_any_like takes only finite values",
+        kernels=("full_like",),
+        condition="`value` is an infinity or NaN",
+        when=lambda value: None if value is OPEN else not math.isfinite(value),
+        behaviours=(refuses(FLUID),),
+    ),
+    Row(
+        id="FILL6",
+        title="A batch's constant must now fit its dtype",
+        kernels=("full_batch_size_like",),
+        condition="`value` is finite, and beyond the dtype's range",
+        when=_overflows,
+        behaviours=(refuses(SINCE_PHI),),
+        keep_old="Fill in the value that the cast gave, such as 1 for bool.",
+    ),
+    Row(
+        id="FILL7",
+        title="A constant for an empty batch takes the batch's whole shape",
+        kernels=("full_batch_size_like",),
+        condition="the output has no elements",
+        when=_has_empty_output,
+        trigger=Trigger.EMPTY,
+        behaviours=(
+            refuses(SINCE_3, only=lambda input: input.size > 0),
+            computes(
+                SINCE_3,
+                "gives the input's shape",
+                given=lambda input: {
+                    "shape": input.shape,
+                    "input_dim_idx": 0,
+                    "output_dim_idx": 0,
+                    "input_lod": (),
+                },
+            ),
+        ),
+        keep_old="Use fill_constant, with the batch size from shape and slice.",
+    ),
+    Row(
+        id="FILL8",
+        title="assign_value's typed lists became `values`",
+        kernels=("assign_value",),
+        condition="only a typed list such as `fp32_values` is given, in an op that is not loaded "
+        "from a saved model",
+        when=_lacks_values,
+        about=tuple(TYPED_LISTS.values()),
+        behaviours=(refuses(SINCE_3),),
+        explanation="Paddle's loader converts the op in a saved model.",
+        keep_old="Write the numbers in `values`.",
+    ),
+    Row(
+        id="FILL9",
+        title="Early assign_value has no `values`",
+        kernels=("assign_value",),
+        condition="`values` is given, and the dtype's typed list does not say the same",
+        when=_lists_disagree,
+        about=("values",),
+        behaviours=(
+            refuses(BEFORE_3, only=lambda call: not _typed_list(call)),
+            computes(
+                BEFORE_3,
+                "reads the typed list",
+                given=lambda call: {"values": _typed_list(call)},
+            ),
+        ),
+        keep_old="Copy the typed list to `values`.",
+    ),
+    Row(
+        id="FILL10",
+        title="Early assign passes over an empty tensor",
+        kernels=("assign",),
+        condition="the input has no elements",
+        when=has_empty_input,
+        trigger=Trigger.EMPTY,
+        behaviours=(Behaviour(FLUID, Effect.RETURNS_NOTHING, "leaves the output as it was"),),
+        keep_old="Put the assign in a conditional block that an empty tensor skips.",
+    ),
+    Row(
+        id="FILL11",
+        title="Early range, linspace and increment take no scalars",
+        kernels=("arange", "linspace", "increment"),
+        condition="an input has rank 0",
+        when=_has_scalar_input,
+        behaviours=(refuses(FLUID),),
+    ),
+    Row(
+        id="FILL12",
+        title="A range that steps away from its end became empty",
+        kernels=("arange",),
+        condition="`Step` points away from `End`",
+        when_values=_points_away,
+        trigger=Trigger.EMPTY,
+        behaviours=(refuses(BEFORE_3),),
+    ),
+    Row(
+        id="FILL13",
+        title="A float range drifts",
+        kernels=("arange",),
+        condition="floats",
+        when=lambda start: start.dtype in FLOATS,
+        trigger=Trigger.ROUNDING,
+        behaviours=(computes(RELEASES, "adds the step again and again", gives=_stepped),),
+        size="Up to one rounding for each step, and none if the steps are whole numbers.",
+    ),
+    Row(
+        id="FILL14",
+        title="linspace came to need `dtype`",
+        kernels=("linspace",),
+        condition="`dtype` is left out, or is not that of `Start`",
+        when=lambda start, dtype: dtype is None or dtype != start.dtype,
+        about=("dtype",),
+        behaviours=(
+            computes(
+                FLUID,
+                "gives the dtype of `Start`",
+                only=lambda dtype: dtype is not None,
+                given=lambda: {"dtype": None},
+            ),
+            refuses(SINCE_PHI, only=lambda dtype: dtype is None or dtype in HALVES),
+        ),
+        explanation="A model that 1.8.5 saved has no `dtype`. No CPU kernel gives a half float.",
+        keep_old="Set `dtype` to that of `Start`.",
+    ),
+    Row(
+        id="FILL15",
+        title="Early linspace drifts",
+        kernels=("linspace",),
+        condition="floats",
+        when=lambda start: start.dtype in FLOATS,
+        trigger=Trigger.ROUNDING,
+        behaviours=(computes(FLUID, "adds the step again and again", gives=_stepped_linspace),),
+        size="Up to one rounding for each step: 11 values from 0 to 1 end in 1.0000001.",
+    ),
+    Row(
+        id="FILL16",
+        title="Early linspace takes fewer calls",
+        kernels=("linspace",),
+        condition="`Num` is int64, or `Start` and `Stop` differ in dtype",
+        when=lambda start, stop, number: number.dtype == INT64 or start.dtype != stop.dtype,
+        behaviours=(refuses(FLUID), refuses(("2.6.2",), only=lambda number: number.dtype == INT64)),
+    ),
+    Row(
+        id="FILL17",
+        title="A linspace of no values became empty",
+        kernels=("linspace",),
+        condition="`Num` is 0",
+        when_values=lambda number: number.item() == 0,
+        trigger=Trigger.EMPTY,
+        behaviours=(refuses(BEFORE_3),),
+    ),
 )

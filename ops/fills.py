@@ -6,7 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from oprun.core.attributes import NAMEABLE, Ints, Longs, Scalar, Scalars
+from oprun.core.attributes import NAMEABLE, Ints, Longs, Scalar, Scalars, has_open
 from oprun.core.call import Call
 from oprun.core.errors import InputError
 from oprun.core.kernel import kernel
@@ -226,7 +226,7 @@ def _infer_arange(start: Meta, end: Meta, step: Meta) -> Meta:
     first, last, stride = _number("start", start), _number("end", end), _number("step", step)
     if stride == 0:
         raise InputError("`step` must not be 0")
-    if OPEN in (first, last, stride):
+    if has_open((first, last, stride)):
         return Meta((OPEN,), start.dtype)
     if start.dtype in INDICES:
         return Meta((max(-((first - last) // stride), 0),), start.dtype)
