@@ -1,5 +1,6 @@
 """What the ops that work entry by entry share: inference, tolerance and generated operands."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -81,7 +82,7 @@ def operand(
 
 def pair_shapes(draw: Draw, *, has_axis: bool = True) -> tuple[Shape, Shape, int]:
     """Two shapes that broadcast, and the `axis` at which they do."""
-    forms = ["same", "same", "trailing", "ones", "both", "one element"]
+    forms = ["same", "same", "trailing", "ones", "both", "one element", "crossed"]
     form = draw.pick("broadcast", forms + ["axis", "axis", "overhang"] * has_axis)
     x = y = draw.shape(draw.rank(least=0))
     axis = -1
@@ -94,6 +95,9 @@ def pair_shapes(draw: Draw, *, has_axis: bool = True) -> tuple[Shape, Shape, int
         y, axis = (*x[start:], *[1] * min(start, draw.integer(1, 2))), start
     elif form == "axis":
         y, axis = x[start : draw.integer(start + 1, len(x))], start
+    elif form == "crossed":
+        size = draw.length(math.isqrt(draw.budget))
+        x, y = (size, 1), draw.choice([(size,), (1, size)])
     elif form == "trailing":
         y = x[start:]
     else:

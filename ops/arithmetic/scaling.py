@@ -120,9 +120,10 @@ def _bound(value: float, dtype: DType) -> Array:
 
 
 def _infer_clip(x: Meta, min: float, max: float) -> Meta:
-    if OPEN not in (min, max):
-        if np.isnan([min, max]).any() or _bound(min, x.dtype) > _bound(max, x.dtype):
-            raise InputError(f"`min` must be at most `max`, but they are {min:g} and {max:g}")
+    if OPEN in (min, max):
+        return x
+    if np.isnan([min, max]).any() or _bound(min, x.dtype) > _bound(max, x.dtype):
+        raise InputError(f"`min` must be at most `max`, but they are {min:g} and {max:g}")
     return x
 
 
