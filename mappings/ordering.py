@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from oprun.core.call import Call
-from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI, between
+from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI, between, since
 from oprun.core.rule import Rule
 from oprun.core.tensors import FLOATS, INDICES, INT64, OPEN, Array, widen
 from oprun.releases.imitation import NoResultError
