@@ -45,7 +45,7 @@ RULES = (
     Rule(
         "unsqueeze2",
         "unsqueeze",
-        held={"axes": ("AxesTensorList", "AxesTensor")},
+        held={"axes": ("AxesTensor", "AxesTensorList")},
         respell=_as_exported,
     ),
     Rule("concat", held={"axis": ("AxisTensor",)}, respell=_as_exported),

@@ -119,7 +119,7 @@ def _sample_ranges(
 def _sample_read(draw: Draw, dtype: DType, steps: tuple[int, ...] = ()) -> Sample:
     x = draw.values(draw.shape(draw.rank()), dtype, EXTREME)
     attrs, strides, dropped = _sample_ranges(draw, x.shape, steps or (1,))
-    flag = draw.pick("infer flag", (1, 1, -1))
+    flag = draw.pick("infer flag", (1, 1, 1, -1))
     for place, axis in enumerate(attrs["axes"]):
         if flag == -1 and axis in dropped and attrs["starts"][place] == -1:
             attrs["ends"][place] = 0

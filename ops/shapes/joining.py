@@ -6,7 +6,7 @@ from oprun.core.attributes import Ints
 from oprun.core.errors import InputError
 from oprun.core.kernel import kernel
 from oprun.core.known import moves
-from oprun.core.tensors import MAX_RANK, OPEN, Array, DType, Meta, Shape, UnknownError, differ
+from oprun.core.tensors import MAX_RANK, OPEN, Array, DType, Meta, Shape, differ
 from oprun.core.tolerance import MOVED
 from oprun.sampling import Draw, Sample
 from oprun.sampling.values import EXTREME
@@ -140,13 +140,10 @@ def split(x: Array, sections: Ints, axis: int, num: int) -> list[Array]:
 
 def _infer_unstack(x: Meta, axis: int, num: int) -> list[Meta]:
     axis = wrap_axis(axis, x.ndim)
-    count = num or x.shape[axis]
-    if count is OPEN:
-        raise UnknownError("the number of outputs is an open size")
-    if differ(count, x.shape[axis]):
+    if differ(num, x.shape[axis]):
         raise InputError(f"`num` must be the axis's length {x.shape[axis]}, not {num}")
-    _require_count(count)
-    return [x.reshape(x.shape[:axis] + x.shape[axis + 1 :])] * count
+    _require_count(num)
+    return [x.reshape(x.shape[:axis] + x.shape[axis + 1 :])] * num
 
 
 def _sample_unstack(draw: Draw, dtype: DType) -> Sample:

@@ -20,6 +20,8 @@ def _some_axes(draw: Draw, rank: int) -> list[int]:
 
 
 def _infer_flip(x: Meta, axis: Shape) -> Meta:
+    if len(set(axis)) < len(axis):
+        raise InputError(f"`axis` holds a number twice: {list(axis)}")
     for each in axis:
         wrap_axis(each, x.ndim)
     return x
@@ -28,12 +30,12 @@ def _infer_flip(x: Meta, axis: Shape) -> Meta:
 def _sample_flip(draw: Draw, dtype: DType) -> Sample:
     rank = draw.rank(least=0)
     x = draw.values(draw.shape(rank), dtype, EXTREME)
-    return Sample({"x": x}, {"axis": _some_axes(draw, rank)})
+    return Sample({"x": x}, {"axis": list(dict.fromkeys(_some_axes(draw, rank)))})
 
 
 @kernel(infer=_infer_flip, follow=moves("x"), tolerance=MOVED, sample=_sample_flip)
 def flip(x: Array, axis: Ints) -> Array:
-    """An axis that is named twice is still reversed."""
+    """An axis that is named from both ends is reversed once."""
     return np.flip(x, tuple({each % x.ndim for each in axis}))
 
 
@@ -43,7 +45,9 @@ def _infer_roll(x: Meta, shifts: Shape, axis: Shape) -> Meta:
             f"`shifts` must hold one number for each of `axis` {list(axis)}, or one for a flat "
             f"roll, not {len(shifts)}"
         )
-    return _infer_flip(x, axis)
+    for each in axis:
+        wrap_axis(each, x.ndim)
+    return x
 
 
 def _sample_roll(draw: Draw, dtype: DType) -> Sample:
