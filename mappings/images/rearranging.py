@@ -1,0 +1,71 @@
+"""Ops that pad an image, or move values between its channels and pixels."""
+
+from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI
+from oprun.core.rule import Rule
+from oprun.core.tensors import FLOAT64
+from oprun.releases.rows import (
+    Behaviour,
+    Effect,
+    Row,
+    Trigger,
+    has_empty_input,
+    holds_int64,
+    refuses,
+    strays,
+)
+
+RULES = (
+    Rule("pad"),
+    Rule("pad2d", held={"paddings": ("Paddings",)}),
+    Rule("pad3d", renames={"value": "pad_value"}, held={"paddings": ("Paddings",)}),
+    Rule("pixel_shuffle"),
+    Rule("shuffle_channel"),
+)
+
+ROWS = (
+    Row(
+        id="IMG17",
+        title="pad2d is gone",
+        kernels=("pad2d",),
+        condition="always",
+        behaviours=(Behaviour(SINCE_PHI, Effect.LACKS, "has no plain CPU kernel for it"),),
+        keep_old="Use pad3d between unsqueeze2 and squeeze2, with the paddings as left, right, "
+        "top, bottom, 0, 0. The mode `edge` is `replicate` there.",
+    ),
+    Row(
+        id="IMG18",
+        title="shuffle_channel moves only half of each float64 plane",
+        kernels=("shuffle_channel",),
+        condition="X is float64",
+        when=lambda x: x.dtype == FLOAT64,
+        behaviours=(strays(RELEASES, "leaves the other half unwritten"),),
+    ),
+    Row(
+        id="IMG19",
+        title="pad takes only ranks 1 to 6",
+        kernels=("pad",),
+        condition="X has rank 0, or more than 6",
+        when=lambda x: not 1 <= x.ndim <= 6,
+        behaviours=(
+            Behaviour(SINCE_PHI, Effect.CRASHES, "crashes", lambda x: x.ndim == 0),
+            refuses(RELEASES),
+        ),
+    ),
+    Row(
+        id="IMG20",
+        title="pad2d refuses Paddings in int64",
+        kernels=("pad2d",),
+        condition="Paddings is int64",
+        when=holds_int64,
+        behaviours=(refuses(FLUID),),
+    ),
+    Row(
+        id="IMG21",
+        title="pixel_shuffle crashes on an empty tensor",
+        kernels=("pixel_shuffle",),
+        condition="X has no elements",
+        when=has_empty_input,
+        trigger=Trigger.EMPTY,
+        behaviours=(strays(("2.6.2",), "divides by zero for some such shapes"),),
+    ),
+)
