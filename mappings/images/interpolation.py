@@ -140,7 +140,7 @@ def _shrinks_to_one(call: Call) -> Maybe:
 
 
 def _with_more_pixels(call: Call) -> tuple[Call, tuple[slice, ...]]:
-    """A call with the same steps and no axis of one pixel, and the part of it that was asked for."""
+    """A call with the same steps and no axis of one pixel, and the part that was asked for."""
     sizes = _sizes(call)
     longer = call.with_args(
         out_size=_holding((max(old + 1, new) for old, new in sizes), INT32),
@@ -252,7 +252,7 @@ ROWS = (
         id="IMG6",
         title="The step between pixels follows the scale, not the two sizes",
         kernels=_V1,
-        condition="a scale is given, `align_corners` is false, and size · scale is not the new size",
+        condition="a scale is given, `align_corners` is false, and size · scale is not the result",
         when=_steps_differ,
         behaviours=(computes(BEFORE_3, "steps by old size / new size", given=_by_sizes_alone),),
         explanation="Paddle 3 runs these ops as their _v2, which step by 1 / scale.",

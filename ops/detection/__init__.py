@@ -1,0 +1,1 @@
+"""Ops that make, decode, pool and select boxes."""
