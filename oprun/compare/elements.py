@@ -26,17 +26,21 @@ def judge(got: Array, wanted: Array, tolerance: Tolerance | Override) -> Verdict
         imaginary = judge(got.imag, wanted.imag, tolerance)
         return Verdicts(*map(np.maximum, real, imaginary))
     if got.dtype == wanted.dtype and not is_inexact(wanted.dtype):
-        return _judge_integers(got, wanted)
+        return _judge_integers(got, wanted, tolerance)
     return _judge_floats(got, wanted, tolerance)
 
 
-def _judge_integers(got: Array, wanted: Array) -> Verdicts:
+def _judge_integers(got: Array, wanted: Array, tolerance: Tolerance | Override) -> Verdicts:
+    """Exact, unless a row says that a release computes them in floats. No user can loosen it."""
     wrong = got != wanted
     if wanted.dtype.kind == "b":
         return Verdicts(wrong, wrong.astype(np.uint64), np.zeros(()))
     # The true difference always fits in uint64, whose subtraction wraps to it.
     larger, smaller = np.maximum(got, wanted), np.minimum(got, wanted)
-    return Verdicts(wrong, larger.astype(np.uint64) - smaller.astype(np.uint64), np.zeros(()))
+    error = larger.astype(np.uint64) - smaller.astype(np.uint64)
+    if isinstance(tolerance, Tolerance) and np.any(tolerance.error):
+        return Verdicts(error > tolerance.error, error, np.asarray(tolerance.error))
+    return Verdicts(wrong, error, np.zeros(()))
 
 
 def _judge_floats(got: Array, wanted: Array, tolerance: Tolerance | Override) -> Verdicts:

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import oprun
 from oprun.catalog import bind
-from oprun.checks import compare as module
 from oprun.checks.given import check_given
+from oprun.compare import outputs as module
 from oprun.compare.outputs import compare, wrong_elements
 from oprun.core.tensors import BFLOAT16
 from oprun.core.tolerance import MOVED, SELECTED, Override, Tolerance
@@ -201,3 +201,9 @@ def test_renorm_may_take_either_side_of_its_limit_only_where_the_norm_rounds():
     assert accepts_the_clipped_side(np.array([[0.6, 0.8]]), 1)
     assert not accepts_the_clipped_side(np.array([[3.0, 4.0]]), 5)
     assert not accepts_the_clipped_side(np.array([[2.0, 3.0, 6.0]]), 7)
+
+
+def test_integers_are_exact_unless_a_row_allows_an_error():
+    assert not matches([5], [6], LOOSE)
+    assert matches([5], [6], Tolerance(1.0))
+    assert not matches([4], [6], Tolerance(1.0))
