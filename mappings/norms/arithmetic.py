@@ -1,7 +1,6 @@
 """Where the releases' norms lose precision, overflow, or mishandle NaN."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from oprun.core.call import Call
 from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI
 from oprun.core.tensors import FLOAT32, FLOAT64, OPEN, Array, widen
 from oprun.core.tolerance import Tolerance, rounding_error
-from oprun.releases.rows import Maybe, Row, Trigger, computes
+from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, computes
 
 from .reduced import channel_axis, in_one_pass, own_bounds, reduced_axes, terms
 
@@ -41,8 +40,11 @@ def _overflowed(call: Call) -> Array:
     return np.asarray(np.isinf((deviations**2).sum(axes, keepdims=True).astype(call.dtype)))
 
 
-def _with_infinite_variance(call: Call) -> dict[str, Array]:
+def _with_infinite_variance(call: Call, variance: Array | None = None) -> dict[str, Array]:
+    """`variance` is layer_norm's output, which another row may have flattened."""
     lost, right = _overflowed(call), call.compute()
+    if "variance" in right:
+        right["variance"] = variance
     bias = call.with_args(x=np.zeros_like(call.x)).compute()["out"]
     changed = {"out": np.where(lost, bias, right["out"])}
     values = {"variance": np.inf, "saved_variance": 0.0}
@@ -51,6 +53,15 @@ def _with_infinite_variance(call: Call) -> dict[str, Array]:
     for name in values.keys() & right.keys():
         changed[name] = np.where(lost.reshape(right[name].shape), values[name], right[name])
     return changed
+
+
+def _with_roots_of_inf(call: Call) -> dict[str, Array]:
+    changed, lost = _with_infinite_variance(call), _overflowed(call)
+    spoilt = np.isnan(_vector_root(np.where(lost, np.inf, 1)))
+    return {
+        "out": np.where(spoilt, np.nan, changed["out"]),
+        "saved_variance": np.where(spoilt.ravel(), np.nan, changed["saved_variance"]),
+    }
 
 
 @np.errstate(all="ignore")
@@ -93,31 +104,31 @@ def _root_error(porder: float) -> float:
     return porder * float(np.float32(1 / porder))
 
 
-def _sliding_sum(
-    call: Call, x: Array, n: int, k: float, alpha: float, beta: float
-) -> dict[str, Array]:
-    """Each square is added as it enters the window and taken off as it leaves, with one rounding."""
-    squares = np.moveaxis(x**2, channel_axis(call), 0)
-    scaled = alpha * widen(squares) if alpha else np.zeros_like(squares)
-    mid, total = np.empty_like(squares), np.full(squares.shape[1:], k, x.dtype)
-    for entering in scaled[: n // 2]:
-        total = (total + entering).astype(x.dtype)
-    for channel in range(len(scaled)):
-        if channel + n // 2 < len(scaled):
-            total = (total + scaled[channel + n // 2]).astype(x.dtype)
-        if channel > n // 2:
-            total = (total - scaled[channel - n // 2 - 1]).astype(x.dtype)
-        mid[channel] = total
-    mid = np.moveaxis(mid, 0, channel_axis(call))
+def _spoilt_onwards(call: Call, x: Array, n: int, alpha: float, beta: float) -> dict[str, Array]:
+    """Once a square that is not finite has left the window, the sum is NaN for good."""
+    axis, is_special = channel_axis(call), ~np.isfinite(x**2)
+    # BLAS skips a sum whose factor is 0.
+    summed = np.where(is_special, x**2, x) if alpha else np.zeros_like(x)
+    mid = call.with_args(x=summed).compute()["mid_out"]
+    first = np.where(is_special.any(axis), is_special.argmax(axis), x.shape[axis])
+    if alpha:
+        np.moveaxis(mid, axis, -1)[np.arange(x.shape[axis]) > first[..., None] + n // 2] = np.nan
     return {"out": x * mid**-beta, "mid_out": mid}
 
 
-def _sliding_error(call: Call, x: Array, n: int, beta: float) -> dict[str, Any]:
+def _carried_error(call: Call, mid: Array) -> Array:
     """Every earlier channel leaves its rounding in the sum."""
+    axis = channel_axis(call)
+    size = call["n"] * mid.take([0], axis) + 2 * np.cumsum(mid, axis)
+    return rounding_error(call.dtype, 1, size)
+
+
+def _sliding_tolerance(call: Call, beta: float) -> dict[str, Tolerance]:
+    if not call.x.size:
+        return {}
     right = call.unrounded()
-    mid, axis = right["mid_out"], channel_axis(call)
-    error = rounding_error(x.dtype, 1, n * mid.take([0], axis) + 2 * np.cumsum(mid, axis))
-    change = np.maximum(1 - error / mid, 0) ** -beta - 1 + 4 * np.finfo(x.dtype).eps
+    error = _carried_error(call, right["mid_out"])
+    change = (1 - error / right["mid_out"]) ** -beta - 1 + 4 * np.finfo(call.dtype).eps
     return {
         "out": Tolerance(np.nan_to_num(np.abs(right["out"]) * change)),
         "mid_out": Tolerance(error),
@@ -125,8 +136,17 @@ def _sliding_error(call: Call, x: Array, n: int, beta: float) -> dict[str, Any]:
 
 
 @np.errstate(all="ignore")
-def _swamps_the_sum(x: Array, k: float, alpha: float) -> bool:
-    return not (alpha * x**2 <= 1e4 * k).all()
+def _has_special_squares(x: Array) -> bool:
+    return not np.isfinite(x**2).all()
+
+
+@np.errstate(all="ignore")
+def _is_swamped(call: Call, x: Array) -> bool:
+    if not x.size:
+        return False
+    mid = call.unrounded()["mid_out"]
+    is_spoilt = np.logical_or.accumulate(~np.isfinite(x**2), channel_axis(call))
+    return bool(np.any((_carried_error(call, mid) > mid) & ~is_spoilt))
 
 
 ROWS = (
@@ -170,7 +190,16 @@ ROWS = (
         when=lambda call: call.dtype == FLOAT32 and bool(reduced_axes(call)),
         when_values=lambda call: _overflowed(call).any(),
         trigger=Trigger.SPECIAL_VALUES,
-        behaviours=(computes(RELEASES, "returns the bias alone", gives=_with_infinite_variance),),
+        behaviours=(
+            computes(
+                SINCE_PHI,
+                "returns NaN in instance_norm's whole blocks of 8 planes, and else the bias alone",
+                only=lambda call: call.kernel.name == "instance_norm",
+                gives=_with_roots_of_inf,
+            ),
+            computes(RELEASES, "returns the bias alone", gives=_with_infinite_variance),
+        ),
+        keep_old="Scale X down before the op.",
     ),
     Row(
         id="NORM19",
@@ -222,19 +251,30 @@ ROWS = (
             computes(
                 RELEASES,
                 "adds each square to a sliding sum, and takes it off again",
-                tolerance=_sliding_error,
+                tolerance=_sliding_tolerance,
             ),
         ),
     ),
     Row(
         id="NORM23",
-        title="A huge value or NaN spoils all later channels of lrn",
+        title="lrn carries NaN to all later channels",
         kernels=("lrn",),
-        condition="`alpha` times the square of a value is NaN, or above 10,000 times `k`",
-        when_values=_swamps_the_sum,
+        condition="the square of a value is NaN or infinite",
+        when_values=_has_special_squares,
+        trigger=Trigger.SPECIAL_VALUES,
+        behaviours=(computes(RELEASES, "never gets it out of the sum", gives=_spoilt_onwards),),
+    ),
+    Row(
+        id="NORM25",
+        title="A huge value leaves only noise in lrn's later channels",
+        kernels=("lrn",),
+        condition="a window's sum is millions of times that of a later one",
+        when_values=_is_swamped,
         trigger=Trigger.SPECIAL_VALUES,
         behaviours=(
-            computes(RELEASES, "never gets it out of its sliding sum", gives=_sliding_sum),
+            Behaviour(
+                RELEASES, Effect.UNMODELLED, "returns what its BLAS's rounding leaves, or NaN"
+            ),
         ),
     ),
 )

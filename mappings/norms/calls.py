@@ -81,10 +81,10 @@ def _uneven_tolerance(call: Call) -> dict[str, Tolerance]:
     return {name: Tolerance(error) for name, error in _joined(call, errors).items()}
 
 
-def _has_no_window(call: Call, x: Tensor, n: int) -> Maybe:
-    if n > 1 or x.shape[channel_axis(call)] not in (0, OPEN) or x.shape.count(0) > 1:
+def _has_empty_images(x: Tensor) -> Maybe:
+    if x.shape[0] == 0:
         return False
-    return None if OPEN in x.shape else True
+    return _is_empty(*x.shape[1:]) and (None if x.shape[0] is OPEN else True)
 
 
 def _zero_statistics(call: Call) -> dict[str, Any]:
@@ -143,7 +143,10 @@ ROWS = (
             refuses(
                 FLUID,
                 "raises an error unless the tensor is float32",
-                only=lambda call: call.inputs.get("MomentumTensor", call.x).dtype != np.float32,
+                only=lambda call: (
+                    call.inputs.get("MomentumTensor", call.x).dtype != np.float32
+                    and terms(call) != 1
+                ),
             ),
             computes(
                 SINCE_PHI,
@@ -157,19 +160,11 @@ ROWS = (
     ),
     Row(
         id="NORM4",
-        title="batch_norm misreads a lone Scale or Bias",
+        title="batch_norm at inference cannot do without Scale or Bias",
         kernels=("batch_norm",),
-        condition="`is_test` is the only flag that is set, and only one of Scale and Bias is given",
-        when=lambda call, scale, bias: _only_infers(call) and (scale is None) != (bias is None),
-        behaviours=(
-            computes(
-                SINCE_PHI,
-                "takes Bias for the scale too",
-                only=lambda scale: scale is None,
-                given=lambda bias: {"scale": bias},
-            ),
-            Behaviour(SINCE_PHI, Effect.CRASHES, "crashes without Bias"),
-        ),
+        condition="`is_test` is the only flag that is set, and Scale or Bias is left out",
+        when=lambda call, scale, bias: _only_infers(call) and (scale is None or bias is None),
+        behaviours=(strays(SINCE_PHI, "reads another tensor in its place, or crashes"),),
         keep_old="Give both: a Scale of ones, or a Bias of zeros.",
     ),
     Row(
@@ -317,11 +312,22 @@ ROWS = (
     ),
     Row(
         id="NORM24",
-        title="lrn without channels crashes",
+        title="lrn of empty images crashes",
         kernels=("lrn",),
-        condition="X has no channels, but is not empty otherwise, and `n` is 1",
-        when=_has_no_window,
+        condition="X has samples, but they have no elements",
+        when=_has_empty_images,
         trigger=Trigger.EMPTY,
-        behaviours=(Behaviour(RELEASES, Effect.CRASHES, "crashes"),),
+        behaviours=(
+            Behaviour(
+                RELEASES,
+                Effect.CRASHES,
+                "crashes if only the channels are missing",
+                lambda call, x: x.shape[channel_axis(call)] == 0 and x.shape.count(0) == 1,
+            ),
+            Behaviour(
+                SINCE_PHI, Effect.CRASHES, "crashes in NHWC", lambda call: channel_axis(call) == 3
+            ),
+        ),
+        keep_old="Keep empty tensors away from the op.",
     ),
 )
