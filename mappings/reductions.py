@@ -162,7 +162,7 @@ ROWS = (
         condition="every axis is reduced, and none is kept",
         when=lambda call: call.outputs["out"].ndim == 0,
         behaviours=(computes(FLUID, "gives the shape [1]", shaped=lambda out: out.reshape((1,))),),
-        explanation="By its release notes, 2.5 made the change.",
+        changed_in="2.5",
         size="The value is the same, but the shape is [] and not [1].",
         keep_old="Follow it with a reshape2 to [1].",
     ),

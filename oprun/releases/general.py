@@ -1,14 +1,17 @@
 """The rows that hold for every op, since they follow from what each release declares of it."""
 
 import functools
+import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import Any
 
 from oprun import catalog
 from oprun.core import attributes
 from oprun.core.call import Call
 from oprun.core.rule import FRAMEWORK_ATTRS
 from oprun.core.slots import slot_of
+from oprun.core.tensors import UnknownError
 from oprun.releases.rows import Applies, Behaviour, Row, computes, refuses
 
 
@@ -84,6 +87,48 @@ def _undeclared(call: Call, release: str, spoken_for: Collection[str]) -> Behavi
     return computes((release,), f"passes over {_listed(unknown)}", given=without)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScalarRow(Row):
+    """It holds for no measured release, and so only for one that `earlier_like` stands in for."""
+
+    def applies(self, call: Call) -> Applies:
+        return Applies.YES
+
+    def behaviour(self, call: Call, release: str) -> Behaviour | None:
+        if release != self.earlier_like or call.refusal is not None:
+            return None
+        try:
+            scalars = tuple(name for name, meta in call.outputs.items() if not meta.ndim)
+        except UnknownError:
+            return None
+        if not scalars or any(
+            row.applies(call) is Applies.YES and row.behaviour(call, row.earlier_like)
+            for row in _changed_in(self.changed_in)
+        ):
+            return None
+        names = tuple(dict.fromkeys(map(slot_of, scalars)))
+        return computes((release,), "gives the shape [1]", shaped=_as_vectors(names), outputs=names)
+
+
+@functools.cache
+def _changed_in(release: str) -> list[Row]:
+    rows = (row for _, group in catalog.declared("ROWS") for row in group)
+    return [row for row in rows if row.changed_in == release]
+
+
+@functools.cache
+def _as_vectors(names: tuple[str, ...]) -> Callable[..., Any]:
+    def shaped(**outputs: Any) -> dict[str, Any]:
+        return {
+            name: [part.reshape((1,)) for part in x] if isinstance(x, list) else x.reshape((1,))
+            for name, x in outputs.items()
+        }
+
+    asked = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
+    vars(shaped)["__signature__"] = inspect.Signature(asked)
+    return shaped
+
+
 ROWS = (
     GeneralRow(
         id="G1",
@@ -103,5 +148,16 @@ ROWS = (
         derive=_undeclared,
         covers_invalid=True,
         explanation="Paddle runs the op without it, and says nothing.",
+    ),
+    ScalarRow(
+        id="G3",
+        title="Before 2.5, no op of Paddle 2 gives a scalar",
+        kernels=(),
+        condition="an output has no axes, on Paddle 2.0 to 2.4",
+        changed_in="2.5",
+        earlier_like="2.0",
+        covers_invalid=True,
+        size="The value is the same, but the shape is [] and not [1].",
+        keep_old="Follow it with a reshape2 to [1].",
     ),
 )
