@@ -25,26 +25,31 @@ def _reduces_all(dim: tuple[int, ...], reduce_all: bool = False) -> dict[str, An
 _PLACE = ("place",)
 
 COUNTERPARTS = (
-    Counterpart("full", derive=_all_digits, ignored=_PLACE),
+    Counterpart("full", derive=_all_digits, ignored=("output", "place")),
     Counterpart("full_with_tensor", "fill_constant", derive=_all_digits),
     Counterpart("full_batch_size_like", derive=_all_digits, ignored=_PLACE),
-    *(Counterpart(name, ignored=_PLACE) for name in ("full_like", "assign_value", "linspace")),
+    *(Counterpart(name, ignored=_PLACE) for name in ("full_like", "linspace")),
+    Counterpart("assign_value", ignored=("output", "place")),
+    Counterpart("strided_slice", derive=lambda axes: {"infer_flags": (1,) * len(axes)}),
     Counterpart("arange", ignored=("dtype", "place"), converts=True),
     Counterpart("shape64", "shape", converts=True),
     Counterpart(
         "cast", renames={"dtype": "out_dtype"}, derive=lambda X: {"in_dtype": _dtype_of(X)}
-    ),  # noqa: N803
+    ),
     Counterpart("increment", renames={"value": "step"}),
     Counterpart("one_hot", renames={"num_classes": "depth"}),
     Counterpart("split_with_num", "split"),
     Counterpart("tril", "tril_triu", derive=lambda: {"lower": True}),
     Counterpart("triu", "tril_triu", derive=lambda: {"lower": False}),
-    Counterpart("set_value", derive=lambda Input: {"dtype": _dtype_of(Input)}),  # noqa: N803
+    Counterpart("set_value", derive=lambda Input: {"dtype": _dtype_of(Input)}),
     Counterpart(
         "set_value_with_tensor",
         "set_value",
         renames={"x": "Input", "values": "ValueTensor"},
-        derive=lambda Input: {"dtype": _dtype_of(Input)},  # noqa: N803
+        derive=lambda Input: {"dtype": _dtype_of(Input)},
+    ),
+    Counterpart(
+        "put_along_axis_grad", renames={"arr_grad": "Input@GRAD", "values_grad": "Value@GRAD"}
     ),
     Counterpart("rnn", ignored=("dropout_state_in",)),
     *(

@@ -11,7 +11,7 @@ from oprun.core.roles import Operands, Plumbing, Role
 def _is_chosen(op: Operands) -> bool:
     if op.attr("is_scalar_condition"):
         return bool(op.number("Cond"))
-    return not any(map(op.is_empty, op.values("Input")))
+    return all(op.array(tensor).size for tensor in op.values("Input"))
 
 
 def _at(items: list[Any], place: int) -> list[Any]:
@@ -24,6 +24,27 @@ def _with(items: list[Any], place: int, tensor: Any) -> list[Any]:
     if not 0 <= place <= len(items):
         raise InputError(f"entry {place} cannot be written to a list of {len(items)} tensors")
     return [[*items[:place], tensor, *items[place + 1 :]]]
+
+
+def _sliced(op: Operands) -> list[Any]:
+    def bound(name: str) -> int:
+        slots = [slot for slot in (f"{name}Tensor", f"{name}TensorList") if op.values(slot)]
+        return op.number(slots[0]) if slots else int(op.attr(name.lower())[0])
+
+    items = op.items("Input")
+    if op.attr("decrease_axis"):
+        return _at(items, bound("Starts"))
+    return [items[bound("Starts") : bound("Ends")]]
+
+
+def _joined(op: Operands, slot: str) -> list[Any]:
+    """And the length of each part."""
+    parts, axis = list(map(op.array, op.items(slot))), op.attr("axis", 0)
+    if not parts:
+        raise InputError("there are no tensors in the list to join")
+    if op.attr("use_stack"):
+        parts = [np.expand_dims(part, axis) for part in parts]
+    return [np.concatenate(parts, axis), np.array([part.shape[axis] for part in parts], np.int32)]
 
 
 def _carries(ops: str, carry: Any, *among: str, on_lists: bool = False) -> Plumbing:
@@ -42,6 +63,10 @@ _LEGACY = (
         "write_to_array",
         lambda op: _with(op.items("Out"), op.number("I"), *op.values("X")),
         *("X", "Out"),
+    ),
+    _carries("slice", _sliced, "Input", on_lists=True),
+    Plumbing(
+        ("tensor_array_to_tensor",), Role.CARRY, carry=lambda op: _joined(op, "X"), joins=True
     ),
     _carries("read_from_array", lambda op: _at(op.items("X"), op.number("I")), "X"),
     _carries("lod_array_length", lambda op: [np.array([len(op.items("X"))], np.int64)]),
@@ -75,6 +100,7 @@ _PIR = (
         lambda op: _at(op.items("0"), op.number("1")),
         "0",
     ),
+    Plumbing(("pd_op.array_to_tensor",), Role.CARRY, carry=lambda op: _joined(op, "0"), joins=True),
     _carries("pd_op.array_length", lambda op: [np.array([len(op.items("0"))], np.int64)]),
 )
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from oprun.core.tensors import Array
+
 
 class Role(enum.Enum):
     FEED = "stands for the input that it writes"
@@ -39,7 +41,7 @@ class Operands(Protocol):
     def number(self, slot: str) -> int:
         """The only entry of a tensor."""
 
-    def is_empty(self, tensor: Any) -> bool: ...
+    def array(self, tensor: Any) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,11 @@ class Plumbing:
     _: KW_ONLY
     holds: Callable[[Operands], bool] | None = None
     carry: Callable[[Operands], Sequence[Any]] | None = None
-    """A value for each variable that the op writes. It may make small arrays of its own."""
+    """A value for each variable that the op writes, in the order of `carried_to`."""
     among: tuple[str, ...] = ()
     """The slots whose tensors come out, for when `carry` cannot tell which of them do."""
+    joins: bool = False
+    """Whether it makes one tensor of those in a list, so that their shapes matter."""
     column: str = "col"
     """The attribute that orders feeds or fetches."""
     on_lists: bool = False

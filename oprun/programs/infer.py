@@ -167,7 +167,7 @@ class _Walk:
             ]
             return {
                 v: facts.tensors_in(x) if isinstance(x, list) else x
-                for v, x in zip(op.writes, carried, strict=False)
+                for v, x in zip(roles.carried_to(op), carried, strict=False)
             }
         except (UnknownError, *MALFORMED):
             among = given.values(*plumbing.among) if plumbing.among else []
@@ -224,8 +224,12 @@ class _Walk:
         if not (rest := [variable for variable in step.op.writes if variable not in found]):
             return {}
         metas = {v: x.before for v, x in step.given.items() if isinstance(x, Fact) and x.before}
-        in_doubt = roles.has(step.op, Trait.MISDECLARED) or any(
-            _is_misdeclared(variable, meta) for variable, meta in metas.items()
+        # A list is declared by one of its tensors.
+        reads_list = any(variable.is_list and not variable.parts for variable in step.given)
+        in_doubt = (
+            reads_list
+            or roles.has(step.op, Trait.MISDECLARED)
+            or any(_is_misdeclared(variable, meta) for variable, meta in metas.items())
         )
         # Some ops of early releases did arithmetic on the -1 of an open size.
         is_open = any(OPEN in meta.shape for meta in metas.values())

@@ -8,7 +8,7 @@ from typing import Any
 from oprun import catalog
 from oprun.core.errors import InputError
 from oprun.core.roles import Marked, Operand, Plumbing, Role, Takes, Trait
-from oprun.core.tensors import OPEN, Tensor, UnknownError, entries
+from oprun.core.tensors import OPEN, Array, Meta, Tensor, UnknownError, entries
 
 from .graph import Op, Variable
 
@@ -32,6 +32,11 @@ def plumbing(op: Op) -> Plumbing | None:
 
 def role(op: Op) -> Role | None:
     return found.role if (found := plumbing(op)) else None
+
+
+def carried_to(op: Op) -> list[Variable]:
+    """The variables for what `Plumbing.carry` returns. A ProgramDesc has its slots in any order."""
+    return op.writes if op.is_pir else [v for slot in sorted(op.outputs) for v in op.outputs[slot]]
 
 
 def legacy_op(wanted: Role) -> tuple[str, Plumbing]:
@@ -99,5 +104,7 @@ class Given:
             raise UnknownError(f"{slot} is left to the run")
         return int(numbers[0])
 
-    def is_empty(self, tensor: Any) -> bool:
-        return 0 in self._tensor_of(tensor).shape
+    def array(self, tensor: Any) -> Array:
+        if isinstance(found := self._tensor_of(tensor), Meta):
+            raise UnknownError("the data is left to the run")
+        return found

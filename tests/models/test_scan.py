@@ -30,7 +30,7 @@ def only_result(builder, folder, *options, to="3.3.1"):
 
 def test_convnet_has_one_changed_op():
     status, document = scan(SAVED / "convnet_v1")
-    assert (status, document["summary"]) == (1, {"changed": 1, "same": 5, "uncovered": 11})
+    assert (status, document["summary"]) == (1, {"changed": 1, "same": 16})
     (changed,) = [result for result in document["results"] if result["status"] == "changed"]
     assert (changed["op"], changed["cause"]) == ("pool2d", "P1")
     assert "15 of the 64 values in each plane become 1.5 to 2.25 times" in changed["effect"]
@@ -103,14 +103,14 @@ def test_an_unknown_writer_needs_from(tmp_path):
         (
             "unet_v2.pdmodel",
             "x",
-            [(1, 4, 25, 20), (1, 4, 102, 82), (-1, -1, -1, -1), (1, 4, 102, 82)],
+            [(1, 4, 25, 20), (1, 4, 102, 82), (1, 4, 50, 40), (1, 4, 102, 82)],
         ),
-        ("unet_v3.json", "x", [(1, 4, 25, 20), (1, 4, 102, 82), (-1, 4, -1, -1), (1, 4, 102, 82)]),
+        ("unet_v3.json", "x", [(1, 4, 25, 20), (1, 4, 102, 82), (1, 4, 50, 40), (1, 4, 102, 82)]),
     ],
 )
-def test_sizes_are_followed_to_each_pool_but_not_into_a_loop(model, given, wanted):
+def test_sizes_are_followed_to_each_pool_and_through_a_loop_that_keeps_them(model, given, wanted):
     steps = follow(load(EXPORTED / model), {given: (1, 3, 50, 39)}, targets.release("2.6.2"))
-    assert [tuple(map(int, s.call.x.shape)) for s in steps if "pool" in s.op.type] == wanted
+    assert [s.call.x.shape for s in steps if "pool" in s.op.type] == wanted
 
 
 def test_an_op_with_no_shape_rule_leaves_sizes_open(tmp_path):
@@ -212,9 +212,11 @@ def test_attributes_held_in_variables(tmp_path):
     builder = Builder(2006002)
     builder.variable("x", [1, 1, 16, 16])
     builder.variable("k", [1], "int32")
-    builder.op("fill_constant", {}, {"Out": "k"}, shape=[1], value=0.0, str_value="3")
+    builder.op("fill_constant", {}, {"Out": "k"}, shape=[1], dtype=2, value=0.0, str_value="3")
     builder.op("pool2d", {"X": "x"}, {}, **OVERHANGING | {"ksize": ("variables", [b"k", b"k"])})
-    assert only_result(builder, tmp_path, "--from", "1.8.5")[1]["cause"] == "P1"
+    _, result = only_result(builder, tmp_path, "--from", "2.4")
+    assert (result["cause"], result["attrs"]["ksize"]) == ("P1", [3, 3])
+    assert "no old result" in only_result(builder, tmp_path, "--from", "1.8.5")[1]["reason"]
     assert "cannot parse" in only_result(builder, tmp_path, to="1.8.5")[1]["reason"]
 
 
@@ -225,7 +227,7 @@ def test_bodies_and_gradients_get_verdicts():
     assert ("changed", "P2a") in verdicts(document, "pd_op.pool2d_grad")
     _, document = scan(EXPORTED / "gradients_v3.json", "--from", "2.6.2")
     covered = [r for r in document["results"] if r["attrs"]]
-    assert (len(covered), {result["status"] for result in covered}) == (22, {"same"})
+    assert (len(covered), {result["status"] for result in covered}) == (32, {"same"})
 
 
 def test_an_old_gradient_with_an_index_stops_on_paddle_3():
@@ -283,7 +285,8 @@ def test_an_unknown_attribute_is_listed(tmp_path):
         ("2.0.0rc1", "2.6.2", "1.8.5"),
         ("2", "2.6.2", "1.8.5"),
         ("2.6", "2.6.2", None),
-        ("3.0.0", "3.3.1", "2.6.2"),
+        ("3.0.0", "3.0.0", None),
+        ("3.1.0", "3.1.1", None),
         ("3.4", "3.3.1", None),
     ],
 )
@@ -300,14 +303,15 @@ def test_a_release_between_two_that_differ_is_not_called_same(tmp_path):
 
 
 def test_uncovered_does_not_read_as_safe(tmp_path):
-    outcome = oprun("scan", SAVED / "resnet18.pdmodel", "--to", "3.3.1")
+    training = SAVED / "train_step.pdmodel", "--to", "3.3.1", "--accept", "P11"
+    outcome = oprun("scan", *training)
     assert outcome.exit_code == 1
-    assert "69 of 73 ops are uncovered" in outcome.stdout
-    assert "69 uncovered" in outcome.stdout.splitlines()[-1]
-    outcome = oprun("scan", SAVED / "resnet18.pdmodel", "--to", "3.3.1", "--accept", "uncovered")
+    assert "11 of 27 ops are uncovered" in outcome.stdout
+    assert "11 uncovered" in outcome.stdout.splitlines()[-1]
+    outcome = oprun("scan", *training, "--accept", "uncovered")
     assert outcome.exit_code == 0
     assert "NOT ALL IS SETTLED" in outcome.stdout.splitlines()[-1]
-    bare = oprun("scan", one_op("relu", [1]).save(tmp_path), "--to", "3.3.1")
+    bare = oprun("scan", one_op("atan", [1]).save(tmp_path), "--to", "3.3.1")
     assert (bare.exit_code, "All ops are uncovered" in bare.stdout) == (1, True)
 
 
@@ -337,10 +341,10 @@ def test_names_stay_text_and_inside_the_output_folder(tmp_path):
 @pytest.mark.parametrize(
     ("model", "count"),
     [
-        (SAVED / "mixed_ops.pdmodel", 9),
-        (EXPORTED / "gradients_v3.json", 21),
-        (EXPORTED / "gradients_v2.pdmodel", 20),
-        (EXPORTED / "open_sizes_v1", 5),
+        (SAVED / "mixed_ops.pdmodel", 20),
+        (EXPORTED / "gradients_v3.json", 30),
+        (EXPORTED / "gradients_v2.pdmodel", 31),
+        (EXPORTED / "open_sizes_v1", 21),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )

@@ -23,7 +23,7 @@ def outcome(model, *options, to="3.3.1"):
 
 @pytest.mark.parametrize("options", [[], ["--strict"], ["--accept", "skipped"], ["--accept", "P1"]])
 def test_an_uncovered_op_fails_unless_that_is_accepted(tmp_path, options):
-    model = one_op("cos_sim", [1, 4, 8, 8]).save(tmp_path)
+    model = one_op("atan", [1, 4, 8, 8]).save(tmp_path)
     assert outcome(model, *options) == (1, "uncovered")
     assert outcome(model, *options, "--accept", "uncovered") == (0, "uncovered")
 

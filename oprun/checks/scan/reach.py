@@ -7,7 +7,7 @@ from typing import NamedTuple
 from oprun.core.call import Call
 from oprun.core.roles import Role
 from oprun.core.slots import slot_of
-from oprun.core.tensors import Meta, shape_text
+from oprun.core.tensors import FLOAT64, Meta, shape_text
 from oprun.programs import calls, facts, roles
 from oprun.programs.ends import reaching_outputs
 from oprun.programs.facts import Fact
@@ -53,11 +53,11 @@ class Reach:
         if self._reaching.isdisjoint(touched):
             return "which reaches no output"
         before, after = step.before, step.after
-        if not (found.is_sure and isinstance(before, dict) and isinstance(after, dict)):
+        if not (isinstance(before, dict) and isinstance(after, dict)):
             return None
         if before == after and all(map(facts.is_settled, before.values())):
             return "which makes no difference to these values"
-        if found.keeps_values and _is_followed(before, after):
+        if found.is_sure and found.keeps_values(step.call) and _is_followed(before, after):
             return "which the later ops take either way"
         return None
 
@@ -66,7 +66,7 @@ class Reach:
         change = _change(step.changed_inputs[0])
         if roles.role(op) is Role.FETCH:
             yield Consequence(f"The output {op.reads[0].name} {change}")
-        elif roles.plumbing(op):
+        elif (plumbing := roles.plumbing(op)) and not plumbing.joins:
             return
         elif isinstance(step.after_moved, str) and not isinstance(step.after, str):
             yield Consequence(f"That breaks {where}, whose input {change}: {step.after_moved}")
@@ -85,7 +85,7 @@ class Reach:
     def _further_causes(self, call: Call, moved: Call) -> list[str]:
         known = self._judge(call).causes
         findings = self._judge(moved).findings
-        return [f.row.id for f in findings if f.row not in known and not f.keeps_values]
+        return [f.row.id for f in findings if f.row not in known and not f.keeps_values(moved)]
 
 
 def _is_followed(before: dict[str, Meta], after: dict[str, Meta]) -> bool:
@@ -97,18 +97,12 @@ def _may_take_other_values(step: Step, call: Call, moved: Call) -> bool:
     """A lone number means the same in any shape, and so do sizes. Other tensors may not."""
     if repr(call.settings) != repr(moved.settings):
         return True
-    return any(
-        slot_of(name) in call.signature.inputs
-        and (meta.values != moved.inputs[name].values or meta.shape != moved.inputs[name].shape)
-        and facts.differs(
-            meta.reshape(()) if meta.size == 1 else meta, _alike(moved.inputs[name], meta)
-        )
-        for name, meta in call.inputs.items()
-    )
+    tensors = [name for name in call.inputs if slot_of(name) in call.signature.inputs]
+    return any(facts.differs(*(_bare(each.inputs[n]) for each in (call, moved))) for n in tensors)
 
 
-def _alike(meta: Meta, other: Meta) -> Meta:
-    return meta._replace(shape=() if meta.size == 1 else meta.shape, dtype=other.dtype)
+def _bare(meta: Meta) -> Meta:
+    return meta._replace(shape=() if meta.size == 1 else meta.shape, dtype=FLOAT64)
 
 
 def _change(fact: Fact) -> str:

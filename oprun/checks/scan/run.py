@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from oprun.core.call import Call
 from oprun.core.errors import InputError, UnsupportedError
+from oprun.core.roles import Trait
 from oprun.core.tensors import OPEN, Shape, UnknownError, shape_text
 from oprun.programs import obstacles, roles
 from oprun.programs.advice import how_to_load
@@ -116,7 +117,7 @@ class Scan:
         open_inputs = {
             name: shape_text(variable.shape)
             for name, variable in self.program.inputs.items()
-            if variable.shape and OPEN in variable.shape[1:]
+            if variable.shape and OPEN in variable.shape
         }
         return {
             "model": str(self.program.path),
@@ -171,6 +172,8 @@ class Scan:
     def _verdict(self, step: Step) -> Verdict:
         if roles.plumbing(step.op):
             return Verdict("same")
+        if roles.has(step.op, Trait.RANDOM):
+            return Verdict("uncovered", "it is random")
         if (call := step.call) is None:
             is_gap = isinstance(step.problem, UnknownError | UnsupportedError | None)
             return Verdict("uncovered" if is_gap else "invalid", step.problem and str(step.problem))
@@ -186,7 +189,7 @@ class Scan:
             return verdict
         # Another shape is a change only by what becomes of it.
         is_sure = consequences[0].is_sure or any(
-            found.is_sure and not found.keeps_values for found in verdict.findings
+            found.is_sure and not found.keeps_values(call) for found in verdict.findings
         )
         told = [c for c in consequences if c.is_sure] if is_sure else consequences
         reason = sentences(verdict.reason, *(each.text for each in told))

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from oprun.core.attributes import has_open
 from oprun.core.call import Call
 from oprun.core.errors import InputError
 from oprun.core.kernel import parameters
+from oprun.core.known import as_array
 from oprun.core.slots import flatten, slot_of
-from oprun.core.tensors import OPEN, shape_text
+from oprun.core.tensors import INDICES, OPEN, shape_text
 from oprun.releases import table
 from oprun.releases.rows import Applies, Behaviour, Effect, Row, Trigger
 from oprun.releases.targets import Release
@@ -49,16 +52,25 @@ class Finding(NamedTuple):
     def stops(self) -> bool:
         return self.after is not None and self.after.effect in _STOPS
 
-    @property
-    def keeps_values(self) -> bool:
+    def keeps_values(self, call: Call) -> bool:
         """Whether only a shape or a dtype differs."""
-        return all(deed.shaped and not (deed.gives or deed.given) for deed in self.deeds)
+        return all(
+            not deed.gives and (_picks_integers(deed, call) if deed.given else deed.shaped)
+            for deed in self.deeds
+        )
 
     @property
     def outputs(self) -> list[str]:
         """Those that it bears on, if not all."""
         is_narrow = all(deed.outputs for deed in self.deeds)
         return [name for deed in self.deeds for name in deed.outputs if is_narrow]
+
+
+def _picks_integers(deed: Behaviour, call: Call) -> bool:
+    """Whether all that it does is to count in another width, which only an overflow can tell."""
+    acted = deed.acted_on(call)
+    changed = [value for name, value in acted.args.items() if value is not call[name]]
+    return all(isinstance(x, np.dtype) and x in INDICES for x in (call.dtype, *changed))
 
 
 @dataclass
@@ -95,7 +107,8 @@ def judge(
     """
     if not table.is_measured(call.op):
         return Verdict("uncovered", "what Paddle's releases do for it has not been measured")
-    move = _Move(old, new, strict, excused)
+    arrays = {name: x for name, given in call.inputs.items() if (x := as_array(given)) is not None}
+    call, move = call.replace(inputs={**call.inputs, **arrays}), _Move(old, new, strict, excused)
     verdict = _between(call, move)
     rivals = (
         (old, move._replace(old=old.as_neighbour(), is_guess=True)),
@@ -152,8 +165,10 @@ def _between(call: Call, move: _Move) -> Verdict:
     trials = [_with_known_attrs(with_numbers(call, n, fed), move) for n in _TRIAL_NUMBERS]
     trials = [trial for trial in trials if trial.status != "invalid"] or trials
     statuses = {trial.status for trial in trials}
-    if statuses in ({"invalid"}, {"missing"}, {"uncovered"}):
+    if statuses in ({"missing"}, {"uncovered"}) or (statuses == {"invalid"} and call.refusal):
         return trials[0]
+    if statuses == {"invalid"}:
+        trials = [Verdict("conditional")]
     if statuses == {"same"} and not _may_hang_on(call, fed, move):
         return trials[0]
     worst = max(trials, key=lambda trial: len(trial.findings))
@@ -248,9 +263,10 @@ def _findings(
             before, after = (met[row][1] if row in met else None for met in (on_old, on_new))
             if not (move.is_guess and _is_shown_by_the_file(row, call, move.old)):
                 yield Finding(row, answer, before, after)
-        elif row.trigger is Trigger.GPU and call.refusal is None:
-            if (answer := row.applies(call)) is not Applies.NO:
-                yield Finding(row, answer, None, None)
+        elif (
+            row.trigger is Trigger.GPU and not call.refusal and row.applies(call) is not Applies.NO
+        ):
+            yield Finding(row, Applies.DEPENDS_ON_VALUES, None, None)
 
 
 def _is_shown_by_the_file(row: Row, call: Call, guess: Release) -> bool:
@@ -310,7 +326,7 @@ def _decides(found: Finding, move: _Move) -> bool:
     if row.trigger is Trigger.ALWAYS:
         return True
     if row.trigger in (Trigger.SPECIAL_VALUES, Trigger.EMPTY):
-        return before != after and (found.is_sure and _is_met_as_saved(row) or move.strict)
+        return before != after and ((found.is_sure and _is_met_as_saved(row)) or move.strict)
     if row.trigger is Trigger.INVALID:
         return found.is_sure
     is_misplaced = before is not None and before.effect is Effect.MISPLACES
@@ -326,7 +342,7 @@ def _is_worth_a_note(found: Finding) -> bool:
     row, _, before, after = found
     if row.trigger in (Trigger.EMPTY, Trigger.TORCH):
         return False
-    if before is not None and before.effect in _STOPS:
+    if before is not None and before.effect in _NO_RESULT:
         return False
     return before != after or row.trigger not in (Trigger.ROUNDING, Trigger.INVALID)
 
