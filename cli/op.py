@@ -1,5 +1,7 @@
 """`oprun OP`."""
 
+import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -91,15 +93,22 @@ def op_command(op: str) -> click.Command:
     return command
 
 
+def _listed(slots: Iterable[str]) -> str:
+    return textwrap.fill(", ".join(slots) or "none", _EXAMPLE_WIDTH - 4).replace(
+        "\n", "\n" + " " * 9
+    )
+
+
 def _help(op: str) -> str:
     from oprun import catalog
+    from oprun.core.declaration import RELEASES
     from oprun.reports.wording import attrs_text
 
     signature = catalog.signature(op)
     lines = (
         f"  {attr.name} ({attr.type.value}, required)"
         if attr.default is None
-        else f"  {attrs_text({attr.name: attr.default})}"
+        else f"  {attrs_text({attr.name: attr.default})}{'[]' * (attr.default == ())}"
         for attr in signature.attrs
     )
     example = [
@@ -107,21 +116,22 @@ def _help(op: str) -> str:
         for slot in signature.required_inputs
     ]
     holders = [slot for slots in signature.rule.held.values() for slot in slots]
-    inputs = [
-        f"{slot}.0 {slot}.1 ..." if slot in signature.lists else slot
-        for slot in (*signature.inputs, *holders)
-    ]
+
+    def spelled(slot: str) -> str:
+        return f"{slot}.0 {slot}.1 ..." if slot in signature.lists else slot
+
     example += [f"-a {attr.name}=..." for attr in signature.attrs if attr.default is None]
     example_lines = [f"  oprun {op}"]
     for words in (*example, "-o out"):
         if len(example_lines[-1]) + len(words) > _EXAMPLE_WIDTH:
             example_lines.append("   ")
         example_lines[-1] += f" {words}"
+    latest = max(signature.declared, default=RELEASES[-1])
     return _HELP.format(
         op=op,
-        device="gpu" if catalog.is_tuned(signature.kernel) else "ref@1.8.5",
-        inputs=", ".join(inputs) or "none",
-        outputs=", ".join(signature.outputs),
+        device="gpu" if catalog.is_tuned(signature.kernel) else f"ref@{latest}",
+        inputs=_listed(map(spelled, (*signature.inputs, *holders))),
+        outputs=_listed(map(spelled, signature.outputs)),
         attrs="\n".join(lines) or "  none",
         example=" \\\n".join(example_lines),
     )

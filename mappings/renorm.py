@@ -10,7 +10,7 @@ from oprun.core.errors import InputError
 from oprun.core.rule import Rule
 from oprun.core.tensors import OPEN, Array
 from oprun.releases.imitation import Faults, Model, Outputs
-from oprun.releases.rows import Behaviour, Effect, Row, Trigger
+from oprun.releases.rows import Row, Trigger, computes, strays
 
 from .c_arithmetic import running_sum
 
@@ -34,7 +34,7 @@ ROWS = (
         kernels=(FORWARD, GRAD),
         condition="`p` is infinite",
         when=lambda call: call["p"] == math.inf,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "raises the sum of powers to the 0th"),),
+        behaviours=(computes(SINCE_PHI, "raises the sum of powers to the 0th"),),
         explanation="Its gradient is mostly NaN. oprun and PyTorch take the largest magnitude.",
         size="Slices are scaled by `max_norm` if that is below 1, and otherwise not at all.",
     ),
@@ -45,7 +45,7 @@ ROWS = (
         condition="`p` is not above 0, or `max_norm` is below 0",
         when=_meaningless,
         trigger=Trigger.INVALID,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "applies the formula all the same"),),
+        behaviours=(computes(SINCE_PHI, "applies the formula all the same"),),
         explanation="A negative `max_norm` flips every sign.",
     ),
     Row(
@@ -56,7 +56,7 @@ ROWS = (
         when=lambda call: 0 < (call["p"] or 0) < 1,
         when_values=_has_zero,
         trigger=Trigger.VALUES,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "returns NaN or an infinity there"),),
+        behaviours=(computes(SINCE_PHI, "returns NaN or an infinity there"),),
         explanation="It does so even in a slice that is only copied. oprun and PyTorch take the "
         "norm's derivative at a zero to be 0.",
     ),
@@ -79,7 +79,7 @@ ROWS = (
         when=lambda call: 0 < (call["p"] or 0) < math.inf,
         when_values=lambda call: bool(np.any(call["x"])),
         trigger=Trigger.SPECIAL_VALUES,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "takes the norm as infinite, or as 0"),),
+        behaviours=(computes(SINCE_PHI, "takes the norm as infinite, or as 0"),),
         explanation="The slice becomes zeros, or is not scaled. oprun avoids such powers.",
     ),
     Row(
@@ -99,7 +99,7 @@ ROWS = (
         when=lambda call: call["max_norm"] == 0,
         when_values=_has_zero,
         trigger=Trigger.VALUES,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "copies Out@GRAD, as PyTorch does"),),
+        behaviours=(computes(SINCE_PHI, "copies Out@GRAD, as PyTorch does"),),
         explanation="The op returns zeros for every input then, so oprun's gradient is 0.",
     ),
     Row(
@@ -109,7 +109,7 @@ ROWS = (
         condition="Out@GRAD holds NaN or an infinity, in a slice under the limit",
         when_values=lambda call: not np.isfinite(call["out_grad"]).all(),
         trigger=Trigger.SPECIAL_VALUES,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "returns NaN for the whole slice"),),
+        behaviours=(computes(SINCE_PHI, "returns NaN for the whole slice"),),
         explanation="The norm's part in the gradient is multiplied by 0, not left out. oprun "
         "copies the slice of Out@GRAD.",
     ),
@@ -120,7 +120,7 @@ ROWS = (
         condition="`axis` is not below the rank",
         when=lambda call: call["axis"] is not None and call["axis"] >= call.x.ndim,
         trigger=Trigger.INVALID,
-        behaviours=(Behaviour(SINCE_PHI, Effect.STRAYS, "may crash"),),
+        behaviours=(strays(SINCE_PHI, "may crash"),),
         explanation="It takes whatever lies beyond the shape for a size.",
     ),
 )

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from oprun.core.call import Call
-from oprun.core.declaration import SINCE_3, SINCE_PHI
+from oprun.core.declaration import SINCE_PHI, between, since
 from oprun.core.rule import Rule
 from oprun.core.tensors import FLOATS, Array, DType
 from oprun.releases.imitation import Faults, Model, Outputs
@@ -15,6 +15,8 @@ from .c_arithmetic import running_sum
 
 RULES = (Rule("segment_pool"), Rule("segment_pool").gradient())
 FORWARD, GRAD = "segment_pool", "segment_pool_grad"
+CUTTING = between("2.6.2", "3.1.1")
+"""The releases that make a float16 by dropping a float32's last bits."""
 
 
 def _pools(call: Call, *kinds: str) -> bool:
@@ -57,11 +59,19 @@ ROWS = (
         when=lambda call: 0 in call.x.shape,
         behaviours=(
             Behaviour(
-                ("2.6.2",), Effect.RETURNS_NOTHING, "returns no Out", lambda call: not call.is_grad
+                between("2.6.2", "3.0.0"),
+                Effect.RETURNS_NOTHING,
+                "returns no Out",
+                lambda call: not call.is_grad,
             ),
-            Behaviour(("2.6.2",), Effect.CRASHES, "crashes in the gradient of no rows", _no_rows),
             Behaviour(
-                SINCE_3,
+                between("2.6.2", "3.0.0"),
+                Effect.CRASHES,
+                "crashes in the gradient of no rows",
+                _no_rows,
+            ),
+            Behaviour(
+                since("3.1.1"),
                 Effect.CRASHES,
                 "crashes in the forward op on no rows",
                 only=lambda call: _no_rows(call) and not call.is_grad,
@@ -77,10 +87,8 @@ ROWS = (
         when=lambda call: _pools(call, "SUM", "MEAN") and call.x.dtype == np.float16,
         trigger=Trigger.ROUNDING,
         behaviours=(
-            Behaviour(
-                ("2.6.2",), Effect.COMPUTES, "rounds each partial sum, and cuts the quotient"
-            ),
-            Behaviour(SINCE_3, Effect.COMPUTES, "rounds each partial sum"),
+            computes(CUTTING, "rounds each partial sum, and cuts the quotient"),
+            computes(since("3.2.2"), "rounds each partial sum"),
         ),
         explanation="oprun sums in float32 and rounds once.",
         size="A sum of ones stops at 2048, and a mean of large values overflows.",
@@ -131,9 +139,8 @@ ROWS = (
 
 
 def _converted(values: Array, dtype: DType, release: str) -> Array:
-    """2.6.2 makes a float16 by dropping a float32's last bits."""
     rounded = values.astype(dtype)
-    if dtype != np.float16 or release != "2.6.2":
+    if dtype != np.float16 or release not in CUTTING:
         return rounded
     too_large = (np.abs(rounded) > np.abs(values)) & np.isfinite(rounded)
     return np.where(too_large, np.nextafter(rounded, np.float16(0)), rounded)

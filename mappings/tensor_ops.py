@@ -6,7 +6,7 @@ from oprun.core.call import Call
 from oprun.core.declaration import RELEASES, SINCE_PHI
 from oprun.core.slots import flatten
 from oprun.core.tensors import FLOATS
-from oprun.releases.rows import Behaviour, Effect, Row, Trigger, is_malformed
+from oprun.releases.rows import Row, Trigger, computes, is_malformed, strays
 
 from .along_axis.rows import KERNELS as ALONG_AXIS
 from .along_axis.rows import PUT, PUT_GRAD
@@ -29,7 +29,7 @@ ROWS = (
         condition="an axis below 0",
         when=_negative_axis,
         covers_invalid=True,
-        behaviours=(Behaviour(SINCE_PHI, Effect.STRAYS, "uses it as it is, or fails on it"),),
+        behaviours=(strays(SINCE_PHI, "uses it as it is, or fails on it"),),
         explanation="Paddle's Python functions add the rank, but the ops do not. oprun does.",
     ),
     Row(
@@ -45,7 +45,7 @@ ROWS = (
             np.isnan(array.astype(np.float64)).any() for array in flatten(call.tensors).values()
         ),
         trigger=Trigger.SPECIAL_VALUES,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "keeps or drops NaN by its position"),),
+        behaviours=(computes(SINCE_PHI, "keeps or drops NaN by its position"),),
         explanation="oprun and PyTorch always return NaN.",
     ),
     Row(
@@ -55,7 +55,7 @@ ROWS = (
         condition="a sum, mean or norm in float32 or float64",
         when=_sums_floats,
         trigger=Trigger.ROUNDING,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "adds one term at a time"),),
+        behaviours=(computes(SINCE_PHI, "adds one term at a time"),),
         explanation="Each partial sum is rounded to the tensor's dtype. The error grows with the "
         "number of terms; oprun's bound grows with its logarithm.",
         size="Beyond the bound from some hundreds of terms.",
@@ -74,7 +74,7 @@ ROWS = (
         condition="a gradient of the wrong shape or dtype, or a call that is invalid forward",
         when=is_malformed,
         trigger=Trigger.INVALID,
-        behaviours=(Behaviour(RELEASES, Effect.STRAYS, "mostly runs all the same"),),
+        behaviours=(strays(RELEASES, "mostly runs all the same"),),
         explanation="The result is meaningless, and may come from outside the tensors.",
     ),
 )

@@ -8,7 +8,7 @@ from oprun.core.call import Call
 from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI
 from oprun.core.rule import Rule
 from oprun.core.tensors import MAX_RANK, Array
-from oprun.releases.rows import Behaviour, Effect, Row, Trigger, computes
+from oprun.releases.rows import Behaviour, Effect, Row, Trigger, computes, refuses, strays
 
 
 def _x(call: Call) -> Array:
@@ -61,8 +61,8 @@ ROWS = (
         when=_beyond_fluid,
         covers_invalid=True,
         behaviours=(
-            Behaviour(FLUID, Effect.STRAYS, "crashes on a negative entry", _negative_entry),
-            Behaviour(FLUID, Effect.REFUSES, "refuses those ranks"),
+            strays(FLUID, "crashes on a negative entry", only=_negative_entry),
+            refuses(FLUID, "refuses those ranks"),
         ),
         explanation="1.8.5 also has only float32 and float64, and for transpose2 int32 and int64. "
         "It fetches an output with no elements as `None`.",
@@ -73,7 +73,7 @@ ROWS = (
         kernels=KERNELS,
         condition="transpose2 or its gradient at rank 9",
         when=lambda call: call.op.startswith("transpose2") and call.x.ndim == MAX_RANK,
-        behaviours=(Behaviour(RELEASES, Effect.REFUSES, "raises an error"),),
+        behaviours=(refuses(RELEASES, "raises an error"),),
         explanation="XShape would need rank 10. oprun writes no XShape.",
     ),
     Row(
@@ -93,16 +93,15 @@ ROWS = (
         condition="`data_format` is `NHWC`, or a name that Paddle does not know",
         when=lambda call: _layout(call) not in ("ANYLAYOUT", "NCHW"),
         behaviours=(
-            Behaviour(
+            computes(
                 SINCE_PHI,
-                Effect.COMPUTES,
                 "first converts an input of rank 4 from NCHW to NHWC",
                 only=lambda call: (
                     _layout(call) == "NHWC" and call.x.ndim == 4 and not call.asks_for_onednn
                 ),
                 given=_after_nhwc,
             ),
-            Behaviour(RELEASES, Effect.REFUSES, "otherwise raises an error"),
+            refuses(RELEASES, "otherwise raises an error"),
         ),
         explanation="The attribute is no argument of the kernel, so oprun ignores it.",
         size="The output has another shape.",

@@ -3,6 +3,7 @@
 The names in `__all__` are the whole public interface; every submodule is internal.
 """
 
+import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,9 +21,7 @@ if not TYPE_CHECKING:
         # NumPy loads on first use, which keeps `oprun --help` quick.
         if name not in __all__:
             raise AttributeError(f"module 'oprun' has no attribute {name!r}")
-        from oprun import api
-
-        globals()[name] = getattr(api, name)
+        globals()[name] = getattr(importlib.import_module("oprun.api"), name)
         return globals()[name]
 
 

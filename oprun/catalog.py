@@ -37,12 +37,18 @@ def _families() -> dict[Kernel, str | None]:
     for family in pkgutil.iter_modules(importlib.import_module("oprun.ops").__path__, "oprun.ops."):
         if family.ispkg and importlib.util.find_spec(f"{family.name}.spec"):
             spec = importlib.import_module(f"{family.name}.spec")
-            found |= dict.fromkeys(spec.KERNELS, family.name)
+            found |= dict.fromkeys(_kernels_in(spec), family.name)
             continue
         for module in modules(family.name):
-            for value in filter(callable, vars(module).values()):
-                found |= dict.fromkeys(getattr(value, "kernels", ()))
+            found |= dict.fromkeys(_kernels_in(module))
     return found
+
+
+def _kernels_in(module: ModuleType) -> Iterator[Kernel]:
+    """Those that it lists, and those that its references declare."""
+    yield from (each for each in getattr(module, "KERNELS", ()) if isinstance(each, Kernel))
+    for value in filter(callable, vars(module).values()):
+        yield from getattr(value, "kernels", ())
 
 
 @functools.cache

@@ -1,31 +1,36 @@
-"""Writes docs/release-differences.md from the table in mappings/releases/.
+"""Writes docs/release-differences.md, and a page for each family of mappings/ beside it.
 
 python -m scripts.release_differences
 """
 
 import textwrap
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from oprun import catalog
 from oprun.compare.causes import DIAGNOSES
 from oprun.compare.causes.diagnoses import ROUNDING_SLACK
 from oprun.core.declaration import RELEASES
-from oprun.releases import table
+from oprun.releases import general, table
 from oprun.releases.rows import Row
+from scripts.measure_releases import span
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "release-differences.md"
-INTRODUCTION = """\
+FOLDER = Path(__file__).resolve().parents[1] / "docs" / "release-differences"
+GENERATED = "<!-- Generated from mappings/ by `python -m scripts.release_differences`. -->"
+INTRODUCTION = f"""\
 # Release differences
 
-<!-- Generated from mappings/releases/table/ by `python -m scripts.release_differences`. -->
+{GENERATED}
 
-Where the CPU kernels of Paddle 1.8.5, 2.6.2 and 3.3.1 depart from oprun's [pooling](pooling.md)
-and [tensor](tensor-ops.md) ops. Each row
-has an id, which reports give as a `cause` and `--accept` takes. What is said of Paddle's GPU
-kernels comes from their source and was not measured.
+Where the CPU kernels of Paddle's releases depart from oprun's ops. Each row has an id, which
+reports give as a `cause` and `--accept` takes. What is said of Paddle's GPU kernels comes from
+their source and was not measured.
 
+The measured releases are {", ".join(RELEASES)}."""
+METHOD = """\
 ## `ref@RELEASE`
 
-`ref@1.8.5`, `ref@2.6.2` and `ref@3.3.1` compute what that release does, with no Paddle installed:
+These devices compute what a measured release does, with no Paddle installed:
 
 ```sh
 oprun verify-all --device ref@3.3.1 --against ref@1.8.5 -k pool2d
@@ -33,11 +38,11 @@ oprun verify-all --device ref@3.3.1 --against ref@1.8.5 -k pool2d
 
 They refuse what the release refuses, report `crash` where it always crashes, and return what it
 returns for the calls that only oprun refuses. They skip, with the reason, an op or dtype that the
-release lacks, a call on which it uses stray memory, the oneDNN calls of P24 and T37, and an op that
-has been added to oprun but not to mappings/releases/table/dtypes.py.
+release lacks, a call on which it uses stray memory or does something that oprun has no model of,
+and an op that has been added to oprun but [not measured](add-an-op.md#2-the-releases).
 
-`pytest -m "slow and peers" tests/releases` holds each model against the real release until 2,000
-generated calls, forward and backward, have agreed. One disagreement fails it.
+`python -m scripts.survey OP` holds them against the real releases, on the bundled cases and on
+generated calls.
 
 ## How a cause is found
 
@@ -50,11 +55,7 @@ the two sides share are left out.
   holds and the device is that very release.
 - `--accept` passes a failure only if it names every cause. The result keeps them, with a note.
 
-If no row fits, a diagnosis may:
-
-| Diagnosis | Meaning | Given only if |
-|---|---|---|
-"""
+If no row fits, a diagnosis may:"""
 EVIDENCE = {
     "tie-break": "Each window or target has one winner, which is a candidate. If the device has "
     "both the op and its gradient, they agree on it",
@@ -69,21 +70,30 @@ EVIDENCE = {
 }
 
 
-def _listed(names: tuple[str, ...]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+def _releases(names: Iterable[str]) -> str:
+    return span(names).replace(" ", ", ").replace("-", " to ") or "none"
 
 
-def _summary(row: Row) -> str:
-    affected = [r for r in RELEASES if any(r in b.releases for b in row.behaviours)]
-    cells = (f"[{row.id}](#{row.id.lower()})", row.title, ", ".join(affected) or "none")
-    return f"| {' | '.join(cells)} | {row.trigger.value} |"
+def _code(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [" | ".join(cell.replace("|", r"\|") for cell in row) for row in (heading, *rows)]
+    lines.insert(1, " | ".join(["---"] * len(heading)))
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def _summary(row: Row) -> tuple[str, ...]:
+    affected = _releases(name for behaviour in row.behaviours for name in behaviour.releases)
+    return f"[{row.id}](#{row.id.lower()})", row.title, affected, row.trigger.value
 
 
 def _section(row: Row) -> str:
     facts = [
-        ("Kernels", ", ".join(f"`{kernel}`" for kernel in row.kernels)),
+        ("Kernels", _code(row.kernels)),
         ("When", row.condition),
-        *((_listed(behaviour.releases), behaviour.text) for behaviour in row.behaviours),
+        *((_releases(behaviour.releases), behaviour.text) for behaviour in row.behaviours),
         ("Size", row.size),
         ("To keep the old result", row.keep_old),
     ]
@@ -94,18 +104,87 @@ def _section(row: Row) -> str:
     )
 
 
-def page() -> str:
-    rows = table.rows().values()
-    diagnoses = [f"| `{name}` | {text} | {EVIDENCE[name]} |" for name, text in DIAGNOSES.items()]
-    heading = ["| Id | Difference | On the CPU of | It takes |", "|---|---|---|---|"]
-    parts = [
-        INTRODUCTION + "\n".join(diagnoses),
-        "## The rows",
-        "\n".join([*heading, *map(_summary, rows)]),
-        *map(_section, rows),
+def _ops_by_family() -> dict[str, list[str]]:
+    """An op with no rule of its own goes with the rows that name its kernel."""
+    family_of = {rule.op: family for family, rules in catalog.declared("RULES") for rule in rules}
+    found: dict[str, list[str]] = {family: [] for family in table.families()}
+    for op in filter(table.is_measured, catalog.rules()):
+        own = (name for name, rows in table.families().items() if _naming(rows, [op]))
+        found.setdefault(family_of.get(op) or next(own, "other"), []).append(op)
+    return dict(sorted(found.items()))
+
+
+def _naming(rows: Iterable[Row], ops: Iterable[str]) -> list[Row]:
+    kernels = {catalog.signature(op).kernel.name for op in ops}
+    return [row for row in rows if kernels.intersection(row.kernels)]
+
+
+def _op_cells(op: str, family: str) -> tuple[str, ...]:
+    signature = catalog.signature(op)
+    links = [
+        f"[{row.id}]({'' if name == family else f'{name}.md'}#{row.id.lower()})"
+        for name, rows in table.families().items()
+        for row in _naming(rows, [op])
     ]
-    return "\n\n".join(parts) + "\n"
+    devices = "ref, cpu, gpu" if catalog.is_tuned(signature.kernel) else "ref"
+    kernel, releases = f"`{signature.kernel.name}`", _releases(signature.declared)
+    return f"`{op}`", kernel, devices, releases, " ".join(links) or "none"
+
+
+def _family_page(family: str, ops: Sequence[str]) -> list[str]:
+    rows = table.families().get(family, [])
+    parts = [
+        f"# Release differences: {family.replace('_', ' ')}",
+        GENERATED,
+        "The [index](../release-differences.md) has the other families, and the rows that hold "
+        "for every op.",
+    ]
+    if ops:
+        heading = ("Op", "Kernel", "Devices", "Releases that have it", "Rows")
+        parts += ["## The ops", _table(heading, (_op_cells(op, family) for op in ops))]
+    if rows:
+        heading = ("Id", "Difference", "On the CPU of", "It takes")
+        parts += ["## The rows", _table(heading, map(_summary, rows)), *map(_section, rows)]
+    return parts
+
+
+def _index(families: dict[str, list[str]]) -> list[str]:
+    listing = (
+        (
+            f"[{family.replace('_', ' ')}]({FOLDER.name}/{family}.md)",
+            _code(op for op in ops if catalog.forward_op(op) == op) or "those of several families",
+            " ".join(row.id for row in table.families().get(family, ())) or "none",
+        )
+        for family, ops in families.items()
+    )
+    diagnoses = ((f"`{name}`", text, EVIDENCE[name]) for name, text in DIAGNOSES.items())
+    return [
+        INTRODUCTION,
+        _table(("Family", "Forward ops", "Rows"), listing),
+        "## Rows that hold for every op",
+        *map(_section, general.ROWS),
+        METHOD,
+        _table(("Diagnosis", "Meaning", "Given only if"), diagnoses),
+    ]
+
+
+def pages() -> dict[Path, str]:
+    families = _ops_by_family()
+    parts = {FOLDER / f"{name}.md": _family_page(name, ops) for name, ops in families.items()}
+    parts[FOLDER.with_suffix(".md")] = _index(families)
+    return {path: "\n\n".join(each) + "\n" for path, each in parts.items()}
+
+
+def written() -> dict[Path, str]:
+    return {
+        path: path.read_text("utf-8") for path in (*FOLDER.glob("*.md"), FOLDER.with_suffix(".md"))
+    }
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    current = pages()
+    FOLDER.mkdir(exist_ok=True)
+    for path in written().keys() - current.keys():
+        path.unlink()
+    for path, content in current.items():
+        path.write_text(content, encoding="utf-8")

@@ -20,6 +20,8 @@ from oprun.sampling import Draw
 ROOT = Path(__file__).parent.parent
 SCHEMA = ROOT / "oprun/reports/results.schema.json"
 BUNDLED = cases.find(cases.bundled_folder())
+SWEPT_RELEASES = ("1.8.5", "2.6.2", "3.3.1")
+"""The others are held only to the examples, which keeps CI quick."""
 TUNED_KERNELS = {name: each for name, each in catalog.kernels().items() if catalog.is_tuned(each)}
 TUNED_OPS = [name for name, kernel in TUNED_KERNELS.items() if kernel.gradient_of is None]
 """The forward ones, by their kernels' names."""
@@ -82,3 +84,8 @@ def oprun_process(*arguments, **settings):
 
 def copy_case(name, destination):
     return Path(shutil.copytree(cases.bundled_folder() / name, destination))
+
+
+def swept(*values):
+    """Parameters that a plain `pytest` leaves out."""
+    return [pytest.param(value, marks=pytest.mark.sweep) for value in values]

@@ -10,7 +10,7 @@ CASES = 60
 
 @click.command("gradcheck")
 @options.op_argument
-@options.devices(default="cpu")
+@options.devices(default=options.DEFAULT_DEVICE)
 @generating.series(CASES)
 @options.accept_skipped
 @with_session()
@@ -34,10 +34,11 @@ def command(
     """
     from oprun.checks.calls import ops_named
     from oprun.checks.gradcheck import gradcheck
+    from oprun.devices import default_devices
     from oprun.reports import generated
 
     ops = ops_named(op)
     seed = generating.announce_seed(session, seed)
     session.criteria(accept=accept)
     session.show(generated.show_gradcheck)
-    gradcheck(session, ops, device_names or ("cpu",), seed, cases)
+    gradcheck(session, ops, device_names or default_devices(op), seed, cases)

@@ -11,7 +11,10 @@ from ..session import Session, with_session
 @click.command("record")
 @click.argument("roots", metavar="[DIR]...", nargs=-1, type=options.PATH)
 @options.device_option(
-    "--device", "-d", "device_name", default="cpu", help="Whose outputs to keep.  [default: cpu]"
+    "--device",
+    "-d",
+    "device_name",
+    help=f"Whose outputs to keep.  [default: {options.DEFAULT_DEVICE}]",
 )
 @click.option(
     "--output", "-o", type=options.PATH, metavar="DIR", required=True, help="Where the copies go."
@@ -22,7 +25,7 @@ from ..session import Session, with_session
 def command(
     session: Session,
     roots: tuple[Path, ...],
-    device_name: str,
+    device_name: str | None,
     output: Path,
     force: bool,
     accept: tuple[str, ...],

@@ -9,6 +9,7 @@ from oprun.core.tensors import FLOATS, Array, Shape, accumulator
 from oprun.releases.imitation import Faults, Model, Outputs
 
 from ..c_arithmetic import exact, quotient, require_inside, scatter_sum
+from .rows import TRUNCATING
 
 
 def _addresses(call: Call, shape: Shape, along: Array | None, faults: Faults) -> Array:
@@ -97,7 +98,7 @@ def put(call: Call, faults: Faults) -> Outputs:
 
 def _mean(total: Array, counts: Array, faults: Faults) -> Array:
     truncated = _divided(total, counts, faults)
-    if total.dtype.kind == "f" or ("T10" in faults and faults.release == "2.6.2"):
+    if total.dtype.kind == "f" or ("T10" in faults and faults.release in TRUNCATING):
         return truncated
     return np.asarray(total // (counts.astype(total.dtype) if "T10" in faults else counts))
 

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from oprun.core.call import Call
-from oprun.core.declaration import SINCE_3, SINCE_PHI
+from oprun.core.declaration import SINCE_3, SINCE_PHI, between, since
 from oprun.core.tensors import FLOATS, HALVES, INDICES, OPEN, Shape
-from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, any_of
+from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, any_of, computes, strays
 
 PUT, PUT_GRAD = "put_along_axis", "put_along_axis_grad"
 KERNELS = ("take_along_axis", "take_along_axis_grad", PUT, PUT_GRAD)
+TRUNCATING = between("2.6.2", "3.2.2")
+"""The releases whose integer mean rounds toward zero."""
 
 
 def _malformed(call: Call) -> bool:
@@ -68,6 +70,13 @@ def _reduces(call: Call, *kinds: str) -> bool:
     return call["reduce"] in kinds
 
 
+_IN_PUT_GRAD = Behaviour(
+    SINCE_3,
+    Effect.MISPLACES,
+    "does so only in the gradient of put_along_axis",
+    only=lambda call: call.kernel.name == PUT_GRAD,
+)
+
 ROWS = (
     Row(
         id="T2",
@@ -79,12 +88,7 @@ ROWS = (
         trigger=Trigger.VALUES,
         behaviours=(
             Behaviour(("2.6.2",), Effect.MISPLACES, "reaches the elements before the line"),
-            Behaviour(
-                SINCE_3,
-                Effect.MISPLACES,
-                "does so only in the gradient of put_along_axis",
-                only=lambda call: call.kernel.name == PUT_GRAD,
-            ),
+            _IN_PUT_GRAD,
         ),
         explanation="From the first line that is outside the tensor. oprun counts from the end.",
     ),
@@ -96,8 +100,11 @@ ROWS = (
         when=_well_formed,
         when_values=_out_of_range,
         trigger=Trigger.INVALID,
-        behaviours=(Behaviour(("2.6.2",), Effect.MISPLACES, "reaches into other lines"),),
-        explanation="From the last line that is outside the tensor. 3.3.1 and oprun refuse it.",
+        behaviours=(
+            Behaviour(("2.6.2",), Effect.MISPLACES, "reaches into other lines"),
+            _IN_PUT_GRAD,
+        ),
+        explanation="From the last line that is outside the tensor. oprun refuses it.",
     ),
     Row(
         id="T4",
@@ -105,7 +112,7 @@ ROWS = (
         kernels=KERNELS,
         condition="Index is smaller than Input or Value in an inner dimension other than the axis",
         when=_index_is_smaller,
-        behaviours=(Behaviour(("2.6.2",), Effect.COMPUTES, "reads and writes the wrong elements"),),
+        behaviours=(computes(between("2.6.2", "3.2.2"), "reads and writes the wrong elements"),),
         explanation="In 3.3.1, PyTorch and oprun, such an Index covers the corner of Input.",
         size="Whole elements change places.",
     ),
@@ -117,7 +124,7 @@ ROWS = (
         "too small; the axis is empty or does not exist",
         when=_malformed,
         trigger=Trigger.INVALID,
-        behaviours=(Behaviour(SINCE_PHI, Effect.STRAYS, "checks few of these"),),
+        behaviours=(strays(SINCE_PHI, "checks few of these"),),
         explanation="What comes back is stray memory or an accident of the loops.",
     ),
     Row(
@@ -140,9 +147,7 @@ ROWS = (
         kernels=(PUT_GRAD,),
         condition="Value is larger than Index",
         when=_value_is_larger,
-        behaviours=(
-            Behaviour(SINCE_PHI, Effect.COMPUTES, "returns that shape, and may misread Value"),
-        ),
+        behaviours=(computes(SINCE_PHI, "returns that shape, and may misread Value"),),
         explanation="In oprun it has the shape of Value, with zeros where Value is not read.",
     ),
     Row(
@@ -153,9 +158,7 @@ ROWS = (
         when=lambda call: _reduces(call, "mul", "multiply"),
         when_values=lambda call: "out" in call,
         trigger=Trigger.VALUES,
-        behaviours=(
-            Behaviour(SINCE_PHI, Effect.COMPUTES, "returns NaN or 0, and crashes on an integer 0"),
-        ),
+        behaviours=(computes(SINCE_PHI, "returns NaN or 0, and crashes on an integer 0"),),
         explanation="oprun and PyTorch multiply the other factors, which is the true derivative.",
     ),
     Row(
@@ -166,7 +169,7 @@ ROWS = (
         when=lambda call: _reduces(call, "amax", "amin") and not call["include_self"],
         when_values=lambda call: "out" in call,
         trigger=Trigger.VALUES,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "counts Input among the ties"),),
+        behaviours=(computes(SINCE_PHI, "counts Input among the ties"),),
         explanation="Its share is lost, as in PyTorch. oprun shares among the terms alone.",
         size="A lone winner gets half of its gradient.",
     ),
@@ -179,8 +182,8 @@ ROWS = (
         when_values=lambda call: call["index"].size > 0,
         trigger=Trigger.VALUES,
         behaviours=(
-            Behaviour(("2.6.2",), Effect.COMPUTES, "rounds toward zero, and wraps the count"),
-            Behaviour(SINCE_3, Effect.COMPUTES, "rounds down, and wraps the count"),
+            computes(TRUNCATING, "rounds toward zero, and wraps the count"),
+            computes(since("3.3.1"), "rounds down, and wraps the count"),
         ),
         explanation="oprun rounds down, and divides by the true count. A count that wraps to 0, "
         "as 256 does in uint8, crashes Paddle.",

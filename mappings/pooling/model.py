@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from oprun.core.call import Call
-from oprun.core.declaration import SINCE_3
+from oprun.core.declaration import since
 from oprun.core.errors import InputError
 from oprun.core.tensors import Array, Shape, accumulator, widen
 from oprun.releases.imitation import Faults, Model, Outputs
@@ -70,7 +70,7 @@ def pool(call: Call, faults: Faults) -> Outputs:
     table = window_table(call, faults)
     out = np.empty((len(_planes(call, "x")), len(table.cells)), call.x.dtype)
     for some, cells in _gathered(call, table):
-        if "P20" in faults and faults.release in SINCE_3:
+        if "P20" in faults and faults.release in since("3.1.1"):
             out[some] = 0 if kind == "max" else np.nan
         elif kind == "max":
             out[some] = _maximum(cells, table.real, faults)
@@ -114,7 +114,7 @@ def pool_with_index(call: Call, faults: Faults) -> Outputs:
         first = (counted & (cells == largest[..., None])).argmax(axis=-1)
         out[some] = np.where(found, largest, LOWEST)
         mask[some] = np.where(found, table.cells[np.arange(len(table.cells)), first], -1)
-    if "P20" in faults and faults.release in SINCE_3:
+    if "P20" in faults and faults.release in since("3.1.1"):
         out[:], mask[:] = np.nan, 0
     return {"out": _tensor(call, out, table.shape), "mask": _tensor(call, mask, table.shape)}
 

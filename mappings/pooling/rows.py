@@ -3,9 +3,19 @@
 import numpy as np
 
 from oprun.core.call import Call
-from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI
+from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI, before, between
 from oprun.core.tensors import OPEN
-from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, any_of, computes, refuses
+from oprun.releases.rows import (
+    Behaviour,
+    Effect,
+    Maybe,
+    Row,
+    Trigger,
+    any_of,
+    computes,
+    refuses,
+    strays,
+)
 
 from . import windows
 from .windows import Axis, on_some_axis
@@ -78,9 +88,7 @@ ROWS = (
         kernels=POOLS,
         condition="`max` with `adaptive`",
         when=_adaptive_windows_differ,
-        behaviours=(
-            Behaviour(RELEASES, Effect.COMPUTES, "slides a window of `ksize` by `strides`"),
-        ),
+        behaviours=(computes(RELEASES, "slides a window of `ksize` by `strides`"),),
         explanation="Only the output's shape is adaptive, in the gradient too. "
         "`max_pool2d_with_index` and `max_pool3d_with_index` have the right windows.",
         size="Nearly every output comes from other cells, and much of the input is never read.",
@@ -93,9 +101,7 @@ ROWS = (
         when=is_max,
         when_values=lambda call: bool(np.isnan(call["x"].astype(np.float64)).any()),
         trigger=Trigger.SPECIAL_VALUES,
-        behaviours=(
-            Behaviour(RELEASES, Effect.COMPUTES, "returns the largest cell after the last NaN"),
-        ),
+        behaviours=(computes(RELEASES, "returns the largest cell after the last NaN"),),
         explanation="NaN comes out only if it is the window's last cell. oprun always returns it.",
     ),
     Row(
@@ -106,7 +112,7 @@ ROWS = (
         when=is_max,
         when_values=_at_or_below_lowest,
         trigger=Trigger.SPECIAL_VALUES,
-        behaviours=(Behaviour(RELEASES, Effect.COMPUTES, "returns -3.4e38, and -1 in Mask"),),
+        behaviours=(computes(RELEASES, "returns -3.4e38, and -1 in Mask"),),
         explanation="That value is in no cell, so the window passes no gradient either. oprun "
         "returns the true maximum and its position.",
     ),
@@ -163,19 +169,14 @@ ROWS = (
         condition="`adaptive`, where input length times output length passes about 8 million",
         when=_float32_edges_differ,
         behaviours=(
-            Behaviour(
-                before("3.2.2"),
-                Effect.STRAYS,
+            strays(
+                before("3.1.1"),
                 "overflows an int32 if that product passes 2 billion",
                 only=lambda call: (
                     windows.has_windows(call) and any(map(_overflows_int32, windows.axes(call)))
                 ),
             ),
-            Behaviour(
-                between("2.6.2", "3.1.1"),
-                Effect.COMPUTES,
-                "otherwise rounds some window edges wrongly",
-            ),
+            computes(between("2.6.2", "3.1.1"), "otherwise rounds some window edges wrongly"),
         ),
         explanation="Later releases and oprun place them exactly.",
         size="A few windows gain or lose one cell.",
@@ -204,7 +205,7 @@ ROWS = (
         condition="an average, or a gradient whose windows overlap",
         when=lambda call: is_avg(call) or call.is_grad,
         trigger=Trigger.ROUNDING,
-        behaviours=(Behaviour(RELEASES, Effect.COMPUTES, "adds one term at a time"),),
+        behaviours=(computes(RELEASES, "adds one term at a time"),),
         explanation="Each partial sum is rounded to the tensor's dtype, or to float32 in a forward "
         "float16 average. The error grows with the number of terms; oprun's bound grows with its "
         "logarithm.",

@@ -4,7 +4,7 @@ import numpy as np
 
 from oprun.core.call import Call
 from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI
-from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger
+from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, computes
 
 from . import windows
 from .rows import POOL_FORWARDS, POOL_GRADS, POOLS, is_avg
@@ -80,7 +80,7 @@ ROWS = (
         condition="`avg` with `exclusive` false, and a last window that ends beyond the padding, "
         "by `ceil_mode` or because the padded input is smaller than the window",
         when=_overhangs,
-        behaviours=(Behaviour(FLUID, Effect.COMPUTES, "always divides by the whole window"),),
+        behaviours=(computes(FLUID, "always divides by the whole window"),),
         explanation="Later CPU kernels count only the input and its padding, as oprun and PyTorch "
         "do. Going by their source, Paddle's GPU kernels still divide by the whole window.",
         size="The last row and column grow by the window's size over its covered part: 1.5 times "
@@ -94,9 +94,7 @@ ROWS = (
         condition="`avg` with `exclusive` false, and a window that reaches padding which is longer "
         "after the input than before it (as `SAME` often makes it)",
         when=_reaches_longer_far_padding,
-        behaviours=(
-            Behaviour(SINCE_PHI, Effect.COMPUTES, "takes the near padding's length for both sides"),
-        ),
+        behaviours=(computes(SINCE_PHI, "takes the near padding's length for both sides"),),
         explanation="The surplus of the far padding is left out of the divisor. 1.8.5 counts it, "
         "and so do the GPU kernels, going by their source.",
         size="The last row and column grow: 2 times for a window of 2 under `SAME`, and 4 times "
@@ -110,9 +108,7 @@ ROWS = (
         condition="`avg` with `exclusive` false, padding that is shorter after the input than "
         "before it, and a last window that ends beyond it",
         when=_overhangs_shorter_far_padding,
-        behaviours=(
-            Behaviour(RELEASES, Effect.COMPUTES, "counts overhang up to the near padding's length"),
-        ),
+        behaviours=(computes(RELEASES, "counts overhang up to the near padding's length"),),
         explanation="oprun counts only the padding that the call asks for.",
         size="The last row and column shrink: to 3/4 for a window of 4 that overhangs by 1.",
     ),
@@ -122,7 +118,7 @@ ROWS = (
         kernels=POOL_FORWARDS,
         condition="`avg` with `exclusive`, and a window that lies clear of the input",
         when=_negative_count,
-        behaviours=(Behaviour(RELEASES, Effect.COMPUTES, "divides 0 by a negative count"),),
+        behaviours=(computes(RELEASES, "divides 0 by a negative count"),),
         explanation="An empty window that touches the input gives NaN. In oprun they all do.",
         size="0 in place of NaN.",
     ),
@@ -134,13 +130,12 @@ ROWS = (
         "padding",
         when=_starts_past_padding,
         behaviours=(
-            Behaviour(
+            computes(
                 SINCE_PHI,
-                Effect.COMPUTES,
                 "returns NaN for a window that starts just where the padding ends",
                 only=_may_count_no_cells,
             ),
-            Behaviour(RELEASES, Effect.COMPUTES, "otherwise returns 0"),
+            computes(RELEASES, "otherwise returns 0"),
         ),
         explanation="Such a window covers nothing, so oprun returns 0 / 0, which is NaN.",
         size="0 or NaN in the last row or column.",
@@ -153,7 +148,7 @@ ROWS = (
         condition="the gradient of `avg` in float64",
         when=lambda call: is_avg(call) and call.x.dtype == np.float64,
         trigger=Trigger.ROUNDING,
-        behaviours=(Behaviour(RELEASES, Effect.COMPUTES, "rounds 1 / divisor to float32"),),
+        behaviours=(computes(RELEASES, "rounds 1 / divisor to float32"),),
         explanation="oprun divides in float64.",
         size="A relative error of up to 6e-8.",
     ),
@@ -164,7 +159,7 @@ ROWS = (
         condition="as P1, in float32 with `use_mkldnn`",
         when=lambda call: _goes_to_onednn(call) and _overhangs(call),
         trigger=Trigger.ONEDNN,
-        behaviours=(Behaviour(SINCE_PHI, Effect.COMPUTES, "returns what 1.8.5 does"),),
+        behaviours=(computes(SINCE_PHI, "returns what 1.8.5 does"),),
         explanation="So switching oneDNN on or off changes the values. oprun ignores the hint.",
         size="As P1.",
     ),

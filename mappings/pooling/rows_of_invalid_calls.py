@@ -1,8 +1,17 @@
 """Calls of the pools and maxout that oprun refuses, and that a release does not."""
 
 from oprun.core.call import Call
-from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI
-from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, is_malformed
+from oprun.core.declaration import FLUID, RELEASES, SINCE_3, SINCE_PHI, before, since
+from oprun.releases.rows import (
+    Behaviour,
+    Effect,
+    Maybe,
+    Row,
+    Trigger,
+    computes,
+    is_malformed,
+    strays,
+)
 
 from . import windows
 from .rows import INDEX_FORWARDS, INDEX_GRADS, MAXOUTS, POOL_GRADS, POOLS, WITH_INDEX
@@ -54,7 +63,7 @@ ROWS = (
         condition="both flags are set",
         when=lambda call: call["global_pooling"] and call["adaptive"],
         trigger=Trigger.INVALID,
-        behaviours=(Behaviour(RELEASES, Effect.COMPUTES, "pools adaptively to the input's size"),),
+        behaviours=(computes(RELEASES, "pools adaptively to the input's size"),),
         explanation="Neither flag asks for that. An average returns its input; a max meets P3.",
     ),
     Row(
@@ -65,8 +74,8 @@ ROWS = (
         when=_no_window_fits,
         trigger=Trigger.INVALID,
         behaviours=(
-            Behaviour(RELEASES, Effect.COMPUTES, "returns an empty Out and Mask", _with_index),
-            Behaviour(SINCE_3, Effect.COMPUTES, "returns an empty Out from the other pools too"),
+            computes(RELEASES, "returns an empty Out and Mask", only=_with_index),
+            computes(since("3.1.1"), "returns an empty Out from the other pools too"),
         ),
         explanation="The whole input is dropped, and two empty results would compare as equal.",
     ),
@@ -77,7 +86,7 @@ ROWS = (
         condition="`axis` other than 1 or 3, or a rank other than 4",
         when=_odd_maxout,
         covers_invalid=True,
-        behaviours=(Behaviour(FLUID, Effect.STRAYS, "runs unchecked, and crashes on -1"),),
+        behaviours=(strays(FLUID, "runs unchecked, and crashes on -1"),),
         explanation="Later releases and oprun take -1 as 3, and refuse the rest.",
     ),
     Row(
@@ -88,10 +97,9 @@ ROWS = (
         when=lambda call: call["pooling_type"] not in ("max", "avg"),
         trigger=Trigger.INVALID,
         behaviours=(
-            Behaviour(("2.6.2",), Effect.STRAYS, "leaves the output unwritten"),
-            Behaviour(
+            strays(("2.6.2",), "leaves the output unwritten"),
+            computes(
                 SINCE_3,
-                Effect.COMPUTES,
                 "computes an Lp pool with p = 0 in pool2d",
                 only=lambda call: call.x.ndim == 4,
             ),
@@ -130,7 +138,7 @@ ROWS = (
                 "crashes in an adaptive pool2d or pool3d",
                 only=lambda call: call["adaptive"] and not _with_index(call),
             ),
-            Behaviour(RELEASES, Effect.COMPUTES, "pools over empty windows"),
+            computes(RELEASES, "pools over empty windows"),
         ),
         explanation="No window holds a cell, so a max pool returns -3.4e38 throughout.",
     ),
@@ -143,16 +151,13 @@ ROWS = (
         when=_tolerated_attribute,
         trigger=Trigger.INVALID,
         behaviours=(
-            Behaviour(
+            strays(
                 RELEASES,
-                Effect.STRAYS,
                 "shapes the output with channels last but pools with them first, if `data_format` "
                 "is the other rank's name for channels last",
                 only=_has_other_ranks_channels_last,
             ),
-            Behaviour(
-                RELEASES, Effect.COMPUTES, "otherwise goes by the numbers, the default or the rank"
-            ),
+            computes(RELEASES, "otherwise goes by the numbers, the default or the rank"),
         ),
         explanation="Each of these hides a mistake in the model.",
     ),
@@ -164,8 +169,8 @@ ROWS = (
         when=lambda call: windows.lists_fit(call) and 0 in windows.lengths(call),
         trigger=Trigger.INVALID,
         behaviours=(
-            Behaviour(BEFORE_3, Effect.COMPUTES, "pools over empty windows"),
-            Behaviour(SINCE_3, Effect.COMPUTES, "returns a constant, 0 for a max"),
+            computes(before("3.1.1"), "pools over empty windows"),
+            computes(since("3.1.1"), "returns a constant, 0 for a max"),
         ),
         explanation="There is nothing to take a maximum or an average of.",
     ),
@@ -177,7 +182,7 @@ ROWS = (
         "one that the forward op must refuse",
         when=is_malformed,
         trigger=Trigger.INVALID,
-        behaviours=(Behaviour(RELEASES, Effect.STRAYS, "mostly runs all the same"),),
+        behaviours=(strays(RELEASES, "mostly runs all the same"),),
         explanation="The result is meaningless, and may come from outside the tensors.",
     ),
     Row(
@@ -191,7 +196,7 @@ ROWS = (
             and not windows.lists_fit(call)
         ),
         trigger=Trigger.INVALID,
-        behaviours=(Behaviour(RELEASES, Effect.STRAYS, "may read past the end of a list"),),
+        behaviours=(strays(RELEASES, "may read past the end of a list"),),
         explanation="oprun checks the lengths even where it does not use the values.",
     ),
 )

@@ -1,6 +1,7 @@
 """The work of `oprun bench`: who takes part, and each workload's timings and verdicts."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from oprun.checks import gaps
 from oprun.checks.baseline import Baseline
@@ -69,7 +70,8 @@ def time_workloads(
     for workload in context.track(planned, "timing"):
         if (case := workload.build()) is None:
             continue
-        results = benchmark(case, contest)
+        peers = [peer for peer in contest.peers if peer.offers(case.call.kernel)]
+        results = benchmark(case, replace(contest, peers=peers))
         for device, result in zip(contest.devices, results, strict=False):
             if baseline and (gap := baseline.judge(result, contest.threshold)):
                 run.unchecked.append(gap)

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oprun import case_slips, cases
+from oprun import case_slips, cases, catalog
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.compare.causes import cause_names
 from oprun.core.errors import InputError, unknown_name
+from oprun.devices import default_device
 from oprun.files.folders import entries, is_dangling, is_tensor, walk
 from oprun.results import GAPS
 
@@ -75,6 +76,12 @@ def load_check(folder: Path, criteria: Criteria) -> "CaseCheck | UnmappedCheck":
         return UnmappedCheck(case, criteria)
     except InputError as error:
         raise InputError(f"{folder}: {error}") from None
+
+
+def default_device_for(folder: Path) -> str:
+    """Where a case runs if no device is named."""
+    op = cases.read_manifest(folder)["op"]
+    return default_device(catalog.signature(op).kernel) if catalog.has(op) else "ref"
 
 
 def known_causes(typed: Iterable[str]) -> frozenset[str]:

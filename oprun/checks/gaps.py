@@ -1,7 +1,7 @@
 """What a run was asked to check and did not. Each is a phrase for `Run.unchecked`."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from oprun import catalog
 from oprun.cases import Case
@@ -18,6 +18,12 @@ def is_worth_trying(op: str, device: Device, against: Device | None) -> bool:
     kernel = catalog.signature(op).kernel
     is_expected = isinstance(against, KernelFileDevice) and against.offers(kernel)
     return catalog.is_tuned(kernel) or device.offers(kernel) or is_expected
+
+
+def passed_over(ops: Collection[str], device: Device) -> list[str]:
+    """A note on the ops that were not worth trying, if there are any."""
+    count = f"{len(ops):,} op{'s' * (len(ops) > 1)}"
+    return [f"{device.name} has no kernel for {count} that ref has."] if ops else []
 
 
 def idle_devices(results: Sequence[Result], devices: Iterable[str]) -> list[str]:

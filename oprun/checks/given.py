@@ -39,4 +39,6 @@ def check_given(call: Call, outputs: object, override: Override | None) -> Resul
     given = {slot: x for slot, x in outputs.items() if slot not in listed} | flatten(listed)
     present = {slot: array for slot, array in call.inputs.items() if array is not None}
     case = Case("call", call.replace(inputs=present))
-    return CaseCheck(case, Criteria(override=override)).on(_Given(given))
+    check = CaseCheck(case, Criteria(override=override))
+    check.require_outputs(given)
+    return check.on(_Given(given))

@@ -41,6 +41,11 @@ MOST_ELEMENTS = 64
 DIRECTIONS = 6
 
 
+def _has_gradient(op: str) -> bool:
+    forward = catalog.signature(catalog.forward_op(op))
+    return catalog.gradient(forward) is not None and FLOAT64 in forward.kernel.dtypes
+
+
 def generated_cases(op: str, seed: int, count: int) -> Iterator[list[Case]]:
     """For each of `count` forward calls, the calls to differentiate so as to check `op`.
 
@@ -48,8 +53,6 @@ def generated_cases(op: str, seed: int, count: int) -> Iterator[list[Case]]:
     """
     forward = catalog.forward_op(op)
     chain = [catalog.signature(name).kernel for name in catalog.with_gradients(forward)]
-    if len(chain) == 1 or FLOAT64 not in chain[0].dtypes:
-        return
     first = max(chain.index(catalog.signature(op).kernel) - 1, 0)
     coverage = Coverage()
     for number, budget in zip(range(1, count + 1), itertools.cycle(BUDGETS)):
@@ -62,8 +65,12 @@ def gradcheck(
     context: Context, ops: Sequence[str], device_names: Sequence[str], seed: int, count: int
 ) -> Run:
     run, devices, points = context.run, context.open_all(device_names), Points()
-    for name in ops if devices else ():
-        number = 0
+    without = [op for op in ops if not _has_gradient(op)]
+    if len(ops) == 1 and without:
+        run.unchecked.append(f"{ops[0]} (oprun has no float64 gradient of it)")
+    elif without:
+        run.notes.append(f"{len(without):,} ops were not checked: oprun has no gradient of them.")
+    for name in [op for op in ops if op not in without] if devices else ():
         for number, found in enumerate(
             context.track(generated_cases(name, seed, count), name, count), 1
         ):
@@ -73,8 +80,6 @@ def gradcheck(
                     result = check.on(device)
                     result.rerun = context.rerun(*arguments, device=device.name)
                     run.results.append(result)
-        if not number:
-            run.notes.append(f"{name} was not checked: it has no float64 gradient")
     run.totals |= {"points_checked": points.checked, "points_skipped": points.skipped}
     run.unchecked += idle_devices(run.results, device_names)
     return run

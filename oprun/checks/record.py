@@ -8,7 +8,7 @@ from pathlib import Path
 from oprun import cases
 from oprun.cases import Case
 from oprun.checks.context import Context
-from oprun.checks.folders import cases_under, load_check
+from oprun.checks.folders import cases_under, default_device_for, load_check
 from oprun.checks.gaps import idle_devices
 from oprun.checks.judgement import set_error
 from oprun.checks.unmapped import UnmappedCheck
@@ -23,17 +23,18 @@ from oprun.results import Result, Run
 
 
 def record_all(
-    context: Context, roots: Sequence[Path], device_name: str, output: Path, *, force: bool
+    context: Context, roots: Sequence[Path], device_name: str | None, output: Path, *, force: bool
 ) -> Run:
     run = context.run
     copies = destinations(roots or (cases.bundled_folder(),), output, force=force)
-    device = context.open(device_name)
+    named = context.open(device_name) if device_name else None
     for folder, destination in context.track(copies.items(), "recording", len(copies)):
         with context.noting_bad_input():
+            device = named or context.open(default_device_for(folder))
             result = record(folder, device, destination, force=force)
             result.folder, result.rerun = str(folder), context.rerun_case(folder, device.name)
             run.results.append(result)
-    run.unchecked += idle_devices(run.results, [device.name])
+    run.unchecked += idle_devices(run.results, [named.name] if named else [])
     recorded = run.summary.get("pass", 0)
     run.notes.append(f"Recorded {recorded:,} of {len(copies):,} cases in {output}.")
     return run

@@ -78,6 +78,7 @@ def _check_folders(
     Without `every_op`, a device is not asked for the ops that it cannot be expected to have.
     """
     one_sided = gaps.OneSidedKernels(criteria.against)
+    passed_over: dict[Device, set[str]] = {device: set() for device in devices}
     for device in devices:
         device.warm_up(_calls(folders))
     for folder in context.track(folders if devices else (), "checking"):
@@ -85,17 +86,17 @@ def _check_folders(
             check = load_check(folder, criteria)
             call = check.case.call
             for device in devices:
-                if (
-                    not every_op
-                    and call.mapping
-                    and not gaps.is_worth_trying(call.op, device, criteria.against)
-                ):
+                is_asked = every_op or call.mapping is None
+                if not (is_asked or gaps.is_worth_trying(call.op, device, criteria.against)):
+                    passed_over[device].add(call.op)
                     continue
                 result = check.on(device)
                 result.folder, result.rerun = str(folder), context.rerun_case(folder, device.name)
                 context.run.results.append(result)
                 one_sided.see(check.case, device, result)
     context.run.unchecked += one_sided.gaps()
+    for device, ops in passed_over.items():
+        context.run.notes += gaps.passed_over(ops, device)
 
 
 def _calls(folders: Sequence[Path]) -> Iterator[Call]:

@@ -14,8 +14,8 @@ from oprun.core.errors import InputError, KernelError, UnsupportedError
 from oprun.core.tensors import Array
 from oprun.core.tolerance import Override, Tolerance
 from oprun.devices.base import Device
-from oprun.devices.outside.paddle_programs import run_alone
 from oprun.programs import jobs
+from oprun.programs.on_paddle import run_alone
 from oprun.results import OutputDiff, Result
 
 

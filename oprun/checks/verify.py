@@ -1,7 +1,7 @@
 """One case on one device: run it, compare, and give the verdict."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from oprun.cases import Case
@@ -13,6 +13,7 @@ from oprun.compare.trial import Trial, run_isolated, tolerances_under
 from oprun.core import limits
 from oprun.core.declaration import RELEASES
 from oprun.core.errors import InputError, KernelError, MisbehaviourError, UnsupportedError
+from oprun.core.slots import by_slot, slot_of
 from oprun.core.tensors import Array
 from oprun.core.tolerance import Override
 from oprun.devices import open_device
@@ -81,11 +82,19 @@ class CaseCheck:
         if case.error is None:
             self._trial = Trial(case.call)
             limits.require_room_to_check(self._trial.produced)
-            case.call.signature.require_known_outputs(case.expected)
+            self.require_outputs(case.expected)
             if case.expects_all:
                 _require_expected_files(case, self._trial.produced)
         else:
             require_well_formed(case)
+
+    def require_outputs(self, names: Collection[str]) -> None:
+        """Refuses outputs that the op lacks, and tensors past the end of a list."""
+        self.case.call.signature.require_known_outputs(names)
+        lists = by_slot(self._trial.produced)
+        for name in names:
+            if name not in self._trial.produced and (listed := lists.get(slot_of(name))):
+                raise InputError(f"there is no {name}: this call's list ends at {listed[-1]}")
 
     def on(self, device: Device) -> Result:
         result = Result(self.case.call.op, self.case.name, device.name, "pass")

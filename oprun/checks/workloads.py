@@ -71,11 +71,11 @@ def plan(op: str, workload: Workload, dtype: DType) -> Planned:
 def _build(op: str, name: str, chain: list[str], workload: Workload, dtype: DType) -> Case | None:
     size = Meta(workload.shape, dtype).nbytes
     limits.require_bytes(size, f"the input of {name} would be {shape_text(workload.shape)}")
-    rule = catalog.signature(chain[0])
+    signature = catalog.signature(chain[0])
     try:
         call: Call | None = workload_call(chain[0], workload, dtype)
     except InputError as error:
-        raise rule.explain(error) from None
+        raise signature.explain(error) from None
     for _ in chain[1:]:
         call = None if call is None else seeded_backward(call)
     return (

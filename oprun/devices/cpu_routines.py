@@ -109,7 +109,8 @@ def is_repeatable(call: Call) -> bool:
     marshal writes a NumPy value without its type.
     """
     ready = all(map(is_tensor, call.inputs.values())) and not call.lod
-    holds_no_attr = call.signature.held.keys().isdisjoint(map(slot_of, call.inputs))
+    holders = {slot for slots in call.signature.held.values() for slot in slots}
+    holds_no_attr = holders.isdisjoint(map(slot_of, call.inputs))
     return ready and holds_no_attr and _is_plain([call.op, *call.attrs, *call.attrs.values()])
 
 

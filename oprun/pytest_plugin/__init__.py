@@ -9,7 +9,7 @@ import pytest
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("oprun").addoption
     add("--oprun", action="append", metavar="DIR", help="collect the oprun cases under DIR")
-    add("--oprun-device", action="append", metavar="DEVICE", help="run them here (default: cpu)")
+    add("--oprun-device", action="append", metavar="DEVICE", help="run here (default: cpu or ref)")
     add("--oprun-against", metavar="DEVICE", help="compare with this device, not the files")
     add("--oprun-accept", action="append", metavar="CAUSE", help="pass what this cause explains")
     add("--oprun-rtol", type=float, metavar="X", help="with --oprun-atol, replaces the op's bound")

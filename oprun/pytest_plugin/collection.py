@@ -11,7 +11,7 @@ import pytest
 
 from oprun import cases
 from oprun.checks import gaps
-from oprun.checks.folders import cases_under, known_causes, load_check
+from oprun.checks.folders import cases_under, default_device_for, known_causes, load_check
 from oprun.checks.verify import Criteria
 from oprun.core.errors import DeviceError, InputError
 from oprun.core.tolerance import Override
@@ -30,7 +30,7 @@ class Cases:
 
     def __init__(self, config: pytest.Config) -> None:
         self._options = config.option
-        self.device_names = list(dict.fromkeys(config.option.oprun_device or ["cpu"]))
+        self.device_names = list(dict.fromkeys(config.option.oprun_device or ()))
         self._devices: dict[str, Device] = {}
         self._closing = contextlib.ExitStack()
         self._run = Run("pytest")
@@ -92,6 +92,8 @@ class Cases:
         if "skipped" in self._accept:
             return []
         found = gaps.idle_devices(self._run.results, self.device_names)
+        if not self.device_names and self._run.results and self._run.checked_nothing:
+            found.append(f"anything ({self._run.results[0].reason})")
         return found + gaps.one_sided_text(self._one_sided)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -112,10 +114,11 @@ class CaseFile(pytest.File):
         self._plugin = plugin
 
     def collect(self) -> Iterator[pytest.Item]:
-        label = cases.name_of(self.path.parent)
+        label, default = cases.name_of(self.path.parent), "ref"
         with contextlib.suppress(InputError):  # the test itself fails with it
             label = f"{cases.read_manifest(self.path.parent)['op']}-{label}"
-        for device in self._plugin.device_names:
+            default = default_device_for(self.path.parent)
+        for device in self._plugin.device_names or [default]:
             # pytest reads these marks as the structure of a test's id, and --lf then loses it.
             name = re.sub(r"[\[\]]|::", "_", plain(f"{label}-on-{device}"))
             yield CaseTest.from_parent(self, name=name, plugin=self._plugin, device=device)

@@ -189,8 +189,15 @@ class Row:
 
     def behaviour(self, call: Call, release: str) -> Behaviour | None:
         """What the release does if the condition holds; None if it does as oprun does."""
-        fitting = (b for b in self.behaviours if release in b.releases and _asked(call, b.only))
+        fitting = (b for b in self.behaviours if release in b.releases and self._narrows(call, b))
         return next(fitting, None)
+
+    def _narrows(self, call: Call, behaviour: Behaviour) -> bool:
+        """`only` may take for granted what `when` has found."""
+        if behaviour.only is always:
+            return True
+        answer = _asked(call, self.when)
+        return bool((answer is None or answer) and _asked(call, behaviour.only))
 
     def alike(self, call: Call, one: str, other: str) -> bool:
         return self.behaviour(call, one) == self.behaviour(call, other)

@@ -5,10 +5,8 @@ from collections import Counter
 from rich.console import Console
 
 from oprun.reports import terminal, wording
-from oprun.reports.terminal import status_style, text
+from oprun.reports.terminal import SKIP_REASONS_SHOWN, status_style, text
 from oprun.results import FAILED, Run
-
-SKIP_REASONS_SHOWN = 8
 
 
 def show_fuzz(console: Console, run: Run) -> None:
@@ -58,8 +56,11 @@ def _show_counts(console: Console, run: Run) -> None:
     statuses = [status for status in ("pass", *FAILED, "skipped") if status in run.summary]
     several_devices = len({result.device for result in run.results}) > 1
     counts = terminal.table("op", *["device"] * several_devices, right=statuses)
-    tally = Counter((result.op, result.device, result.status) for result in run.results)
-    for op, device in sorted({key[:2] for key in tally}):
+    row_of = terminal.op_rows(run)
+    tally = Counter((row_of(result), result.device, result.status) for result in run.results)
+    for op, device in sorted(
+        {key[:2] for key in tally}, key=lambda key: (terminal.row_order(key[0]), key)
+    ):
         cells = (
             text(f"{count:,}" if (count := tally[op, device, status]) else "", status_style(status))
             for status in statuses

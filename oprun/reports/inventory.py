@@ -4,22 +4,41 @@ from typing import Any
 
 from rich.console import Console
 
+from oprun.core.tensors import ALL_DTYPES, FLOATS
 from oprun.reports.terminal import table, text
 from oprun.reports.wording import typed_value
 
+_FLOATS = [dtype.name for dtype in FLOATS]
+_ALL = [dtype.name for dtype in ALL_DTYPES]
+
 
 def show_kernels(console: Console, document: dict[str, Any]) -> None:
-    kernels = table("op", "devices", "dtypes")
-    for kernel in document["kernels"]:
+    kernels = table("op (kernel)", "devices", "dtypes")
+    by_op = {op: kernel for kernel in document["kernels"] for op in kernel["ops"]}
+    for op, kernel in sorted(by_op.items()):
         alike: dict[str, list[str]] = {}
         for device, dtypes in kernel["dtypes"].items():
-            alike.setdefault(" ".join(dtypes) or "none", []).append(device)
-        label = "\n".join(kernel["ops"])
+            if dtypes:
+                alike.setdefault(_dtypes_text(dtypes), []).append(device)
+        label = op if op == kernel["kernel"] else f"{op} ({kernel['kernel']})"
         for dtypes, devices in alike.items():
             kernels.add_row(label, " ".join(devices), dtypes)
             label = ""
-    kernels.columns[0].no_wrap = kernels.columns[1].no_wrap = True
+    kernels.columns[0].max_width, kernels.columns[1].no_wrap = 32, True
     console.print(kernels)
+    others = [name for name in _ALL if name not in _FLOATS]
+    legend = f"\n{len(by_op)} ops. floats: {' '.join(_FLOATS)}. all: floats {' '.join(others)}."
+    console.print(text(legend, "dim"))
+
+
+def _dtypes_text(names: list[str]) -> str:
+    """The shorter of what it has and what it lacks."""
+    lacking = [name for name in _ALL if name not in names]
+    if set(_FLOATS) <= set(names):
+        names = ["floats", *(name for name in names if name not in _FLOATS)]
+    if len(lacking) + 2 < len(names):
+        return " ".join(["all but", *lacking]) if lacking else "all"
+    return " ".join(names)
 
 
 def show_mapping(console: Console, call: dict[str, Any]) -> None:
@@ -28,15 +47,19 @@ def show_mapping(console: Console, call: dict[str, Any]) -> None:
     console.print(text(f"{call['op']} calls {call['kernel']}({arguments}) -> {outputs}\n", "bold"))
     rows = table("legacy name", "kernel argument", "kind", "value")
     for entry in call["inputs"]:
-        kind = "optional input" if entry["optional"] else "input"
+        kind = "optional " * entry["optional"] + "input" + " list" * entry["list"]
         rows.add_row(entry["legacy"], entry["name"], kind, entry["value"])
     for entry in call["attrs"]:
-        value = "(required)" if entry["value"] is None else typed_value(entry["value"])
+        value = "(required)" if entry["value"] is None else typed_value(entry["value"]) or "[]"
         if entry["default"] is not None and entry["value"] == entry["default"]:
             value += " (default)"
         rows.add_row(entry["legacy"], entry["name"], entry["type"], text(value))
+        for slot in entry["held_in"]:
+            rows.add_row(slot, entry["name"], "optional input", f"overrules {entry['legacy']}")
     for entry in call["outputs"]:
-        rows.add_row(entry["legacy"], entry["name"], "output", entry["value"])
+        rows.add_row(
+            entry["legacy"], entry["name"], "output" + " list" * entry["list"], entry["value"]
+        )
     console.print(rows)
     console.print(text(f"\nAccepted and ignored: {', '.join(call['ignored'])}", "dim"))
 

@@ -1,6 +1,7 @@
 """Check results as terminal tables, and the pieces that other terminal reports are built from."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from rich import box
@@ -14,6 +15,8 @@ from oprun.results import PASSED, HeatMap, OutputDiff, Result, Run, tally
 
 MAPS_SHOWN = 3
 WARNINGS_SHOWN = 5
+SKIP_REASONS_SHOWN = 8
+OPS_SHOWN = 40
 _NEUTRAL = ("skipped", "inconclusive", "conditional", "uncovered")
 
 
@@ -50,8 +53,23 @@ def indented(console: Console, content: RenderableType, depth: int = 2) -> None:
         console.print(line)
 
 
+def op_rows(run: Run) -> Callable[[Result], str]:
+    """A row for each op, unless that is too many. Then the ops that did not fail share the last
+    row: those that some device was not asked for, or if need be all of them."""
+    asked = Counter(op for op, _ in {(result.op, result.device) for result in run.results})
+    most, failed = max(asked.values(), default=0), {result.op for result in run.failures}
+    choices = (set(asked), failed | {op for op, devices in asked.items() if devices == most})
+    shown = next((ops for ops in choices if len(ops) <= OPS_SHOWN), failed)
+    rest = wording.counted(len(asked) - len(shown), "other op" if shown else "op")
+    return lambda result: result.op if result.op in shown else rest
+
+
+def row_order(name: str) -> tuple[bool, str]:
+    return name.endswith((" op", " ops")), name
+
+
 def show_by_op(console: Console, run: Run) -> None:
-    _show_grid(console, run, "op", lambda result: result.op)
+    _show_grid(console, run, "op", op_rows(run))
     show_findings(console, run)
 
 
@@ -92,7 +110,7 @@ def show_findings(console: Console, run: Run) -> None:
     if warnings := wording.first_few(wording.weak_passes(run), WARNINGS_SHOWN):
         console.print(text("Passes that prove little:", "yellow"))
         indented(console, text("\n".join(map(wording.plain, warnings))))
-    for line in (*wording.skip_reasons(run), *run.notes):
+    for line in (*wording.first_few(wording.skip_reasons(run), SKIP_REASONS_SHOWN), *run.notes):
         console.print(text(line, "yellow"))
     show_verdict(console, run)
 
@@ -138,7 +156,7 @@ def _show_attrs(console: Console, result: Result) -> None:
 def _show_grid(console: Console, run: Run, heading: str, row_of: Callable[[Result], str]) -> None:
     devices, rows = wording.grid(run, row_of)
     grid = table(heading, *devices)
-    for name, row in sorted(rows.items()):
+    for name, row in sorted(rows.items(), key=lambda entry: row_order(entry[0])):
         cells = (_tally_cell(results, always_count=heading == "op") for results in row)
         grid.add_row(text(wording.plain(name)), *cells)
     if rows:

@@ -9,13 +9,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from oprun import catalog
 from oprun.checks import bench, speed_verdict, workloads
 from oprun.devices.cpu import Cpu
 from oprun.devices.ref import Reference
 from oprun.sampling import Workload
 from oprun.workers.kernel_file import KernelFile
-from tests.support import assert_refused, copy_case, oprun, oprun_json
+from tests.support import TUNED_KERNELS, assert_refused, copy_case, oprun, oprun_json
 
 pytestmark = pytest.mark.usefixtures("here")
 SMALL = ("bench", "transpose", "--shape", "8x16", "-a", "axis=1,0")
@@ -158,9 +157,7 @@ def test_the_interval_holds_the_truth_99_times_in_100():
 
 
 def test_every_kernel_has_a_workload():
-    assert {w.op for w in workloads.built_in(list(catalog.kernels()), [F32])} == set(
-        catalog.kernels()
-    )
+    assert {w.op for w in workloads.built_in(list(TUNED_KERNELS), [F32])} == set(TUNED_KERNELS)
 
 
 def test_inputs_that_a_gradient_never_reads_are_not_counted():

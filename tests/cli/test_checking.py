@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import BUNDLED, assert_refused, copy_case, oprun, oprun_json
+from tests.support import BUNDLED, TUNED_CASES, assert_refused, copy_case, oprun, oprun_json
 
 pytestmark = pytest.mark.usefixtures("here")
 POOL = ("pool2d", "-i", "X=x.npy", "-a", "pooling_type=max", "-a", "ksize=2,2", "-a", "strides=2,2")
@@ -37,7 +37,10 @@ def flip_last_bit(path):
 def test_verify_all_passes_and_says_whether_the_gpu_was_checked():
     status, document = oprun_json("verify-all")
     devices = set(document["environment"]["devices"])
-    assert (status, document["summary"]) == (0, {"pass": len(BUNDLED) * len(devices)})
+    assert (status, document["summary"]) == (
+        0,
+        {"pass": len(BUNDLED) + len(TUNED_CASES) * (len(devices) - 1)},
+    )
     assert {"ref", "cpu"} <= devices
     assert ("gpu" in devices) != any("GPU was not checked" in note for note in document["notes"])
 

@@ -50,6 +50,7 @@ def assert_gap(command, *fragments):
 
 
 @pytest.mark.parametrize("command", [CALL, BUNDLED, SUITE, FUZZ, GRADCHECK, BENCH])
+@pytest.mark.sweep
 def test_a_named_device_that_checks_nothing(command):
     assert_gap((*command, "-d", "whole.py", "-d", "empty.py"), "anything on empty.py")
 
@@ -75,6 +76,7 @@ def test_grad_of_an_op_that_has_no_gradient():
 
 @pytest.mark.parametrize(("device", "against"), [("typo.py", "whole.py"), ("whole.py", "typo.py")])
 @pytest.mark.parametrize("command", [SUITE, FUZZ, (*BENCH, "--grad")])
+@pytest.mark.sweep
 def test_a_kernel_that_only_one_of_two_files_has(command, device, against):
     sides = ("-d", device, "--against", against)
     assert_gap((*command, *sides), f"transpose_grad on {device}", "transpose_gard")
@@ -87,6 +89,7 @@ def test_a_stub_is_no_kernel():
 
 @pytest.mark.parametrize("flags", [(), ("--against", "ref"), ("--against", "typo.py")])
 @pytest.mark.parametrize("command", [SUITE, FUZZ])
+@pytest.mark.sweep
 def test_a_partial_port_passes_a_suite(command, flags):
     status, document = oprun_json(*command, "-d", "forward.py", *flags)
     assert (status, document["unchecked"], "skipped" in document["summary"]) == (0, [], True)

@@ -83,6 +83,7 @@ def test_a_full_disk_leaves_the_old_outputs():
 
 
 @pytest.mark.parametrize("kind", ["json", "junit", "html"])
+@pytest.mark.sweep
 def test_a_full_disk_leaves_the_old_report(kind):
     Path("report").write_text("old")
     done = on_a_full_disk("pool2d", "-d", "ref", f"--{kind}", "report")
@@ -118,6 +119,7 @@ def test_a_refused_run_does_not_leave_an_older_passing_report():
 
 
 @pytest.mark.parametrize("cache_is_writable", [True, False])
+@pytest.mark.sweep
 def test_nothing_is_written_in_an_installed_package(here, cache_is_writable):
     """Permissions would not stop root, so this looks at the files themselves."""
     package, leftovers = here / "site/oprun", shutil.ignore_patterns("__pycache__")

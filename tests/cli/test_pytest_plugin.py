@@ -39,6 +39,7 @@ def test_each_case_is_a_test_and_last_failed_works():
     assert "1 passed, 2 deselected" in run_pytest(*KERNEL_FILE, "-k", "good").stdout
 
 
+@pytest.mark.sweep
 def test_two_workers():
     assert "1 failed, 1 passed, 1 skipped" in run_pytest(*KERNEL_FILE, "-n", "2").stdout
 
@@ -49,11 +50,13 @@ def test_cases_run_beside_named_tests_and_take_a_tolerance():
 
 
 @pytest.mark.parametrize("workers", ["0", "2"])
+@pytest.mark.sweep
 def test_all_skipped_is_not_a_pass(workers):
     done = run_pytest(*KERNEL_FILE, "-k", "maxout", "-n", workers)
     assert (done.returncode, "not checked: anything on kernels.py" in done.stdout) == (1, True)
 
 
+@pytest.mark.sweep
 def test_refusals_do_not_make_up_for_skipping_every_valid_case():
     copy_case("maxout/refuses_one_group", "cases/invalid")
     done = run_pytest(
@@ -70,6 +73,7 @@ def test_refusals_do_not_make_up_for_skipping_every_valid_case():
         (("--oprun-device=ref", "--oprun-against=kernels.py"), "maxout on ref"),
     ],
 )
+@pytest.mark.sweep
 def test_a_gap_beside_passes_fails_unless_accepted(flags, gap, workers):
     Path("empty.py").touch()
     command = ("--oprun=cases", "-k", "not bad", "-n", workers, *flags)
@@ -84,6 +88,7 @@ def test_a_case_without_its_manifest_is_not_passed_over():
     assert (done.returncode, "no case.toml" in done.stderr) == (pytest.ExitCode.USAGE_ERROR, True)
 
 
+@pytest.mark.sweep
 def test_no_cases_or_no_device_is_not_a_pass():
     Path("empty").mkdir()
     assert run_pytest("--oprun", "empty").returncode == pytest.ExitCode.USAGE_ERROR

@@ -12,6 +12,7 @@ from tests.support import assert_agrees_with_ref, assert_random_calls_agree
 
 from .thresholds import THREE_THREADS, assert_agrees_both_ways, lowered
 
+pytestmark = pytest.mark.sweep
 OPS = ["take_along_axis", "put_along_axis"]
 REDUCTIONS = ["assign", "add", "mul", "mean", "amax", "amin"]
 

@@ -69,6 +69,7 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
+@pytest.mark.sweep
 def test_two_processes_fill_one_cache(project):
     processes = [project.start("float32", "int16"), project.start("float64", "int16")]
     assert all(output_of(process).startswith("compiled 1") for process in processes)
@@ -82,6 +83,7 @@ def test_a_damaged_file_is_compiled_again(project):
     assert project.run("float32") == "compiled 1"
 
 
+@pytest.mark.sweep
 def test_a_helper_edited_between_import_and_first_use_is_compiled_again(project):
     (project.folder / "meanwhile.py").write_text(HELPER.format(2))
     assert project.run("float32") == "compiled 1"

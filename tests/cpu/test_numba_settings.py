@@ -20,6 +20,7 @@ X = bundled_folder() / "transpose/matrix_float32/X.npy"
     ],
     ids=lambda command: command[0],
 )
+@pytest.mark.sweep
 def test_a_command_that_needs_cpu_names_the_cause(command):
     done = oprun_process(*command, env=NO_JIT)
     assert (done.returncode, len(done.stderr.splitlines())) == (3, 1), done.stderr

@@ -21,6 +21,7 @@ from tests.cpu.guarded import GuardedCpu
 from tests.cpu.thresholds import lowered
 from tests.support import assert_agrees_with_ref
 
+pytestmark = pytest.mark.sweep
 CPU = GuardedCpu(Settings(threads=3))
 OPS = ("pool2d", "pool3d", "max_pool2d_with_index", "max_pool3d_with_index", "maxout")
 FLOAT32 = np.dtype(np.float32)

@@ -13,6 +13,7 @@ from tests.support import assert_random_calls_agree
 
 from .thresholds import THREE_THREADS, assert_agrees_both_ways, lowered
 
+pytestmark = pytest.mark.sweep
 POWERS = [2.0, 1.0, 3.0, 0.5, math.inf]
 
 small_pieces = st.fixed_dictionaries(

@@ -18,6 +18,7 @@ from oprun.core.tensors import Meta
 from oprun.devices import Settings, open_device
 from oprun.jit import Scratch, copying, crew, fence, kernel, outputs, parallel, settings
 
+pytestmark = pytest.mark.sweep
 LARGE = 10**9
 POOLED = Meta((300, 500), np.dtype(np.float32))
 

@@ -18,6 +18,7 @@ from tests.support import assert_random_calls_agree
 from .guarded import GuardedCpu
 from .thresholds import THREE_THREADS, assert_agrees_both_ways, lowered
 
+pytestmark = pytest.mark.sweep
 POOLTYPES = ["SUM", "MEAN", "MAX", "MIN"]
 
 short_pieces = st.fixed_dictionaries(

@@ -13,6 +13,8 @@ from oprun.core.tensors import HALVES
 from oprun.jit import LANES, Const, kernel, load, maximum, minimum, store
 from tests.support import ROOT
 
+pytestmark = pytest.mark.sweep
+
 
 @kernel
 def _convert(source, vectors, scalars, size):

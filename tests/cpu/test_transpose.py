@@ -12,6 +12,7 @@ from tests.support import assert_random_calls_agree
 
 from .thresholds import THREE_THREADS, lowered
 
+pytestmark = pytest.mark.sweep
 planning = importlib.import_module("oprun.ops.transpose.cpu.planning")
 
 small_blocks = st.fixed_dictionaries(

@@ -7,6 +7,17 @@ from oprun.core.errors import DeviceError
 from oprun.devices import open_device
 from oprun.devices.gpu import Gpu
 
+QUICK = ("test_launch.py", "test_packs_move_in_one_access_each")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Whatever compiles is a sweep, but for a little on the shim and a little with NVRTC."""
+    for item in items:
+        compiles = item.get_closest_marker("cuda_host") or item.get_closest_marker("nvrtc")
+        if compiles and not any(name in item.nodeid for name in QUICK):
+            item.add_marker(pytest.mark.sweep)
+
 
 @pytest.fixture(scope="session")
 def toolkit():

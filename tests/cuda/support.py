@@ -8,7 +8,7 @@ from oprun import cases, catalog
 from oprun.cuda import Template, Threshold
 from oprun.cuda.card import MAX_BLOCKS, MAX_INT32_SIZE
 from oprun.devices.gpu import Gpu
-from tests.support import TUNED_CASES
+from tests.support import TUNED_CASES, TUNED_KERNELS
 
 
 def modules_in(package):
@@ -39,7 +39,10 @@ def instances(family):
 
 
 def kernels(family):
-    return importlib.import_module(f"oprun.ops.{family}.spec").KERNELS
+    homes = {
+        k: catalog.implementation(k, "gpu").function.__module__ for k in TUNED_KERNELS.values()
+    }
+    return [kernel for kernel, module in homes.items() if module.split(".")[2] == family]
 
 
 def bundled_cases(family):

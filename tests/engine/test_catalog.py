@@ -1,5 +1,6 @@
 """Every rule fits its kernel, and every kernel has a rule, a case and its implementations."""
 
+import functools
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,48 +14,60 @@ from oprun.catalog import bind
 from oprun.core import attributes
 from oprun.core.errors import UnsupportedError
 from oprun.core.kernel import parameters
-from oprun.core.rule import default_rule
+from oprun.core.rule import Rule, Signature
 from oprun.core.tensors import OPEN, Meta, dtypes
 from oprun.devices import open_device
-from tests.support import BUNDLED, ROOT
+from tests.support import BUNDLED, ROOT, TUNED_KERNELS
 
-RULES = [rule for variants in catalog.rules().values() for rule in variants]
+SIGNATURES = [catalog.signature_of(rule) for group in catalog.rules().values() for rule in group]
 KERNELS = list(catalog.kernels().values())
 F32 = np.dtype("float32")
 
 
-@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.op)
-def test_rule_fits_the_signature_in_order(rule):
-    kernel, names = rule.kernel, rule.kernel_names
-    assert tuple(names[slot] for slot in rule.inputs) == kernel.inputs
-    assert tuple(names[slot] for slot in rule.outputs) == kernel.outputs
-    assert [(names[attr.name], attr.type) for attr in rule.attrs] == list(kernel.attrs.items())
-    for name, attr_type, default in rule.attrs:
-        assert default is None or attributes.convert(name, default, attr_type) == default
-    assert not set(rule.ignored_attrs) & set(names)
+@pytest.mark.parametrize("signature", SIGNATURES, ids=lambda signature: signature.op)
+def test_rule_fits_the_signature_in_order(signature):
+    kernel, names = signature.kernel, signature.kernel_names
+    assert tuple(names[slot] for slot in signature.inputs) == kernel.inputs
+    assert tuple(names[slot] for slot in signature.outputs) == kernel.outputs
+    assert [(names[attr.name], attr.type) for attr in signature.attrs] == list(kernel.attrs.items())
+    for name, attr_type, default in signature.attrs:
+        if default is not None:
+            assert (
+                attributes.stored(attributes.convert(name, default, attr_type), attr_type)
+                == default
+            )
+    assert not set(signature.rule.ignored_attrs) & set(names)
+
+
+@functools.cache
+def ops_with_expected_values():
+    return {cases.read_manifest(f)["op"] for f in BUNDLED if (f / "expected").is_dir()}
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_kernel_has_a_rule_and_a_case_with_expected_values(kernel):
-    assert catalog.signature(kernel.name).kernel == kernel.name
-    checked = {cases.read_manifest(f)["op"] for f in BUNDLED if (f / "expected").is_dir()}
-    assert checked & set(catalog.names_of(kernel.name))
+    assert ops_with_expected_values() & set(catalog.ops_of(kernel))
+    lods = {f"{name}_lod" for name in kernel.sequences}
+    assert set(parameters(kernel, kernel.reference)) <= {
+        *kernel.inputs,
+        *kernel.attrs,
+        *lods,
+        "call",
+    }
 
 
-@pytest.mark.parametrize("module", ["reference", "cpu", "gpu"])
-@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
-def test_kernel_is_implemented_in_every_dtype_with_its_own_arguments(kernel, module):
-    assert catalog.dtypes(kernel, module) == kernel.dtypes
-    given = {*kernel.inputs, *kernel.attrs}
-    if module != "reference":
-        given |= {*kernel.outputs, "card"}
-    assert set(parameters(kernel, catalog.implementation(kernel, module).function)) <= given
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+@pytest.mark.parametrize("kernel", TUNED_KERNELS.values(), ids=TUNED_KERNELS)
+def test_tuned_kernel_is_implemented_in_every_dtype_with_its_own_arguments(kernel, device):
+    assert catalog.dtypes(kernel, device) == kernel.dtypes
+    given = {*kernel.inputs, *kernel.attrs, *kernel.outputs, "card"}
+    assert set(parameters(kernel, catalog.implementation(kernel, device).function)) <= given
 
 
-def test_default_rule_lines_up_with_the_declared_one():
+def test_names_that_no_release_declares_line_up_with_the_declared_ones():
     for name in ("segment_pool", "segment_pool_grad", "maxout_grad"):
-        default, declared = default_rule(catalog.kernels()[name]), catalog.signature(name)
-        assert default.kernel_names == declared.kernel_names
+        guessed = Signature(Rule(name), catalog.kernels()[name], {}, {})
+        assert guessed.kernel_names == catalog.signature(name).kernel_names
 
 
 @pytest.mark.parametrize(
@@ -72,25 +85,20 @@ def test_double_grad_under_each_name(op, slot, output):
 
 
 def test_inference_needs_no_data_and_leaves_open_what_depends_on_it():
-    inputs = {"x": Meta((10**9, 4), F32), "segment_ids": Meta((10**9,), np.dtype("int64"))}
-    outputs = catalog.kernels()["segment_pool"].infer_outputs(inputs, {"pooltype": "MEAN"})
-    assert outputs == {"out": ((OPEN, 4), F32), "summed_ids": ((OPEN, 1), F32)}
+    inputs = {"X": Meta((10**9, 4), F32), "SegmentIds": Meta((10**9,), np.dtype("int64"))}
+    outputs = bind("segment_pool", inputs, {"pooltype": "MEAN"}).outputs
+    assert outputs == {"out": Meta((OPEN, 4), F32), "summed_ids": Meta((OPEN, 1), F32)}
 
 
 def test_unsupported_combination_says_what_is_supported(monkeypatch):
     call = bind("transpose", {"X": np.zeros((2, 3), F32)}, {"axis": [1, 0]})
-    real = catalog.implementation
-    narrowed = replace(
-        real(catalog.kernels()["transpose"], "reference"), dtypes=dtypes("int8 bool")
-    )
+    narrowed = replace(catalog.implementation(call.kernel, "cpu"), dtypes=dtypes("int8 bool"))
     monkeypatch.setattr(catalog, "implementation", lambda *_: narrowed)
     with pytest.raises(UnsupportedError, match="for float32; it takes int8, bool"):
-        open_device("ref").run(call)
-    monkeypatch.setattr(
-        catalog, "implementation", lambda k, m: real(k, m) if k.name == "renorm" else None
-    )
-    with pytest.raises(UnsupportedError, match=r"no transpose kernel; it has renorm$"):
-        open_device("ref").run(call)
+        open_device("cpu").run(call)
+    monkeypatch.setattr(catalog, "implementation", lambda *_: None)
+    with pytest.raises(UnsupportedError, match=r"no transpose kernel; ref has one$"):
+        open_device("cpu").run(call)
 
 
 def test_root_folders_load_only_as_subpackages():
@@ -108,7 +116,7 @@ print(*sorted({"cli", "ops", "mappings", "fixtures", "oprun.ops.pool.cpu"} & set
 
 
 def test_tuned_kernels_never_import_a_reference():
-    tuned = [*ROOT.glob("ops/**/cpu*.py"), *ROOT.glob("ops/**/gpu*.py")]
+    tuned = [*ROOT.glob("ops/*/[cg]pu.py"), *ROOT.glob("ops/*/[cg]pu/*.py")]
     imports = [line for path in tuned for line in path.read_text().splitlines() if "import" in line]
     assert imports
     assert not [line for line in imports if "reference" in line]

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from oprun import catalog
 from oprun.core.errors import UnsupportedError
 from oprun.devices.base import Device
 
@@ -28,15 +27,17 @@ class Planted(Device):
     def describe(self):
         return "planted kernels"
 
-    def run(self, legacy, fill=None):
-        rule, call = catalog.translate(legacy)
+    def run(self, call, fill=None):
+        call.validated()
         kernel = self.kernels.get(call.kernel.name)
         if kernel is None:
             raise UnsupportedError(f"no {call.kernel.name}")
         with np.errstate(all="ignore"):
-            returned = kernel(**call.inputs, **call.attrs)
+            returned = kernel(**call.args)
         arrays = returned if isinstance(returned, tuple) else (returned,)
-        return rule.to_legacy(dict(zip(call.outputs, map(np.asarray, arrays), strict=True)))
+        return call.signature.to_legacy(
+            dict(zip(call.outputs, map(np.asarray, arrays), strict=True))
+        )
 
 
 def kernel_file(folder, source):

@@ -97,5 +97,6 @@ def test_p2a_and_p3_are_found_in_paddle_from_a_seed_alone(here, peer_python):
         assert replayed["results"][0]["causes"] == [cause]
 
 
+@pytest.mark.sweep
 def test_the_walk_through(here):
     follow("docs/ported-kernel.md", ROOT)

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oprun import catalog
-from oprun.checks.calls import forward_op, ops_named, random_calls
+from oprun.catalog import forward_op
+from oprun.checks.calls import ops_named, random_calls
 from oprun.checks.default_sample import default_sample
 from oprun.checks.fuzz.plan import BEYOND_INT32, STRETCHED_BUDGET, STRETCHED_CALLS, Plan
 from oprun.core.errors import InputError
 from oprun.sampling import Coverage, Draw
-from tests.support import FORWARD_OPS
+from tests.support import TUNED_OPS
 
 
 def planned(op, seed=5, cases=8):
@@ -22,22 +23,22 @@ def contents(calls):
     return [(c.op, c.attrs, [(x.shape, x.tobytes()) for x in c.inputs.values()]) for c in calls]
 
 
-@pytest.mark.parametrize("op", FORWARD_OPS)
+@pytest.mark.parametrize("op", TUNED_OPS)
 @given(seed=st.integers(0, 2**32), budget=st.sampled_from([1, 7, 60, 2000, 20_000]))
 def test_calls_are_valid_and_keep_to_their_budget(op, seed, budget):
-    for legacy in random_calls(op, Draw(seed, budget)):
-        _, call = catalog.translate(legacy)
-        sizes = [tensor.size for tensor in (*legacy.inputs.values(), *call.outputs.values())]
+    for call in random_calls(op, Draw(seed, budget)):
+        call.validated()
+        sizes = [tensor.size for tensor in (*call.inputs.values(), *call.outputs.values())]
         assert max(sizes) <= 6 * budget + 8
         assert budget < 20_000 or max(sizes) >= budget / 20
 
 
-@pytest.mark.parametrize("op", FORWARD_OPS)
+@pytest.mark.parametrize("op", TUNED_OPS)
 def test_every_axis_of_the_input_and_the_output_passes_65535(op):
     coverage = Coverage()
     draws = (Draw(n, STRETCHED_BUDGET, coverage, stretched=True) for n in STRETCHED_CALLS)
-    calls = [catalog.translate(next(random_calls(op, draw)))[1] for draw in draws]
-    for shapes in ([c.inputs["x"].shape for c in calls], [c.outputs["out"].shape for c in calls]):
+    calls = [next(random_calls(op, draw)).validated() for draw in draws]
+    for shapes in ([c["x"].shape for c in calls], [c.outputs["out"].shape for c in calls]):
         rank = max(map(len, shapes))
         assert {np.argmax(shape) for shape in shapes if max(shape) > 65_535} == set(range(rank))
 
@@ -55,7 +56,8 @@ def test_a_gradient_op_gets_the_calls_that_its_forward_op_brings():
 
 
 def test_all_stands_for_every_forward_legacy_op():
-    assert ops_named("all") == sorted([*FORWARD_OPS, "transpose2"])
+    assert set(ops_named("all")) >= {*TUNED_OPS, "transpose2", "relu"}
+    assert not [op for op in ops_named("all") if op.endswith("_grad")]
     assert forward_op("transpose2_grad") == "transpose2"
     assert forward_op("pool2d_double_grad") == forward_op("pool2d_grad_grad") == "pool2d"
 
@@ -72,12 +74,10 @@ def put_calls():
 
 
 def test_every_dtype_meets_every_mode(put_calls):
-    calls = [catalog.translate(legacy)[1] for legacy in put_calls]
-    met = {
-        (c.dtype, c.attrs["reduce"].replace("tiply", ""), c.attrs["include_self"]) for c in calls
-    }
+    calls = [call.validated() for call in put_calls]
+    met = {(c.dtype, c["reduce"].replace("tiply", ""), c["include_self"]) for c in calls}
     assert len(met) == 8 * 6 * 2
-    assert {call.inputs["x"].ndim for call in calls} == set(range(1, 10))
+    assert {call["x"].ndim for call in calls} == set(range(1, 10))
 
 
 def test_defaults_and_optional_inputs_are_both_given_and_left_out(put_calls):
@@ -97,12 +97,12 @@ def test_large_reaches_past_int32_only_with_a_one_byte_dtype(monkeypatch):
 
 @pytest.mark.parametrize("op", ["maxout", "renorm", "transpose", "put_along_axis"])
 def test_a_spec_without_a_sample_gets_valid_and_varied_calls(op):
-    kernel = catalog.kernels()[op]
-    samples = [default_sample(kernel, Draw(seed, 200), np.dtype("float32")) for seed in range(8)]
-    calls = [catalog.translate(catalog.legacy_call(op, sample))[1] for sample in samples]
-    assert len({(call.inputs["x"].shape, *call.attrs.values()) for call in calls}) > 5
+    signature = catalog.signature(op)
+    samples = [default_sample(signature, Draw(seed, 200), np.dtype("float32")) for seed in range(8)]
+    calls = [catalog.call_of(op, sample).validated() for sample in samples]
+    assert len({(call["x"].shape, *call.settings.values()) for call in calls}) > 5
 
 
 def test_a_spec_whose_calls_cannot_be_guessed_is_asked_for_a_sample():
     with pytest.raises(InputError, match=r"pooling_type.*give the kernel's spec a `sample`"):
-        default_sample(catalog.kernels()["pool2d"], Draw(1, 20), np.dtype("float32"))
+        default_sample(catalog.signature("pool2d"), Draw(1, 20), np.dtype("float32"))

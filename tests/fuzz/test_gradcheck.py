@@ -5,7 +5,7 @@ from oprun.cases import Case
 from oprun.catalog import bind
 from oprun.checks.gradcheck import GradCheck, Points, generated_cases
 from oprun.devices.ref import Reference
-from tests.support import FORWARD_OPS, oprun, oprun_json
+from tests.support import TUNED_OPS, oprun, oprun_json
 
 from . import pooling_faults, tensor_faults
 from .kernels import Planted, kernel_file, right
@@ -22,7 +22,7 @@ def check(op, x, device, **attrs):
     return GradCheck(Case("given", call), points).on(device), points
 
 
-@pytest.mark.parametrize("op", FORWARD_OPS)
+@pytest.mark.parametrize("op", TUNED_OPS)
 def test_the_references_gradient_is_the_slope_of_its_forward_op(op):
     statuses = [result.status for result in results(op, Reference())]
     assert "pass" in statuses

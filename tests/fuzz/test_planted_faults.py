@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 from oprun.cases import Case
-from oprun.catalog import bind
-from oprun.checks.calls import forward_op
+from oprun.catalog import bind, forward_op
 from oprun.checks.fuzz.campaign import Campaign
 from oprun.checks.fuzz.plan import BEYOND_INT32, STRETCHED_CALLS, Plan
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices import open_device
-from tests.support import FORWARD_OPS
+from tests.support import TUNED_OPS
 
 from . import long_faults, pooling_faults, rounding_faults, tensor_faults  # noqa: F401 (fill FAULTS)
 from .faults import FAULTS
@@ -22,6 +21,10 @@ from .kernels import Planted, kernel_file
 
 DEFAULT_CASES = pkgutil.resolve_name("oprun.cli.commands.fuzz:CASES")
 MORE_SEEDS = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 7)]
+BY_OP = [
+    pytest.param(fault, marks=[pytest.mark.sweep] * ("pool" in fault.kernel))
+    for fault in sorted(FAULTS, key=lambda fault: forward_op(fault.kernel))
+]
 
 
 @functools.lru_cache(maxsize=1)
@@ -35,7 +38,7 @@ def first_failure(device, kernel, seed):
     """The faults of one op share its calls and the reference's answers."""
     shared = _default_checks(forward_op(kernel), seed)
     shared[0], checks = itertools.tee(shared[0])
-    results = (check.on(device) for check in checks if check.call.kernel.name == kernel)
+    results = (check.on(device) for check in checks if check.case.call.kernel.name == kernel)
     return next((result for result in results if result.status != "pass"), None)
 
 
@@ -45,7 +48,7 @@ def wrong_outputs(result):
     return [diff.name for diff in result.outputs if not diff.matches]
 
 
-@pytest.mark.parametrize("fault", sorted(FAULTS, key=lambda f: forward_op(f.kernel)), ids=str)
+@pytest.mark.parametrize("fault", BY_OP, ids=str)
 @pytest.mark.parametrize("seed", [1, *MORE_SEEDS])
 def test_fault_is_caught_and_its_output_named(fault, seed):
     device = Planted(**{fault.kernel: fault.function})
@@ -166,13 +169,13 @@ def assert_all_pass(device, plan):
         assert result.status == "pass", result
 
 
-@pytest.mark.parametrize("op", FORWARD_OPS)
+@pytest.mark.parametrize("op", TUNED_OPS)
 def test_right_kernels_pass(op):
     assert_all_pass(Planted(), Plan(op, 0, 40))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("op", FORWARD_OPS)
+@pytest.mark.parametrize("op", TUNED_OPS)
 @pytest.mark.parametrize("seed", range(1, 21))
 def test_right_kernels_pass_at_the_defaults(op, seed):
     assert_all_pass(Planted(), Plan(op, seed, DEFAULT_CASES))

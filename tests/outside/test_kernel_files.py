@@ -13,9 +13,9 @@ from oprun.core.tensors import BFLOAT16
 from oprun.devices import open_device
 from oprun.devices.outside import installed_peers
 from tests.support import (
-    BUNDLED,
-    FORWARD_OPS,
     ROOT,
+    TUNED_CASES,
+    TUNED_OPS,
     assert_passes,
     assert_random_calls_agree,
     oprun_json,
@@ -41,14 +41,14 @@ def example():
 
 
 def test_the_example_passes_every_valid_bundled_case(example):
-    for case in map(cases.load, BUNDLED):
+    for case in map(cases.load, TUNED_CASES):
         if case.error is None:
             assert_passes(example, case)
         else:
             assert CaseCheck(case).on(example).status == "skipped"
 
 
-@pytest.mark.parametrize("op", FORWARD_OPS)
+@pytest.mark.parametrize("op", TUNED_OPS)
 def test_the_example_agrees_with_ref(example, op):
     for seed in range(15):
         assert_random_calls_agree(example, op, seed, budget=300)
@@ -72,6 +72,7 @@ def test_the_example_agrees_with_ref(example, op):
         ("return x.astype(object)", "error", "does not hold numbers"),
     ],
 )
+@pytest.mark.sweep
 def test_a_failure_costs_one_case_and_is_named(kernels, fault, status, reason):
     source = f"def transpose(x, axis):\n    if len(x) == 5:\n        {fault}\n    return x.T.copy()"
     device = kernels(source, timeout=2 if status == "timeout" else 30)
@@ -132,6 +133,7 @@ def test_a_stale_result_is_caught_though_the_last_bits_vary(kernels):
         ("segment_pool_grad", "segment_ids"),
     ],
 )
+@pytest.mark.sweep
 def test_positions_kept_from_the_call_before_are_caught(kernels, op, name):
     device = kernels(f"""
         import runpy
@@ -141,7 +143,7 @@ def test_positions_kept_from_the_call_before_are_caught(kernels, op, name):
                 last[:] = {name}, {name}.copy()
             return right({name}=last[1], **call)
     """)
-    valid = [c for c in map(cases.load, BUNDLED) if c.call.op == op and c.error is None]
+    valid = [c for c in map(cases.load, TUNED_CASES) if c.call.op == op and c.error is None]
     statuses = {CaseCheck(case).on(device).status for case in valid}
     assert statuses - {"pass"} == {"mismatch"}
 
@@ -189,6 +191,7 @@ def test_a_kernel_that_is_wrong_every_other_time_is_caught(kernels, parity):
 @pytest.mark.parametrize(
     ("fault", "status"), [("out += out", "mismatch"), ("x[0] = 0", "mismatch"), ("1 / 0", "error")]
 )
+@pytest.mark.sweep
 def test_a_kernel_that_is_wrong_only_while_it_tunes_itself_is_caught(kernels, fault, status):
     device = kernels(f"""
         tuned = set()
@@ -293,7 +296,8 @@ def test_run_is_safe_from_threads_and_outlives_them(kernel_file):
     path = kernel_file(RIGHT)
 
     def transposed(rows):
-        op, inputs, attrs = transposing(rows)
+        call = transposing(rows)
+        op, inputs, attrs = call.op, call.inputs, call.attrs
         return np.array_equal(oprun.run(op, inputs, attrs, device=path)["Out"], inputs["X"].T)
 
     with ThreadPoolExecutor(4) as pool:
@@ -318,7 +322,7 @@ def test_numpy_is_always_a_peer():
 @pytest.mark.peers
 def test_an_old_interpreter_runs_the_example_and_skips_bfloat16(peer_python):
     with open_device(f"{EXAMPLE}@{peer_python('1.8.5')}") as device:
-        for case in map(cases.load, BUNDLED):
+        for case in map(cases.load, TUNED_CASES):
             if case.error is None and all(x.dtype != BFLOAT16 for x in case.call.inputs.values()):
                 assert_passes(device, case)
         assert "ml_dtypes" in check(device, dtype=BFLOAT16).reason

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from oprun import catalog
 from oprun.checks.mappings import judge_mapping
 from tests.support import assert_refused, oprun, oprun_json
 
@@ -58,8 +59,11 @@ def test_bad_usage():
 @pytest.mark.parametrize(
     ("release", "passes", "explained"), [("1.8.5", 14, 4), ("2.6.2", 23, 4), ("3.3.1", 23, 0)]
 )
-def test_the_real_releases_differ_only_in_ceil_mode(peer_python, release, passes, explained):
+def test_the_tuned_ops_differ_only_in_ceil_mode(peer_python, release, passes, explained):
     device = f"paddle@{peer_python(release)}"
-    status, document = oprun_json("map", "--check", device, "--accept", "P11")
-    assert (status, document["summary"]["pass"]) == (0, passes)
-    assert [result["cause"] for result in document["results"]].count("P11") == explained
+    _, document = oprun_json("map", "--check", device, "--accept", "P11")
+    failed = [r for r in document["results"] if r["status"] not in ("pass", "skipped")]
+    tuned = [r for r in document["results"] if catalog.is_tuned(catalog.signature(r["op"]).kernel)]
+    assert [r for r in failed if r in tuned or not r["causes"]] == []
+    assert [result["status"] for result in tuned].count("pass") == passes
+    assert [result["cause"] for result in tuned].count("P11") == explained

@@ -7,9 +7,8 @@ from oprun import cases
 from oprun.cases import Case
 from oprun.catalog import bind
 from oprun.checks.verify import CaseCheck
-from oprun.core.declaration import RELEASES
 from oprun.core.errors import InputError, KernelError
-from tests.support import assert_passes
+from tests.support import SWEPT_RELEASES, assert_passes
 
 pytestmark = pytest.mark.peers
 ROW = np.array([[[[1, 2, 3, 4]]]], np.float32)
@@ -43,7 +42,7 @@ def test_the_release_itself_gets_the_legacy_op(peer, release, hints, last):
     assert (device.describe(), device.paddle_release) == (f"Paddle {release}", release)
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", SWEPT_RELEASES)
 @pytest.mark.parametrize(
     "name",
     [

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from oprun import cases, catalog
+from oprun import cases
 from oprun.cases import Case
 from oprun.checks.calls import random_calls, seeded_backward, workload_call
 from oprun.checks.verify import CaseCheck
@@ -16,7 +16,7 @@ from oprun.core.errors import DeviceError
 from oprun.devices import open_device
 from oprun.devices.outside import installed_peers
 from oprun.sampling import Draw
-from tests.support import BUNDLED, FORWARD_OPS, ROOT, assert_agrees_with_ref
+from tests.support import ROOT, TUNED_CASES, TUNED_KERNELS, TUNED_OPS, assert_agrees_with_ref
 
 CUDA_EXAMPLE = str(ROOT / "examples/cuda_kernels.py")
 PEERS = [
@@ -55,14 +55,14 @@ def kind(device):
 
 @pytest.mark.parametrize("device", PEERS, indirect=True)
 def test_bundled_cases_pass_or_are_skipped(device):
-    counts = statuses(device, map(cases.load, BUNDLED))
+    counts = statuses(device, map(cases.load, TUNED_CASES))
     assert counts["pass"] >= LEAST_PASSES[kind(device)]
     assert counts.keys() == {"pass", "skipped"}
 
 
 @pytest.mark.parametrize("device", PEERS, indirect=True)
 def test_random_calls_pass_or_are_skipped(device):
-    calls = (c for op in FORWARD_OPS for s in range(20) for c in random_calls(op, Draw(s, 200)))
+    calls = (c for op in TUNED_OPS for s in range(20) for c in random_calls(op, Draw(s, 200)))
     assert statuses(device, (Case("generated", call) for call in calls))["pass"] >= 50
 
 
@@ -70,18 +70,20 @@ def test_random_calls_pass_or_are_skipped(device):
     "device", [*PEERS, pytest.param("paddle", marks=pytest.mark.peers)], indirect=True
 )
 def test_every_workload_can_be_checked_and_timed(device):
-    for kernel in catalog.kernels().values():
+    for kernel in TUNED_KERNELS.values():
         if kernel.name in WITHOUT_AN_OP.get(kind(device), ()):
             continue
         for workload in kernel.workloads:
             shape = tuple(size if size <= 128 else size // 16 for size in workload.shape)
             if "pool" in kernel.name and kernel.name != "segment_pool":
                 shape = (1, 2, *workload.shape[2:])
-            call = workload_call(kernel.name, workload._replace(shape=shape), np.dtype("float32"))
+            forward = workload_call(
+                kernel.name, workload._replace(shape=shape), np.dtype("float32")
+            )
             has_gradients = kind(device) in ("torch", "paddle")
-            for legacy in [call, seeded_backward(call)] if has_gradients else [call]:
-                assert_agrees_with_ref(device, legacy)
-                assert device.stopwatch(legacy)(1) > 0
+            for call in [forward, seeded_backward(forward)] if has_gradients else [forward]:
+                assert_agrees_with_ref(device, call)
+                assert device.stopwatch(call)(1) > 0
 
 
 @pytest.mark.peers
@@ -118,5 +120,5 @@ def test_on_a_card(name):
     except DeviceError as error:
         pytest.skip(str(error))
     with device:
-        maxouts = (cases.load(folder) for folder in BUNDLED if folder.parent.name == "maxout")
+        maxouts = (cases.load(folder) for folder in TUNED_CASES if folder.parent.name == "maxout")
         assert statuses(device, maxouts)["pass"] >= 4

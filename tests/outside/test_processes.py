@@ -26,6 +26,7 @@ def has_ended(pid):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.sweep
 def test_no_child_outlives_oprun(kernel_file, stop):
     path = kernel_file("""
         def transpose(x, axis):

@@ -20,6 +20,7 @@ def test_the_copy_holds_the_devices_outputs_and_names_it(here, kernel_file):
     assert oprun("verify-all", "golden", "--device", "ref").exit_code == 1
 
 
+@pytest.mark.sweep
 def test_every_bundled_case_is_recorded_and_replays(here):
     for command in (("record", "-o", "golden"), ("verify-all", "golden")):
         status, document = oprun_json(*command, "--device", "ref")

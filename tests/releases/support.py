@@ -2,21 +2,22 @@
 
 import numpy as np
 
+from oprun import catalog
 from oprun.cases import Case
 from oprun.catalog import bind
-from oprun.checks.calls import backward
 from oprun.checks.verify import CaseCheck, Criteria
+from oprun.compare.backward import backward
 from oprun.devices import open_device
 from oprun.devices.base import Device
-from oprun.releases import table
+from tests.support import TUNED_OPS
 
 REF = open_device("ref")
-OPS = [op for op in table.measured() if not op.endswith("_grad")]
-"""The forward ops that the releases were measured on."""
+OPS = [name for op in TUNED_OPS for name in catalog.names_of(op)]
+"""The tuned forward ops. tests/ops holds the others against the releases."""
 
 
 class Fake(Device):
-    """Runs `function(legacy, fill)`. With `release`, it claims to be that Paddle."""
+    """Runs `function(call, fill)`. With `release`, it claims to be that Paddle."""
 
     name = "fake"
     judges_bad_calls = True
@@ -24,8 +25,8 @@ class Fake(Device):
     def __init__(self, function, release=None):
         self.function, self.paddle_release = function, release
 
-    def run(self, legacy, fill=None):
-        return self.function(legacy, fill)
+    def run(self, call, fill=None):
+        return self.function(call, fill)
 
     def describe(self):
         return "a function"
@@ -34,7 +35,7 @@ class Fake(Device):
 def returning(release=None, **outputs):
     """Slots are named with `_grad` for `@GRAD`."""
     slots = {name.replace("_grad", "@GRAD"): array for name, array in outputs.items()}
-    return Fake(lambda legacy, fill: slots, release)
+    return Fake(lambda call, fill: slots, release)
 
 
 def altered(change, source=REF, release=None):
@@ -42,13 +43,13 @@ def altered(change, source=REF, release=None):
     return Fake(lambda call, fill: {s: change(x) for s, x in source.run(call).items()}, release)
 
 
-def check(device, legacy, *accept, **criteria):
+def check(device, call, *accept, **criteria):
     criteria = Criteria(accept=frozenset(accept), **criteria)
-    return CaseCheck(Case("case", legacy), criteria).on(device)
+    return CaseCheck(Case("case", call), criteria).on(device)
 
 
-def outcome(device, legacy, *accept, **criteria):
-    result = check(device, legacy, *accept, **criteria)
+def outcome(device, call, *accept, **criteria):
+    result = check(device, call, *accept, **criteria)
     return result.status, result.causes
 
 
@@ -93,5 +94,5 @@ def renorm(x, p, max_norm):
     return bind("renorm", {"X": f32(x)}, {"p": p, "axis": 0, "max_norm": max_norm})
 
 
-def grad(legacy, upstream=1):
-    return backward(legacy, lambda shape, dtype: np.resize(upstream, shape).astype(dtype))
+def grad(call, upstream=1):
+    return backward(call, lambda shape, dtype: np.resize(upstream, shape).astype(dtype))

@@ -17,7 +17,7 @@ TWO_FAULTS = pool([np.nan, 1, 2, 4, 5, 6], "max", 2, adaptive=True)
 
 
 def raising(error, release=None):
-    def run(legacy, fill):
+    def run(call, fill):
         raise error
 
     return Fake(run, release)
@@ -43,8 +43,8 @@ def test_a_release_is_not_excused_by_another_release_s_row():
 
 
 def test_a_row_that_changes_nothing_does_not_widen_the_tolerance():
-    legacy = pool([1, 3], "avg", 2, dtype=np.float64)
-    assert outcome(altered(lambda x: x * (1 + 1e-15), release="3.3.1"), legacy)[1] == ["rounding"]
+    call = pool([1, 3], "avg", 2, dtype=np.float64)
+    assert outcome(altered(lambda x: x * (1 + 1e-15), release="3.3.1"), call)[1] == ["rounding"]
 
 
 def test_accept_must_name_every_cause():
@@ -56,7 +56,7 @@ def test_accept_must_name_every_cause():
 
 def test_an_accepted_run_does_not_excuse_the_next():
     runs = iter([[1.5, 2.5, 3.5, 4], [9, 9, 9, 9]])
-    device = Fake(lambda legacy, fill: {"Out": row(next(runs))})
+    device = Fake(lambda call, fill: {"Out": row(next(runs))})
     assert check(device, SAME, "P2a").status == "mismatch"
 
 
@@ -81,15 +81,15 @@ def test_a_case_recorded_from_a_release():
 
 
 def test_stray_memory_excuses_only_that_release():
-    legacy, garbage = take([1, 2, 3], [-1]), f32([77])
-    assert outcome(returning("2.6.2", Result=garbage), legacy) == ("mismatch", ["T2"])
+    call, garbage = take([1, 2, 3], [-1]), f32([77])
+    assert outcome(returning("2.6.2", Result=garbage), call) == ("mismatch", ["T2"])
     for release in (None, "3.3.1", "2.5.0"):
-        assert outcome(returning(release, Result=garbage), legacy) == ("mismatch", [])
+        assert outcome(returning(release, Result=garbage), call) == ("mismatch", [])
 
 
 def test_an_address_inside_the_tensor_must_match_the_model():
-    legacy = take([[1, 2], [3, 4]], [[0], [-1]], axis=1)
-    assert outcome(returning("2.6.2", Result=f32([[1], [77]])), legacy) == ("mismatch", [])
+    call = take([[1, 2], [3, 4]], [[0], [-1]], axis=1)
+    assert outcome(returning("2.6.2", Result=f32([[1], [77]])), call) == ("mismatch", [])
 
 
 def test_stray_memory_on_both_sides_is_not_rounding():
@@ -137,9 +137,9 @@ def test_the_search_can_be_skipped():
 def test_a_kernel_that_varies_between_runs():
     def twice(*values):
         runs = iter(values)
-        return Fake(lambda legacy, fill: {"Out": row([next(runs)])})
+        return Fake(lambda call, fill: {"Out": row([next(runs)])})
 
-    legacy = pool([1, 3], "avg", 2)
-    assert "varies between runs" in check(twice(2, 3), legacy).reason
-    assert check(twice(2, 2.0000002), legacy).notes == ["varies between runs, within the tolerance"]
-    assert check(twice(2, 2), legacy).notes == []
+    call = pool([1, 3], "avg", 2)
+    assert "varies between runs" in check(twice(2, 3), call).reason
+    assert check(twice(2, 2.0000002), call).notes == ["varies between runs, within the tolerance"]
+    assert check(twice(2, 2), call).notes == []

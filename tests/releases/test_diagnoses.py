@@ -15,8 +15,8 @@ AVERAGE = bind("pool2d", {"X": CUBE}, {"pooling_type": "avg", "ksize": [2, 2]})
 UNEXPLAINED = ("mismatch", [])
 
 
-def changed(legacy, inputs=None, **attrs):
-    return legacy.replace(inputs=inputs or legacy.inputs, attrs={**legacy.attrs, **attrs})
+def changed(call, inputs=None, **attrs):
+    return call.replace(inputs=inputs or call.inputs, attrs={**call.attrs, **attrs})
 
 
 def test_rounding():
@@ -30,14 +30,14 @@ def test_rounding_under_a_tighter_tolerance():
 
 
 def test_float64_worked_out_in_float32():
-    legacy = changed(AVERAGE, {"X": CUBE.astype(np.float64) / 3})
-    assert outcome(altered(lambda x: x.astype("f4").astype("f8")), legacy)[1] == ["rounding"]
-    assert outcome(altered(lambda x: x * (1 + 1e-8)), legacy) == UNEXPLAINED
+    call = changed(AVERAGE, {"X": CUBE.astype(np.float64) / 3})
+    assert outcome(altered(lambda x: x.astype("f4").astype("f8")), call)[1] == ["rounding"]
+    assert outcome(altered(lambda x: x * (1 + 1e-8)), call) == UNEXPLAINED
 
 
-@pytest.mark.parametrize("legacy", [transposed(CUBE, [1, 0, 2, 3]), pool([1, 2], "max", 2)])
-def test_a_value_that_is_only_moved_is_never_rounded(legacy):
-    assert outcome(altered(lambda x: np.nextafter(x, 9)), legacy) == UNEXPLAINED
+@pytest.mark.parametrize("call", [transposed(CUBE, [1, 0, 2, 3]), pool([1, 2], "max", 2)])
+def test_a_value_that_is_only_moved_is_never_rounded(call):
+    assert outcome(altered(lambda x: np.nextafter(x, 9)), call) == UNEXPLAINED
 
 
 def test_nan_is_not_rounding():
@@ -71,8 +71,8 @@ def test_another_order_is_not_another_layout(mistake):
 
 
 def skipping_last_row(fill_used=lambda fill: fill, scale=1):
-    def run(legacy, fill):
-        out = REF.run(legacy)["Out"] * np.float32(scale)
+    def run(call, fill):
+        out = REF.run(call)["Out"] * np.float32(scale)
         out.view(np.uint8)[..., -1, :] = fill_used(fill)
         return {"Out": out}
 
@@ -91,9 +91,9 @@ def test_a_constant_is_not_unwritten(byte):
 
 
 def clobbering(scale):
-    def run(legacy, fill):
-        out = REF.run(legacy)["Out"] * np.float32(scale)
-        legacy.inputs["X"][...] = 0
+    def run(call, fill):
+        out = REF.run(call)["Out"] * np.float32(scale)
+        call.inputs["X"][...] = 0
         return {"Out": out}
 
     return Fake(run)

@@ -9,7 +9,6 @@ from oprun import cases
 from oprun.checks.calls import random_calls
 from oprun.checks.verify import CaseCheck
 from oprun.compare.trial import Trial
-from oprun.core.call import Call
 from oprun.core.declaration import RELEASES
 from oprun.core.errors import InputError, KernelCrashError, UnsupportedError
 from oprun.devices import open_device
@@ -17,10 +16,10 @@ from oprun.releases import table
 from oprun.releases.imitation import Faults, imitate
 from oprun.releases.rows import Behaviour, Effect
 from oprun.sampling import Draw
-from tests.support import BUNDLED
+from scripts.mutations import mutated_call
+from tests.support import TUNED_CASES
 
 from .examples import INVALID, VALID, assert_gives_example, on_each_release, transposed
-from .mutations import mutated_call
 from .support import OPS, REF, grad, outcome, pool, put, take
 
 
@@ -47,34 +46,34 @@ def test_an_accepted_invalid_call_gets_its_row(example, release):
 @given(seed=st.integers(0, 2**32))
 def test_with_its_rows_off_a_model_is_the_reference(op, seed):
     no_row = {"none": Behaviour((), Effect.COMPUTES, "makes the model run")}
-    for legacy in random_calls(op, Draw(seed, budget=100)):
-        trial = Trial(legacy)
-        outputs = imitate(Call.from_call(legacy), Faults("3.3.1", no_row, dict))
-        assert trial.agree(outputs, trial.reference)
+    for call in random_calls(op, Draw(seed, budget=100)):
+        trial = Trial(call)
+        outputs = imitate(call, Faults("3.3.1", no_row))
+        assert trial.agree(call.signature.to_legacy(outputs), trial.reference)
 
 
 @pytest.mark.parametrize("op", OPS)
 @settings(max_examples=40)
 @given(seed=st.integers(0, 2**32), release=st.sampled_from(RELEASES))
 def test_a_damaged_call_ends_in_outputs_or_a_verdict(op, seed, release):
-    legacy = mutated_call(op, seed)
-    assert isinstance(table.may_stray(legacy, release), bool)
+    call = mutated_call(op, seed)
+    assert isinstance(table.may_stray(call, release), bool)
     with contextlib.suppress(InputError, KernelCrashError):
-        outputs = open_device(f"ref@{release}").run(legacy)
+        outputs = open_device(f"ref@{release}").run(call)
         assert all(isinstance(array, np.ndarray) for array in outputs.values())
 
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_every_failure_on_the_bundled_cases_has_a_cause(release):
     device = open_device(f"ref@{release}")
-    results = [CaseCheck(cases.load(folder)).on(device) for folder in BUNDLED]
+    results = [CaseCheck(cases.load(folder)).on(device) for folder in TUNED_CASES]
     failures = [result for result in results if result.status not in ("pass", "skipped")]
     assert failures
     assert [result.case for result in failures if not result.causes] == []
 
 
 @pytest.mark.parametrize(
-    ("release", "legacy", "error", "words"),
+    ("release", "call", "error", "words"),
     [
         ("1.8.5", take([1], [0]), UnsupportedError, "no take_along_axis op"),
         ("2.6.2", pool([1], "max", 1, dtype="f2"), UnsupportedError, "kernel for float16"),
@@ -86,9 +85,9 @@ def test_every_failure_on_the_bundled_cases_has_a_cause(release):
         ("3.3.1", pool([1], "max", 1, ksizes=[1, 1]), InputError, "did you mean 'ksize'"),
     ],
 )
-def test_no_result(release, legacy, error, words):
+def test_no_result(release, call, error, words):
     with pytest.raises(error, match=words):
-        open_device(f"ref@{release}").run(legacy)
+        open_device(f"ref@{release}").run(call)
 
 
 def test_an_unmeasured_release_is_refused():
@@ -97,8 +96,8 @@ def test_an_unmeasured_release_is_refused():
 
 
 def test_an_op_that_was_not_measured_is_skipped_and_not_called_missing(monkeypatch):
-    monkeypatch.setattr(differences, "measured", dict)
-    legacy = pool([1, 2], "max", 2)
-    assert table.lacking(Call.from_call(legacy), "3.3.1") is None
+    monkeypatch.setattr(table, "is_measured", lambda op: False)
+    call = pool([1, 2], "max", 2)
+    assert table.lacking(call, "3.3.1") is None
     with pytest.raises(UnsupportedError, match="has not been measured"):
-        open_device("ref@3.3.1").run(legacy)
+        open_device("ref@3.3.1").run(call)

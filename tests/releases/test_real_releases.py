@@ -1,5 +1,6 @@
 """The table and the models against Paddle itself."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -13,30 +14,38 @@ from oprun.core.declaration import RELEASES
 from oprun.core.errors import InputError, KernelError, UnsupportedError
 from oprun.devices import open_device
 from oprun.sampling import Draw
-from tests.support import BUNDLED
+from scripts import survey
+from tests.support import SWEPT_RELEASES, TUNED_CASES
 
-from .examples import INVALID, VALID, assert_gives_example
+from .examples import INVALID, VALID, WITHOUT_VALUES, assert_gives_example
 from .support import OPS
 
 pytestmark = pytest.mark.peers
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+@pytest.fixture(scope="module", params=SWEPT_RELEASES)
 def paddle(request, peer_python):
     with open_device(f"paddle@{peer_python(request.param)}") as device:
         yield device
 
 
+@pytest.mark.parametrize("paddle", RELEASES, indirect=True)
 def test_examples(paddle):
+    """Those of the other releases show that no row is placed too narrowly."""
+    release, ask = paddle.paddle_release, functools.partial(survey.answer_of, paddle)
     for example in VALID + INVALID:
-        if paddle.paddle_release in example.releases:
+        if release in example.releases:
             assert_gives_example(paddle, example)
+        else:
+            assert survey.disagreement(example.call, release, ask) in (None, survey.UNFORESEEABLE)
+    for call in WITHOUT_VALUES:
+        assert survey.disagreement(call, release, ask) is None
 
 
 def test_every_failure_on_the_bundled_cases_has_a_cause(paddle):
     model = open_device(f"ref@{paddle.paddle_release}")
     failures = 0
-    for folder in BUNDLED:
+    for folder in TUNED_CASES:
         check = CaseCheck(cases.load(folder))
         real, foretold = check.on(paddle), check.on(model)
         if real.status not in ("pass", "skipped"):
@@ -60,27 +69,27 @@ def modelled_calls(model):
     """Generated calls without end, less those that the model skips."""
     for seed in itertools.count():
         for op in OPS:
-            for legacy in random_calls(op, Draw(seed, budget=(12, 60, 600)[seed % 3])):
+            for call in random_calls(op, Draw(seed, budget=(12, 60, 600)[seed % 3])):
                 try:
-                    model.run(legacy)
+                    model.run(call)
                 except UnsupportedError:
                     continue
                 except (InputError, KernelError):
                     pass
-                yield legacy
+                yield call
 
 
 @pytest.mark.parametrize("count", [250, pytest.param(2000, marks=pytest.mark.slow)])
 def test_model_agrees_on_generated_calls(paddle, count):
     model = open_device(f"ref@{paddle.paddle_release}")
     agreed = 0
-    for legacy in itertools.islice(modelled_calls(model), 2 * count):
-        case = cases.Case("generated", legacy)
+    for call in itertools.islice(modelled_calls(model), 2 * count):
+        case = cases.Case("generated", call)
         result = CaseCheck(case, Criteria(against=model)).on(paddle)
         # It is skipped where both fail by the same row.
-        assert result.status in ("pass", "skipped"), (legacy, result)
+        assert result.status in ("pass", "skipped"), (call, result)
         plain = CaseCheck(case).on(paddle)
-        assert plain.causes or plain.status in ("pass", "skipped"), (legacy, plain)
+        assert plain.causes or plain.status in ("pass", "skipped"), (call, plain)
         agreed += result.status == "pass"
         if agreed == count:
             break

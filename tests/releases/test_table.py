@@ -1,13 +1,15 @@
+import re
+
 import numpy as np
 import pytest
 
 from oprun import catalog
-from oprun.core.call import Call
 from oprun.core.declaration import RELEASES
 from oprun.core.tensors import OPEN, Meta
-from oprun.releases import table
+from oprun.releases import general, table
 from oprun.releases.rows import Applies, Effect, Trigger
 from scripts import release_differences
+from tests.support import TUNED_KERNELS
 
 from .examples import INVALID, OVERHANG, SAME, VALID
 from .support import pool, take
@@ -17,23 +19,29 @@ INCLUSIVE = {"pooling_type": "avg", "exclusive": False, "ksize": [3, 3], "stride
 
 
 def rows_met(op, shape, attrs, dtype="float32"):
-    call = Call.from_shapes(op, {"X": Meta(shape, np.dtype(dtype))}, attrs)
-    answers = {row.id: row.applies(call) for row in table.rows_of(call.rule.kernel)}
+    call = catalog.bind(op, {"X": Meta(shape, np.dtype(dtype))}, attrs)
+    answers = {row.id: row.applies(call) for row in table.rows_of(call.kernel.name) if row.kernels}
     return {name: answer for name, answer in answers.items() if answer is not Applies.NO}
 
 
 def test_rows_are_numbered_without_a_gap():
-    for table in "PT":
-        numbers = sorted({int(name[1:].rstrip("ab")) for name in ROWS if name[0] == table})
+    for letter in "PT":
+        found = (re.fullmatch(rf"{letter}(\d+)[ab]?", name) for name in ROWS)
+        numbers = sorted({int(match[1]) for match in found if match})
         assert numbers == list(range(1, len(numbers) + 1))
-    assert len(ROWS) == sum(map(len, table.declared("table", "ROWS")))
 
 
-@pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
+def test_no_two_rows_share_an_id():
+    assert len(ROWS) == sum(map(len, (*table.families().values(), general.ROWS)))
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS.values() if row.kernels], ids=lambda r: r.id)
 def test_row_is_complete(row):
     assert set(row.kernels) <= catalog.kernels().keys()
     assert bool(row.behaviours) == (row.trigger not in (Trigger.GPU, Trigger.TORCH))
-    if any(behaviour.effect is Effect.COMPUTES for behaviour in row.behaviours):
+    computes = any(behaviour.effect is Effect.COMPUTES for behaviour in row.behaviours)
+    # The other ops' examples are bundled cases.
+    if computes and TUNED_KERNELS.keys() >= set(row.kernels):
         assert row.id in {example.row for example in VALID + INVALID}
 
 
@@ -51,8 +59,8 @@ def test_overhang_is_judged_from_shapes_alone():
 def test_a_row_about_values_needs_data_to_be_settled():
     attrs = {"pooling_type": "max", "ksize": [1, 2]}
     assert rows_met("pool2d", (1, 1, 1, 2), attrs)["P4"] is Applies.DEPENDS_ON_VALUES
-    assert ROWS["P4"].applies(Call.from_call(pool([1, 2], "max", 2))) is Applies.NO
-    assert ROWS["P4"].applies(Call.from_call(pool([1, np.nan], "max", 2))) is Applies.YES
+    assert ROWS["P4"].applies(pool([1, 2], "max", 2)) is Applies.NO
+    assert ROWS["P4"].applies(pool([1, np.nan], "max", 2)) is Applies.YES
 
 
 def test_a_huge_adaptive_size_is_judged_without_listing_its_windows():
@@ -62,15 +70,15 @@ def test_a_huge_adaptive_size_is_judged_without_listing_its_windows():
 
 
 def test_which_releases_behave_alike():
-    call = Call.from_call(SAME)
+    call = SAME
     assert ROWS["P2a"].alike(call, "2.6.2", "3.3.1")
     assert not ROWS["P2a"].alike(call, "1.8.5", "3.3.1")
 
 
 def test_releases_may_be_alike_on_only_some_calls_of_a_row():
     for length, stride, alike in ((4, 2, False), (5, 3, True)):
-        legacy = pool([1] * length, "avg", 1, stride, exclusive=False, ceil_mode=True)
-        assert ROWS["P7b"].alike(Call.from_call(legacy), "1.8.5", "3.3.1") is alike
+        call = pool([1] * length, "avg", 1, stride, exclusive=False, ceil_mode=True)
+        assert ROWS["P7b"].alike(call, "1.8.5", "3.3.1") is alike
 
 
 def test_only_unchecked_addresses_may_stray():
@@ -81,6 +89,7 @@ def test_only_unchecked_addresses_may_stray():
     assert not any(table.may_stray(OVERHANG, release) for release in RELEASES)
 
 
-def test_the_docs_page_is_current():
-    written = release_differences.PAGE.read_text(encoding="utf-8")
-    assert written == release_differences.page(), "run: python -m scripts.release_differences"
+def test_the_docs_pages_are_current():
+    written, current = release_differences.written(), release_differences.pages()
+    stale = [path.name for path in written | current if written.get(path) != current.get(path)]
+    assert not stale, "run: python -m scripts.release_differences"

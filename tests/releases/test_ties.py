@@ -12,12 +12,12 @@ TIE_BREAK, UNEXPLAINED = ("mismatch", ["tie-break"]), ("mismatch", [])
 
 
 def two_ops(forward, backward=None):
-    def run(legacy, fill):
-        if not legacy.op.endswith("_grad"):
+    def run(call, fill):
+        if not call.op.endswith("_grad"):
             return forward
         if backward is None:
             raise UnsupportedError("no gradient")
-        return backward(legacy)
+        return backward(call)
 
     return Fake(run)
 
@@ -40,9 +40,9 @@ def test_one_maximum_gets_the_whole_gradient(x_grad, verdict):
 
 
 def test_a_tie_in_another_window_is_no_candidate():
-    legacy = grad(pool([2, 2, 2, 2], "max", 2, 2), [5, 7])
-    assert outcome(returning(X_grad=row([0, 5, 7, 0])), legacy) == TIE_BREAK
-    assert outcome(returning(X_grad=row([0, 7, 5, 0])), legacy) == UNEXPLAINED
+    call = grad(pool([2, 2, 2, 2], "max", 2, 2), [5, 7])
+    assert outcome(returning(X_grad=row([0, 5, 7, 0])), call) == TIE_BREAK
+    assert outcome(returning(X_grad=row([0, 7, 5, 0])), call) == UNEXPLAINED
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -50,22 +50,22 @@ def test_overlapping_windows_with_winners_drawn_at_random(seed):
     rng = np.random.default_rng(seed)
     x = rng.integers(0, 2, (2, 2, 7, 7)).astype(np.float32)
     attrs = {"pooling_type": "max", "ksize": [3, 3], "strides": [2, 2]}
-    legacy = grad(bind("pool2d", {"X": x}, attrs), rng.standard_normal(36))
+    call = grad(bind("pool2d", {"X": x}, attrs), rng.standard_normal(36))
     x_grad = np.zeros_like(x)
-    for (n, c, i, j), g in np.ndenumerate(legacy.inputs["Out@GRAD"]):
+    for (n, c, i, j), g in np.ndenumerate(call.inputs["Out@GRAD"]):
         window = np.s_[n, c, 2 * i : 2 * i + 3, 2 * j : 2 * j + 3]
         x_grad[window][tuple(rng.choice(np.argwhere(x[window] == x[window].max())))] += g
-    assert outcome(returning(X_grad=x_grad), legacy) == TIE_BREAK
+    assert outcome(returning(X_grad=x_grad), call) == TIE_BREAK
     x_grad.flat[np.flatnonzero(x_grad)[-1]] *= 1.001
-    assert outcome(returning(X_grad=x_grad), legacy) == UNEXPLAINED
+    assert outcome(returning(X_grad=x_grad), call) == UNEXPLAINED
 
 
 def test_the_last_tie_on_a_large_constant_input():
     attrs = {"pooling_type": "max", "ksize": [3, 3]}
     x = np.ones((1, 1, 40, 40), np.float32)
-    legacy = grad(bind("pool2d", {"X": x}, attrs), np.arange(1, 1445))
-    x_grad = np.roll(REF.run(legacy)["X@GRAD"], (2, 2), (2, 3))
-    assert outcome(returning(X_grad=x_grad), legacy) == TIE_BREAK
+    call = grad(bind("pool2d", {"X": x}, attrs), np.arange(1, 1445))
+    x_grad = np.roll(REF.run(call)["X@GRAD"], (2, 2), (2, 3))
+    assert outcome(returning(X_grad=x_grad), call) == TIE_BREAK
 
 
 @pytest.mark.parametrize(("mask", "verdict"), [(2, TIE_BREAK), (1, UNEXPLAINED), (3, UNEXPLAINED)])
@@ -75,8 +75,8 @@ def test_mask_names_a_maximum_of_its_own_window(mask, verdict):
 
 
 def test_a_gradient_that_ignores_mask_does_not_follow():
-    def to_first(legacy):
-        return REF.run(legacy.replace(inputs={**legacy.inputs, "Mask": row([0], np.int32)}))
+    def to_first(call):
+        return REF.run(call.replace(inputs={**call.inputs, "Mask": row([0], np.int32)}))
 
     forward = {"Out": row([2]), "Mask": row([1], np.int32)}
     assert outcome(two_ops(forward, to_first), with_index([2, 2], 2)) == UNEXPLAINED
@@ -86,8 +86,8 @@ def test_a_gradient_that_ignores_mask_does_not_follow():
 REPEATED = put([1, 2], [0, 0], [8, 9])
 
 
-def first_write_wins(legacy):
-    g = legacy.inputs["Result@GRAD"]
+def first_write_wins(call):
+    g = call.inputs["Result@GRAD"]
     return {"Input@GRAD": f32([0, g[1]]), "Value@GRAD": f32([g[0], 0])}
 
 

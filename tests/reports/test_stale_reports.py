@@ -54,6 +54,7 @@ def test_a_usage_error(words):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.sweep
 def test_a_signal(number):
     def as_from_a_terminal():
         for each in (signal.SIGINT, signal.SIGHUP):

@@ -9,9 +9,14 @@ from oprun.checks.context import Context
 from oprun.checks.fuzz.campaign import Campaign
 from oprun.checks.fuzz.plan import Plan
 from oprun.checks.fuzz.symptoms import elements
-from oprun.checks.gaps import idle_devices, is_worth_trying
+from oprun.checks.gaps import idle_devices, is_worth_trying, passed_over
 from oprun.checks.verify import Criteria
 from oprun.results import Run
+
+_REF_ALONE = (
+    "anything on ref (it has nothing to be compared with; name another device with --device, "
+    "such as ref@RELEASE, paddle@PYTHON or FILE.py)"
+)
 
 
 def fuzz(
@@ -27,9 +32,15 @@ def fuzz(
     run, devices = context.run, context.open_all(device_names)
     run.totals["failures"] = []
     for device in devices:
-        for plan in plans:
-            if len(plans) > 1 and not is_worth_trying(plan.op, device, criteria.against):
-                continue
+        if device.identity == "ref" and criteria.against is None and len(devices) == 1:
+            run.unchecked.append(_REF_ALONE)
+            continue
+        is_sweep = len(plans) > 1
+        left = {
+            p.op for p in plans if is_sweep and not is_worth_trying(p.op, device, criteria.against)
+        }
+        run.notes += passed_over(left, device)
+        for plan in (plan for plan in plans if plan.op not in left):
             campaign = Campaign(plan, device, criteria)
             with context.noting_bad_input():
                 campaign.explore(context.track(plan.rounds(), plan.op, len(plan.sizes())))
