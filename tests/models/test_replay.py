@@ -19,10 +19,10 @@ from oprun.checks.verify import Criteria
 from oprun.core.errors import KernelCrashError
 from oprun.core.tensors import fits
 from oprun.devices import open_device
-from oprun.devices.outside.paddle_programs import run_job
 from oprun.programs import jobs
 from oprun.programs.infer import follow
 from oprun.programs.loading import load
+from oprun.programs.on_paddle import run_job
 from oprun.releases import targets
 from oprun.results import tally
 

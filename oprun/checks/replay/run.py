@@ -12,11 +12,11 @@ from oprun.compare.local_bounds import Nudge
 from oprun.core.errors import InputError, KernelError, UnsupportedError
 from oprun.core.tensors import Array, Shape
 from oprun.devices.base import Device
-from oprun.devices.outside.paddle_programs import run_job
 from oprun.programs import jobs
 from oprun.programs.calls import named
 from oprun.programs.graph import Op, Program, Variable
 from oprun.programs.jobs import Tensor
+from oprun.programs.on_paddle import run_job
 from oprun.results import FAILED, Result
 
 from . import mapped
