@@ -39,7 +39,7 @@ def compare(
         diff.problem = f"has dtype {_native(actual.dtype)}, not {dtype}"
     else:
         if not is_inexact(dtype) and not is_inexact(_native(actual.dtype)):
-            tolerance = SELECTED
+            tolerance = SELECTED if isinstance(tolerance, Override) else Tolerance(tolerance.error)
         _compare_values(diff, _Pair(actual, expected, tolerance))
     return diff
 
