@@ -108,7 +108,9 @@ def foresee(call: Call, release: str, stand_ins: Mapping[str, str] = {}) -> dict
     Fails as `foretell` does, or with `UnknownError`.
     """
     arrays = {name: known.as_array(x) for name, x in call.inputs.items()}
-    settled = {name: x for name, x in arrays.items() if x is not None}
+    # With all its data, a call would be refused for lacking offsets that are only unknown.
+    unsettled = {call.signature.legacy_names[n] for n in call.kernel.sequences} - call.lod.keys()
+    settled = {name: x for name, x in arrays.items() if x is not None and name not in unsettled}
     call = call.replace(inputs={**call.inputs, **settled})
     faults = faults_of(call, release, stand_ins)
     _require_result(faults)
