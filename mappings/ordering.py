@@ -20,6 +20,7 @@ from oprun.releases.rows import (
     has_empty_input,
     holds_int64,
     refuses,
+    strays,
 )
 
 from . import cpp_sorting
@@ -154,7 +155,14 @@ ROWS = (
         when=lambda x: not 1 <= x.ndim <= 6,
         behaviours=(
             refuses(FLUID),
-            refuses(SINCE_PHI, only=lambda x, flatten: x.ndim > 6 and not flatten),
+            refuses(
+                SINCE_PHI, only=lambda x, flatten: x.ndim > 6 and not (flatten or 0 in x.shape)
+            ),
+            strays(
+                SINCE_PHI,
+                "holds a stray length against int32 for a scalar, and may raise an error",
+                only=lambda x, flatten, dtype: not (x.ndim or flatten) and dtype == np.int32,
+            ),
             computes(
                 SINCE_PHI,
                 "gives a scalar the shape [1] under `keepdims`",

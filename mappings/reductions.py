@@ -8,7 +8,18 @@ import numpy as np
 from oprun.core.call import Call
 from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI, before, since
 from oprun.core.rule import Rule
-from oprun.core.tensors import BFLOAT16, FLOAT32, FLOATS, INDICES, INT32, OPEN, Array, DType, Shape
+from oprun.core.tensors import (
+    BFLOAT16,
+    FLOAT32,
+    FLOATS,
+    INDICES,
+    INT32,
+    INT64,
+    OPEN,
+    Array,
+    DType,
+    Shape,
+)
 from oprun.core.tolerance import Tolerance, rounding_error
 from oprun.releases.imitation import NoResultError
 from oprun.releases.rows import (
@@ -64,6 +75,10 @@ def _axes(call: Call) -> list[int]:
     return sorted(axis % rank for axis in call["axis"])
 
 
+def _is_whole(call: Call) -> bool:
+    return bool(len(_axes(call)) == call.x.ndim)
+
+
 def _count(call: Call) -> int:
     return math.prod(call.x.shape[axis] for axis in _axes(call))
 
@@ -73,8 +88,10 @@ def _out_dtype(call: Call) -> DType:
 
 
 def _terms(call: Call) -> Array:
-    """In the output's shape, with one more axis for what is reduced."""
+    """In the output's shape, with one more axis for what is reduced, in Paddle's order."""
     axes = _axes(call)
+    if not _is_whole(call):
+        axes = list(call["axis"]) if call.x.ndim > 6 else axes[::-1]
     moved: Array = np.moveaxis(call.x, axes, range(-len(axes), 0)).astype(_out_dtype(call))
     return moved.reshape(*call.outputs["out"].shape, _count(call))
 
@@ -101,15 +118,14 @@ def _after_last_nan(call: Call) -> Any:
     """Only a reduction of every axis uses vectors, and those pass over NaN."""
     terms = _terms(call)
     is_nan, at = np.isnan(terms), np.arange(count := terms.shape[-1])
-    is_whole = len(_axes(call)) == call.x.ndim
-    in_vectors = at < (count - count % (_VECTOR_BYTES // terms.itemsize)) * is_whole
+    in_vectors = at < (count - count % (_VECTOR_BYTES // terms.itemsize)) * _is_whole(call)
     last_nan = np.max(np.where(is_nan, at, -1), -1, keepdims=True)
     counts = np.where(in_vectors, ~is_nan, (at > last_nan) | (at == count - 1))
     return _best(call, np.where(counts, terms, _worst(call, terms)))
 
 
 def _is_integer_mean(call: Call) -> bool:
-    return _out_dtype(call) in INDICES
+    return _out_dtype(call) in INDICES and call.dtype in INDICES
 
 
 def _leaves_whole_floats(call: Call) -> bool:
@@ -122,9 +138,8 @@ def _wrapped_mean(call: Call) -> Array:
 
 
 def _float32_mean(call: Call) -> Array:
-    terms, axes = _terms(call), _axes(call)
-    is_in_order = terms.shape[-1] < 8 or (axes[-1] < call.x.ndim - 1 and call.x.ndim <= 6)
-    if not is_in_order:
+    terms = _terms(call)
+    if _is_whole(call) and terms.shape[-1] >= _VECTOR_BYTES // FLOAT32.itemsize:
         raise NoResultError("RED8", Effect.UNMODELLED)
     return np.asarray(running_sum(terms, FLOAT32) / np.float32(terms.shape[-1])).astype(terms.dtype)
 
@@ -146,6 +161,10 @@ def _is_unreachable(call: Call) -> bool:
     if call.kernel.name == "sum":
         return bool(call.dtype == np.float16)
     return call.dtype.kind == "c" and not call["reduce_all"]
+
+
+def _is_empty_and_retyped(call: Call) -> Maybe:
+    return _out_dtype(call) != call.dtype and has_empty_input(call)
 
 
 def _is_lone_and_exclusive(x: Array, exclusive: bool) -> Maybe:
@@ -172,15 +191,7 @@ ROWS = (
         kernels=("sum",),
         condition="int32, with no `out_dtype`",
         when=lambda x, dtype: x.dtype == INT32 and dtype is None,
-        behaviours=(
-            computes(FLUID, "gives int32, which wraps", given=lambda: {"dtype": INT32}),
-            computes(
-                ("3.0.0",),
-                "gives int32 for an empty tensor",
-                only=lambda x: 0 in x.shape,
-                given=lambda: {"dtype": INT32},
-            ),
-        ),
+        behaviours=(computes(FLUID, "gives int32, which wraps", given=lambda: {"dtype": INT32}),),
         size="The output has another dtype.",
         keep_old="Set `out_dtype` to 2, which is int32.",
     ),
@@ -267,10 +278,16 @@ ROWS = (
         trigger=Trigger.SPECIAL_VALUES,
         behaviours=(
             computes(before("3.1.1"), "lets the sum wrap", gives=_wrapped_mean),
+            computes(
+                since("3.1.1"),
+                "lets the sum wrap",
+                only=lambda reduce_all: reduce_all,
+                gives=_wrapped_mean,
+            ),
             computes(since("3.1.1"), "computes in float32", gives=_float32_mean),
         ),
-        explanation="The float32 sum is modelled only where it runs in order: for fewer than 8 "
-        "terms, or if the last axis stays.",
+        explanation="With `reduce_all`, nothing changed. The float32 sum is not modelled where "
+        "`dim` takes in every axis and there are 8 terms or more.",
         size="From 3.1.1 on, the mean of [16777217] is 16777216.",
         keep_old="Use reduce_sum, and divide by the count with elementwise_div.",
     ),
@@ -314,5 +331,44 @@ ROWS = (
         ),
         size="[5] gives [5], not [0].",
         keep_old="Subtract the input from a cumsum without `exclusive`.",
+    ),
+    Row(
+        id="RED13",
+        title="An empty sum may keep the input's dtype",
+        kernels=("sum",),
+        condition="the input has no elements, and the output should have another dtype",
+        when=_is_empty_and_retyped,
+        trigger=Trigger.EMPTY,
+        behaviours=(
+            computes(("3.0.0",), "keeps it", given=lambda x: {"dtype": x.dtype}),
+            computes(
+                since("3.1.1"),
+                "keeps it",
+                only=lambda call: _out_dtype(call) != INT64,
+                given=lambda x: {"dtype": x.dtype},
+            ),
+        ),
+        explanation="From 3.1.1 on, int64 is given where it is due.",
+        keep_old="Cast the output.",
+    ),
+    Row(
+        id="RED14",
+        title="An empty complex mean came to be NaN in its real part only",
+        kernels=("mean", "mean_all"),
+        condition="a complex input with no elements",
+        when=lambda call: call.dtype.kind == "c" and has_empty_input(call),
+        trigger=Trigger.EMPTY,
+        behaviours=(
+            computes(since("3.1.1"), "gives NaN + 0i", gives=lambda out: np.full_like(out, np.nan)),
+        ),
+        keep_old="Multiply the output by 1 + i.",
+    ),
+    Row(
+        id="RED15",
+        title="A matrix cannot stand in a list of axes",
+        kernels=NUMERIC,
+        condition="`dim` is a list of tensors, one of which has a rank above 1",
+        when=lambda call: any(x.ndim > 1 for name, x in call.inputs.items() if name != "X"),
+        behaviours=(refuses(SINCE_PHI),),
     ),
 )

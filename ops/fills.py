@@ -215,8 +215,8 @@ def assign_value(shape: Ints, dtype: DType, values: Scalars) -> Array:
 
 
 def _number(name: str, tensor: Meta) -> Any:
-    if tensor.size not in (1, OPEN) or tensor.ndim > 1:
-        raise InputError(f"`{name}` must be a scalar or a vector of one number")
+    if tensor.size not in (1, OPEN):
+        raise InputError(f"`{name}` must hold one number, not {tensor.size}")
     return OPEN if tensor.values is None else tensor.values[0]
 
 

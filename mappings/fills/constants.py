@@ -1,4 +1,4 @@
-"""Ops that make a tensor from attributes or shapes, and those that copy or count."""
+"""The ops that fill in given numbers, and shape and assign."""
 
 import math
 import re
@@ -9,9 +9,9 @@ import numpy as np
 from oprun.core import attributes
 from oprun.core.attributes import AttrType
 from oprun.core.call import Call
-from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI, between
+from oprun.core.declaration import BEFORE_3, FLUID, SINCE_3, SINCE_PHI, between
 from oprun.core.rule import Rule
-from oprun.core.tensors import FLOAT32, FLOAT64, FLOATS, HALVES, INT64, OPEN, Array, DType
+from oprun.core.tensors import FLOAT32, FLOAT64, FLOATS, HALVES, INT64, OPEN, DType
 from oprun.releases.rows import (
     Behaviour,
     Effect,
@@ -71,37 +71,6 @@ def _in_typed_list(draw: Draw, call: Call) -> Call:
     kept = {key: each for key, each in call.attrs.items() if key != "values" or spelling == "both"}
     return call.replace(attrs={**kept, name: numbers})
 
-
-RULES = (
-    Rule("shape"),
-    Rule("assign"),
-    Rule(
-        "assign_value",
-        derive=_listed_values,
-        respell=_in_typed_list,
-        on_load=lambda values: {"values": values},
-        ignored_inputs=("ValuesTensor",),
-    ),
-    Rule(
-        "fill_constant",
-        "full",
-        held={"shape": ("ShapeTensor", "ShapeTensorList"), "value": ("ValueTensor",)},
-        derive=_fill_value,
-        respell=_as_text,
-        ignored_attrs=("force_cpu", "place_type"),
-    ),
-    Rule("fill_any_like", "full_like", held={"value": ("value",)}),
-    Rule(
-        "fill_constant_batch_size_like",
-        "full_batch_size_like",
-        derive=_fill_value,
-        respell=_as_text,
-        ignored_attrs=("force_cpu",),
-    ),
-    Rule("range", "arange"),
-    Rule("linspace", renames={"Num": "number"}, defaults={"dtype": -1}),
-    Rule("increment", renames={"step": "value"}),
-)
 
 CONSTANTS = ("full", "full_batch_size_like")
 
@@ -170,32 +139,41 @@ def _lacks_values(call: Call) -> bool:
     return bool(call["values"]) and not call.attrs.get("values") and call.writes is None
 
 
-def _has_scalar_input(call: Call) -> bool:
-    return any(x.ndim == 0 for x in call.tensors.values())
-
-
-def _points_away(start: Array, end: Array, step: Array) -> bool:
-    return bool((end.item() - start.item()) * step.item() < 0)
-
-
-def _stepped(out: Array, start: Array, step: Any) -> Array:
-    steps = np.full(out.shape, step, out.dtype)
-    steps[:1] = start
-    return np.cumsum(steps, dtype=out.dtype)
-
-
-def _stepped_linspace(out: Array, start: Array, stop: Array) -> Array:
-    return _stepped(out, start, (stop - start) / max(out.size - 1, 1))
-
-
 def _lists_disagree(call: Call, values: tuple[Any, ...]) -> bool:
     dtype = call.dtype if call.dtype.kind in "iu" else FLOAT64
     ours, theirs = (
         np.array(each, dtype).astype(call.dtype) for each in (values, _typed_list(call))
     )
-    return ours.tobytes() != theirs.tobytes()
+    return ours.tobytes() != theirs.tobytes() or call.dtype.name not in TYPED_LISTS
 
 
+RULES = (
+    Rule("shape"),
+    Rule("assign"),
+    Rule(
+        "assign_value",
+        derive=_listed_values,
+        respell=_in_typed_list,
+        on_load=lambda values: {"values": values},
+        ignored_inputs=("ValuesTensor",),
+    ),
+    Rule(
+        "fill_constant",
+        "full",
+        held={"shape": ("ShapeTensor", "ShapeTensorList"), "value": ("ValueTensor",)},
+        derive=_fill_value,
+        respell=_as_text,
+        ignored_attrs=("force_cpu", "place_type"),
+    ),
+    Rule("fill_any_like", "full_like", held={"value": ("value",)}),
+    Rule(
+        "fill_constant_batch_size_like",
+        "full_batch_size_like",
+        derive=_fill_value,
+        respell=_as_text,
+        ignored_attrs=("force_cpu",),
+    ),
+)
 ROWS = (
     Row(
         id="FILL1",
@@ -343,76 +321,12 @@ ROWS = (
         keep_old="Put the assign in a conditional block that an empty tensor skips.",
     ),
     Row(
-        id="FILL11",
-        title="Early range, linspace and increment take no scalars",
-        kernels=("arange", "linspace", "increment"),
-        condition="an input has rank 0",
-        when=_has_scalar_input,
-        behaviours=(refuses(FLUID),),
-    ),
-    Row(
-        id="FILL12",
-        title="A range that steps away from its end became empty",
-        kernels=("arange",),
-        condition="`Step` points away from `End`",
-        when_values=_points_away,
-        trigger=Trigger.EMPTY,
-        behaviours=(refuses(BEFORE_3),),
-    ),
-    Row(
-        id="FILL13",
-        title="A float range drifts",
-        kernels=("arange",),
-        condition="floats",
-        when=lambda start: start.dtype in FLOATS,
-        trigger=Trigger.ROUNDING,
-        behaviours=(computes(RELEASES, "adds the step again and again", gives=_stepped),),
-        size="Up to one rounding for each step, and none if the steps are whole numbers.",
-    ),
-    Row(
-        id="FILL14",
-        title="linspace came to need `dtype`",
-        kernels=("linspace",),
-        condition="`dtype` is left out, or is not that of `Start`",
-        when=lambda start, dtype: dtype is None or dtype != start.dtype,
-        about=("dtype",),
-        behaviours=(
-            computes(
-                FLUID,
-                "gives the dtype of `Start`",
-                only=lambda dtype: dtype is not None,
-                given=lambda: {"dtype": None},
-            ),
-            refuses(SINCE_PHI, only=lambda dtype: dtype is None or dtype in HALVES),
-        ),
-        explanation="A model that 1.8.5 saved has no `dtype`. No CPU kernel gives a half float.",
-        keep_old="Set `dtype` to that of `Start`.",
-    ),
-    Row(
-        id="FILL15",
-        title="Early linspace drifts",
-        kernels=("linspace",),
-        condition="floats",
-        when=lambda start: start.dtype in FLOATS,
-        trigger=Trigger.ROUNDING,
-        behaviours=(computes(FLUID, "adds the step again and again", gives=_stepped_linspace),),
-        size="Up to one rounding for each step: 11 values from 0 to 1 end in 1.0000001.",
-    ),
-    Row(
-        id="FILL16",
-        title="Early linspace takes fewer calls",
-        kernels=("linspace",),
-        condition="`Num` is int64, or `Start` and `Stop` differ in dtype",
-        when=lambda start, stop, number: number.dtype == INT64 or start.dtype != stop.dtype,
-        behaviours=(refuses(FLUID), refuses(("2.6.2",), only=lambda number: number.dtype == INT64)),
-    ),
-    Row(
-        id="FILL17",
-        title="A linspace of no values became empty",
-        kernels=("linspace",),
-        condition="`Num` is 0",
-        when_values=lambda number: number.item() == 0,
-        trigger=Trigger.EMPTY,
-        behaviours=(refuses(BEFORE_3),),
+        id="FILL18",
+        title="`place_type` can ask for a card",
+        kernels=("full",),
+        condition="`place_type` is neither -1 nor 0",
+        when=lambda call: call.hint("place_type") not in (-1, 0),
+        behaviours=(refuses(SINCE_PHI, "raises an error in a CPU build"),),
+        keep_old="Set `place_type` to -1.",
     ),
 )
