@@ -98,7 +98,7 @@ def _loses_its_sign(x: Array, y: float) -> Array:
 
 
 def _has_odd_power(x: Tensor, y: float) -> Maybe:
-    return both(_has_block(x), None if y is OPEN else y % 2 == 1)
+    return both(_has_block(x), None if y is OPEN else y % 2 == 1 and y != 1)
 
 
 def _scaled(x: Array, decimals: int) -> Array:
@@ -311,7 +311,7 @@ ROWS = (
         id="FUNC12",
         title="An odd power that is -inf loses its sign",
         kernels=("pow",),
-        condition="factor is odd; a block of 8 (float64: 4) holds -inf, or -0 for a factor below 0",
+        condition="a block of 8 (float64: 4) holds -inf or -0, and factor is odd but not 1",
         when=_has_odd_power,
         when_values=lambda x, y: _loses_its_sign(x, y).any(),
         behaviours=(

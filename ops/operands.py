@@ -93,6 +93,7 @@ def pair_shapes(draw: Draw, *, has_axis: bool = True) -> tuple[Shape, Shape, int
         y = (1,) * draw.pick("rank of one element", [0, 1, 1, len(x)])
     elif form == "overhang":
         y, axis = (*x[start:], *[1] * min(start, draw.integer(1, 2))), start
+        y = (y[0], *[1] * (len(y) - 1)) if draw.chance(0.3) else y
     elif form == "axis":
         y, axis = x[start : draw.integer(start + 1, len(x))], start
     elif form == "crossed":

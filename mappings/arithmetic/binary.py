@@ -8,7 +8,7 @@ import numpy as np
 from oprun.core.broadcast import aligned
 from oprun.core.call import Call
 from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI, before, since
-from oprun.core.tensors import FLOAT64, FLOATS, INDICES, Array, Tensor, is_natural
+from oprun.core.tensors import FLOAT64, FLOATS, INDICES, Array, Tensor, is_natural, widen
 from oprun.releases.rows import Behaviour, Effect, Row, Trigger, computes, refuses
 
 from ..machine_numbers import to_integer
@@ -31,9 +31,9 @@ def _toward_zero(x: Array, y: Array, axis: int) -> Array:
 
 
 def _shifted_remainder(x: Array, y: Array, axis: int) -> Array:
-    x, y = aligned(x, y, axis)
+    dividend, divisor = aligned(widen(x), widen(y), axis)
     with np.errstate(all="ignore"):
-        return np.asarray(np.fmod(y + np.fmod(x, y), y))
+        return np.asarray(np.fmod(divisor + np.fmod(dividend, divisor), divisor)).astype(x.dtype)
 
 
 def _is_swallowed(x: Array, y: Array, axis: int) -> bool:
@@ -41,10 +41,12 @@ def _is_swallowed(x: Array, y: Array, axis: int) -> bool:
     shifted = _shifted_remainder(x, y, axis)
     with np.errstate(all="ignore"):
         right = np.remainder(*aligned(x, y, axis))
-    return bool(np.any(~(np.abs(shifted) > 0) & (np.abs(right) > 0)))
+        return bool(np.any(~(np.abs(shifted) > 0) & (np.abs(right) > 0)))
 
 
-_ADDS_THE_DIVISOR = (computes(FLUID, "computes fmod(y + fmod(x, y), y)", gives=_shifted_remainder),)
+_ADDS_THE_DIVISOR = (
+    computes(FLUID, "computes fmod(y + fmod(x, y), y) in float64", gives=_shifted_remainder),
+)
 
 
 def _traps(x: Array, y: Array, axis: int) -> bool:
@@ -128,7 +130,7 @@ ROWS = (
         when=lambda x: x.dtype in FLOATS,
         trigger=Trigger.ROUNDING,
         behaviours=_ADDS_THE_DIVISOR,
-        size="one rounding of the divisor",
+        size="one float64 rounding of the divisor",
     ),
     Row(
         id="ARITH5",

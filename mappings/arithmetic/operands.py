@@ -42,6 +42,10 @@ def _broadcasts_empty(call: Call, x: Tensor, y: Tensor) -> Maybe:
     return both(has_empty_input(call), shapes_differ(x, y))
 
 
+def _infers_by_broadcasting(call: Call, x: Tensor, y: Tensor) -> bool:
+    return call.kernel.name in ELEMENTWISE and not (x.ndim == y.ndim and call["axis"] > 0)
+
+
 def _reads_empty_operand(call: Call, x: Tensor, y: Tensor) -> bool:
     """3.0.0 gets by if the shorter shape is a run of the longer, or if the op looks first."""
     if call.kernel.name in ("add", "subtract", "multiply", "divide"):
@@ -71,7 +75,7 @@ def _shifted_pairs(x: Tensor, y: Tensor, axis: int) -> list[tuple[int, int]]:
 
 
 def _shifted_sizes_clash(x: Tensor, y: Tensor, axis: int) -> bool:
-    return any(differ(*pair) and 1 not in pair for pair in _shifted_pairs(x, y, axis))
+    return any(differ(*pair) and min(pair) > 1 for pair in _shifted_pairs(x, y, axis))
 
 
 def _shifted_shape(x: Tensor, y: Tensor, axis: int) -> Shape:
@@ -80,7 +84,7 @@ def _shifted_shape(x: Tensor, y: Tensor, axis: int) -> Shape:
 
 def _misses_its_buffer(x: Tensor, y: Tensor, axis: int) -> bool:
     size = math.prod(_shifted_shape(x, y, axis))
-    return size > x.size or (size < x.size and x.nbytes > SMALLEST_BUFFER)
+    return x.size == 0 or size > x.size or (size < x.size and x.nbytes > SMALLEST_BUFFER)
 
 
 def first_values(out: Array, shape: Shape) -> Array:
@@ -166,7 +170,7 @@ ROWS = (
         when=_broadcasts_empty,
         trigger=Trigger.EMPTY,
         behaviours=(
-            refuses(FLUID, only=lambda call: call.kernel.name in ELEMENTWISE),
+            refuses(FLUID, only=_infers_by_broadcasting),
             refuses(("2.6.2",)),
             refuses(("3.0.0",), only=_reads_empty_operand),
         ),

@@ -23,9 +23,9 @@ def aligned_shapes(x: Shape, y: Shape, axis: int = -1) -> tuple[Shape, Shape]:
         raise InputError(f"`axis` must lie in [-1, {len(longer)}), not {axis}")
     start = len(longer) - len(shorter) if axis == -1 else axis
     if extra := overhang(x, y, axis):
-        if not fits(shorter, (*longer[start:], *[1] * extra)) and any(
-            differ(n, 1) for n in shorter
-        ):
+        # Only ones may overhang, and only after a run of the longer shape's own sizes.
+        run = shorter[: max((at + 1 for at, n in enumerate(shorter) if differ(n, 1)), default=0)]
+        if not fits(run, longer[start : start + len(run)]):
             raise _mismatch(x, y, axis)
         shorter = shorter[:-extra]
     padded = (*[1] * start, *shorter, *[1] * (len(longer) - start - len(shorter)))
