@@ -68,6 +68,13 @@ def _rewrites(
     return given
 
 
+def reaches_the_kernel(call: Call) -> bool:
+    """Whether 1.8 gets through inferring a strided_slice's shape without stray accesses."""
+    if call.kernel.name != "strided_slice":
+        return True
+    return bool(call["infer_flags"]) and all(axis >= 0 for axis in call["axes"])
+
+
 def _wrapped(span: Span, *, clamps: bool) -> tuple[int, int]:
     """The bounds as strided_slice compared them before 3.0."""
     start, end = (n + span.size if n < 0 else n for n in (span.start, span.end))
@@ -90,7 +97,7 @@ def _extent(call: Call, span: Span, *, clamps: bool) -> int | None:
     return end - start if span.step > 0 else start - end
 
 
-def refused_ranges(call: Call, *, on_fluid: bool) -> int:
+def _refused_ranges(call: Call, *, on_fluid: bool) -> int:
     """1.8 refuses an empty range, and 2.6 one whose end lies before its start."""
     known = [span for span in spans(call) if not (span.is_open or span.is_last)]
     extents = (_extent(call, span, clamps=not on_fluid) for span in known)
@@ -98,7 +105,7 @@ def refused_ranges(call: Call, *, on_fluid: bool) -> int:
 
 
 def _has_refused_range(call: Call) -> Maybe:
-    if refused_ranges(call, on_fluid=True) or refused_ranges(call, on_fluid=False):
+    if _refused_ranges(call, on_fluid=True) or _refused_ranges(call, on_fluid=False):
         return True
     return None if any(span.is_open for span in spans(call)) else False
 
@@ -173,8 +180,11 @@ ROWS = (
         when=_has_refused_range,
         trigger=Trigger.EMPTY,
         behaviours=(
-            refuses(FLUID, only=lambda call: refused_ranges(call, on_fluid=True)),
-            refuses(("2.6.2",), only=lambda call: refused_ranges(call, on_fluid=False)),
+            refuses(
+                FLUID,
+                only=lambda call: reaches_the_kernel(call) and _refused_ranges(call, on_fluid=True),
+            ),
+            refuses(("2.6.2",), only=lambda call: _refused_ranges(call, on_fluid=False)),
         ),
         explanation="2.6 takes a range whose bounds are equal, and 3.0 takes any.",
     ),
@@ -204,7 +214,7 @@ ROWS = (
                 [span.goes_back, None if span.start is OPEN else span.start == _FAR]
             )
         ),
-        behaviours=(refuses(FLUID),),
+        behaviours=(refuses(FLUID, only=reaches_the_kernel),),
         explanation="It adds 1 to the start in 32 bits.",
     ),
     Row(
@@ -253,7 +263,7 @@ ROWS = (
             ),
         ),
         explanation="From 3.0, -1 is the last element, as in Python, so the range is empty.",
-        size="[0, 1, 2, 3, 4] reversed is [4, 3, 2, 1, 0], and [] from 3.0. set_value writes nothing.",
+        size="[0, 1, 2] reversed is [2, 1, 0], and [] from 3.0. set_value writes nothing.",
         keep_old="Write -2147483648 for the end.",
     ),
     Row(

@@ -3,11 +3,21 @@
 import numpy as np
 
 from oprun.core.call import Call
-from oprun.core.declaration import FLUID, between
-from oprun.core.tensors import OPEN, is_natural
-from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, refuses, strays
+from oprun.core.declaration import BEFORE_3, FLUID, between, since
+from oprun.core.tensors import OPEN, Shape, is_natural
+from oprun.releases.rows import (
+    Behaviour,
+    Effect,
+    Maybe,
+    Row,
+    Trigger,
+    computes,
+    has_empty_input,
+    refuses,
+    strays,
+)
 
-from ..shapes.conditions import all_of, has_zero
+from ..shapes.conditions import all_of, has_zero, holder
 
 _BEFORE_3_1 = between("2.6.2", "3.0.0")
 
@@ -32,8 +42,22 @@ def _stays_in_count(call: Call) -> bool:
     return is_known and bool(np.all((index >= 0) & (index < call.x.size)))
 
 
+def _looks_at_the_index(call: Call) -> bool:
+    return 0 not in call.x.shape or call.kernel.name in ("scatter", "index_select")
+
+
 def _gathers_across_nothing(call: Call) -> Maybe:
     return all_of([None if call["axis"] is OPEN else call["axis"] != 0, has_zero(call.x.shape)])
+
+
+def _holds_axis_for_nothing(call: Call) -> Maybe:
+    axis = call["axis"]
+    is_held = bool(holder(call, "axis"))
+    return all_of([is_held, None if axis is OPEN else axis != 0, has_empty_input(call)])
+
+
+def _shape_of_rows(call: Call) -> Shape:
+    return (*call["index"].shape[:1], *call.x.shape[1:])
 
 
 ROWS = (
@@ -51,7 +75,7 @@ ROWS = (
                 "uses memory before the place that is meant",
                 only=lambda call: call.kernel.name != "index_select",
             ),
-            refuses((*FLUID, "2.6.2")),
+            refuses(BEFORE_3, only=_looks_at_the_index),
         ),
     ),
     Row(
@@ -71,7 +95,7 @@ ROWS = (
         id="IDX23",
         title="Some ranks of an index are refused",
         kernels=("gather", "gather_nd", "scatter"),
-        condition="the index is a scalar for gather, a vector for gather_nd, or no vector for scatter",
+        condition="gather's index is a scalar, gather_nd's a vector, or scatter's no vector",
         when=_index_rank_is_new,
         behaviours=(refuses(FLUID),),
     ),
@@ -109,5 +133,32 @@ ROWS = (
         when=lambda index: index.ndim == 1 and has_zero(index.shape),
         trigger=Trigger.EMPTY,
         behaviours=(strays(_BEFORE_3_1, "returns memory that it has not filled"),),
+    ),
+    Row(
+        id="IDX29",
+        title="gather passes over the input Axis if there is nothing to gather",
+        kernels=("gather",),
+        condition="Axis holds another axis than 0, and X or Index has no elements",
+        when=_holds_axis_for_nothing,
+        trigger=Trigger.EMPTY,
+        behaviours=(
+            computes(
+                since("3.1.1"),
+                "gives the shape for axis 0",
+                only=lambda call: 0 in _shape_of_rows(call),
+                shaped=lambda call, out: out.reshape(_shape_of_rows(call)),
+            ),
+            Behaviour(since("3.1.1"), Effect.RETURNS_NOTHING, "leaves Out without content"),
+        ),
+        keep_old="Give the axis as the attribute.",
+    ),
+    Row(
+        id="IDX30",
+        title="gather_nd with no coordinates refuses a high rank",
+        kernels=("gather_nd",),
+        condition="the last axis of Index has length 0, and the result has rank 8 or more",
+        when=lambda x, index: x.ndim + index.ndim > 8 and has_zero(index.shape[-1:]),
+        trigger=Trigger.EMPTY,
+        behaviours=(refuses(since("3.1.1")),),
     ),
 )

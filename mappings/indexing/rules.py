@@ -21,8 +21,6 @@ def _as_exported(draw: Draw, call: Call) -> Call:
 
 
 def _with_dtype(draw: Draw, call: Call) -> Call:
-    if call.dtype not in attributes.NAMEABLE:
-        return call
     code = attributes.stored(call.dtype, AttrType.DTYPE)
     return _as_exported(draw, call.replace(attrs={**call.attrs, "dtype": code}))
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from oprun.core import attributes
 from oprun.core.call import Call
-from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI
-from oprun.core.tensors import OPEN, dtypes
+from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI, before, since
+from oprun.core.tensors import OPEN
 from oprun.releases.rows import (
     Behaviour,
     Effect,
@@ -26,6 +26,7 @@ from ..shapes.conditions import (
     tensors_in,
     without,
 )
+from .bounds import reaches_the_kernel
 
 _BOUNDS = ("starts", "ends", "strides")
 
@@ -53,9 +54,17 @@ def _is_held(call: Call) -> bool:
     return any(holder(call, name) for name in _BOUNDS)
 
 
-def _open_sizes(call: Call) -> int:
+def _flagged_axes(call: Call) -> list[int]:
+    """Those of the result whose length shape inference leaves to the kernel."""
     pairs = zip(call["axes"], call["infer_flags"], strict=False)
-    return sum(flag == -1 and axis not in call["decrease_axis"] for axis, flag in pairs)
+    return [axis for axis, flag in pairs if flag == -1 and axis not in call["decrease_axis"]]
+
+
+def _is_empty_beside_a_flag(call: Call) -> Maybe:
+    flagged, shape = _flagged_axes(call), call.outputs["out"].shape
+    if call["decrease_axis"] or not flagged:
+        return False
+    return has_zero(size for axis, size in enumerate(shape) if axis not in flagged)
 
 
 def _reads_missing_flag(call: Call) -> bool:
@@ -82,7 +91,7 @@ def _drops_beside_zero(call: Call) -> Maybe:
 
 
 def _names(call: Call, names: str) -> bool:
-    return attributes.DTYPE_CODES.get(call.hint("dtype")) in dtypes(names)
+    return str(attributes.DTYPE_CODES.get(call.hint("dtype"))) in names.split()
 
 
 _NAMED_ON_ALL = "bool int32 int64 float16 float32 float64 complex64 complex128"
@@ -98,6 +107,7 @@ ROWS = (
         explanation="`shape(x)[0]` is saved so. concat refuses a scalar, and stack refuses one "
         "beside shape [1].",
         size="The value is the same.",
+        changed_in="2.5",
         keep_old="Empty `decrease_axis` if Input is a vector; else reshape2 the result to [1].",
     ),
     Row(
@@ -107,6 +117,16 @@ ROWS = (
         condition="one of `axes` is negative",
         when=lambda axes: any(axis < 0 for axis in axes),
         behaviours=(
+            strays(
+                SINCE_3,
+                "writes outside its list of offsets, and mostly crashes",
+                only=lambda call: call.kernel.name == "slice" and call.x.ndim == 3,
+            ),
+            strays(
+                FLUID,
+                "writes outside its list of offsets",
+                only=lambda call: call.kernel.name == "slice" and call.x.ndim == 1,
+            ),
             computes(
                 RELEASES, "takes all of that axis", only=_is("slice"), given=_without_negative_axes
             ),
@@ -129,7 +149,7 @@ ROWS = (
         kernels=("slice", "strided_slice"),
         condition="a bound is held in int64, or in a tensor of a list that is not of shape [1]",
         when=lambda call: holds_int64_in(call) or lists_a_scalar(call),
-        behaviours=(refuses(FLUID),),
+        behaviours=(refuses(FLUID, only=reaches_the_kernel),),
     ),
     Row(
         id="IDX13",
@@ -151,8 +171,8 @@ ROWS = (
         condition="an infer flag is -1, and all bounds are attributes",
         when=lambda call: -1 in call["infer_flags"] and not _is_held(call),
         behaviours=(
-            refuses(FLUID, only=lambda call: _open_sizes(call) % 2),
-            strays(FLUID, "copies to a tensor whose sizes are -1", only=_open_sizes),
+            refuses(FLUID, only=lambda call: len(_flagged_axes(call)) % 2),
+            strays(FLUID, "copies to a tensor whose sizes are -1", only=_flagged_axes),
         ),
     ),
     Row(
@@ -200,17 +220,27 @@ ROWS = (
         condition="the value has no elements",
         when=lambda value, shape: has_zero(shape if value is None else value.shape),
         trigger=Trigger.EMPTY,
-        behaviours=(refuses(SINCE_PHI),),
+        behaviours=(refuses(before("3.1.1")), refuses(SINCE_PHI, only=lambda x: 0 not in x.shape)),
     ),
     Row(
         id="IDX20",
         title="set_value refuses some dtypes in its attribute",
         kernels=("set_value",),
-        condition="`dtype` names int8, uint8, int16 or bfloat16",
+        condition="`dtype` names int8, uint8, int16, bfloat16 or nothing",
         when=lambda call: not _names(call, _NAMED_ON_ALL),
         behaviours=(
             refuses(BEFORE_3),
             refuses(SINCE_3, only=lambda call: not _names(call, "bfloat16")),
         ),
+    ),
+    Row(
+        id="IDX28",
+        title="strided_slice leaves a size of -1 in an empty result",
+        kernels=("strided_slice",),
+        condition="an axis has the infer flag -1, and another has length 0",
+        when=_is_empty_beside_a_flag,
+        trigger=Trigger.EMPTY,
+        behaviours=(refuses(since("3.1.1"), "gives a tensor that cannot be read"),),
+        keep_old="Test for an empty input before the slice.",
     ),
 )

@@ -72,10 +72,14 @@ ROWS = (
         trigger=Trigger.EMPTY,
         behaviours=(
             refuses(BEFORE_3, only=lambda x, shape: 0 in shape[x.ndim :]),
-            Behaviour(FLUID, Effect.CRASHES, "leaves -1 in the shape", _infers_beside_zero),
             refuses(FLUID, only=lambda shape: -1 in shape),
             refuses(("2.6.2",), only=_infers_beside_zero),
-            Behaviour(("2.6.2",), Effect.RETURNS_NOTHING, "leaves Out without content"),
+            Behaviour(
+                ("2.6.2",),
+                Effect.RETURNS_NOTHING,
+                "leaves Out without content",
+                lambda call: call.refusal is None,
+            ),
             refuses(SINCE_3, only=lambda shape: -1 in shape and 0 in shape),
             computes(
                 SINCE_3,

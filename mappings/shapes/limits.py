@@ -1,7 +1,7 @@
 """Ranks, and tensors in an attribute's place, that some releases do not take."""
 
 from oprun.core.call import Call
-from oprun.core.declaration import BEFORE_3, FLUID, RELEASES
+from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_PHI
 from oprun.releases.rows import Row, computes, refuses
 
 from .conditions import (
@@ -82,7 +82,7 @@ ROWS = (
         id="SHAPE3",
         title="A size or axis in a scalar tensor is refused",
         kernels=("reshape", "unsqueeze", "split"),
-        condition="a tensor of a list of sizes or axes is not of shape [1], or AxesTensor is a scalar",
+        condition="a list of sizes or axes holds a scalar, or AxesTensor is one",
         when=lambda call: (
             lists_a_scalar(call) or any(not x.ndim for x in tensors_in(call, "AxesTensor"))
         ),
@@ -105,5 +105,23 @@ ROWS = (
         condition="the op is being built with Shape, and the attribute `shape` does not fit X",
         when=_overruled_shape_misfits,
         behaviours=(refuses(RELEASES),),
+    ),
+    Row(
+        id="SHAPE24",
+        title="squeeze2 counts on dropping every axis that a tensor holds",
+        kernels=("squeeze",),
+        condition="the op is being built with `axes` in tensors, and they are more than X has",
+        when=lambda call, x, axes: (
+            is_built(call) and bool(holder(call, "axes")) and len(axes) > max(x.ndim, 1)
+        ),
+        behaviours=(refuses(SINCE_PHI),),
+    ),
+    Row(
+        id="SHAPE25",
+        title="split counts the sections that tensors overrule",
+        kernels=("split",),
+        condition="the attribute `sections` has another length than SectionsTensorList",
+        when=lambda call, sections: len(call.attrs.get("sections") or sections) != len(sections),
+        behaviours=(refuses(FLUID),),
     ),
 )

@@ -140,10 +140,10 @@ ROWS = (
     ),
     Row(
         id="SHAPE11",
-        title="split into equal parts has no int16 kernel",
+        title="split into equal parts lacks some dtypes",
         kernels=("split",),
-        condition="X is int16, and `num` is given",
-        when=lambda x, num: x.dtype == np.int16 and num > 0,
+        condition="X is int16 or complex, and `num` is given",
+        when=lambda x, num: num > 0 and (x.dtype == np.int16 or x.dtype.kind == "c"),
         behaviours=(refuses(SINCE_PHI),),
     ),
     Row(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oprun.core.attributes import Ints, Longs, Scalars
+from oprun.core.attributes import NAMEABLE, Ints, Longs, Scalars
 from oprun.core.call import Call
 from oprun.core.errors import InputError
 from oprun.core.kernel import kernel
@@ -235,6 +235,7 @@ def _sample_set_value(draw: Draw, dtype: DType) -> Sample:
 
 @kernel(
     infer=_infer_set_value,
+    dtypes=NAMEABLE,
     sizes=("starts", "ends", "steps"),
     follow=_follow_set_value,
     tolerance=MOVED,
