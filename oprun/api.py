@@ -6,6 +6,7 @@ from typing import Any
 
 from oprun import catalog
 from oprun.core.call import Call
+from oprun.core.rule import Signature
 from oprun.core.slots import Lod, gather
 from oprun.core.tensors import Array
 from oprun.devices import default_device, open_device
@@ -17,6 +18,12 @@ def _runner(name: str) -> Callable[[Call], dict[str, Array]]:
     if device.validates:
         return device.run
     return lambda call: device.run(call.validated())  # Paddle would take an invalid call as it is
+
+
+_PLAIN_CALLS: dict[
+    tuple[str, str | None], tuple[Signature, Callable[[Call], dict[str, Array]]]
+] = {}
+"""By op and device. Finding these anew would take as long as a small kernel does."""
 
 
 def run(
@@ -38,10 +45,15 @@ def run(
     The inputs are never changed, and a later call never changes an earlier result. Raises
     `InputError` for bad input and `DeviceError` for a device that is not available.
     """
+    device = device if device is None else str(device)
+    is_plain = lod is None and type(inputs) is dict and type(attrs) is dict and type(op) is str
+    if is_plain and (found := _PLAIN_CALLS.get((op, device))):
+        return found[1](Call(op, inputs, attrs or {}, found[0]))
     call = catalog.bind_given(op, inputs, attrs, lod)
-    kernel = call.signature.kernel
-    outputs = _runner(default_device(kernel) if device is None else str(device))(call)
-    return gather(outputs) if kernel.lists else outputs
+    runner = _runner(default_device(call.kernel) if device is None else device)
+    if signature := catalog.plain_signature(op):
+        _PLAIN_CALLS[op, device] = signature, runner
+    return gather(runner(call))
 
 
 def assert_matches(

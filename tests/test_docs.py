@@ -59,13 +59,13 @@ def test_commands_of_a_page(page, here):
     follow(page, ROOT)
 
 
-@pytest.mark.peers
-def test_adding_an_op_touches_only_its_own_folders(here, peer_python):
-    for release in RELEASES:
+@pytest.mark.parametrize("measured", [*swept(False), pytest.param(True, marks=pytest.mark.peers)])
+def test_adding_an_op_touches_only_its_own_folders(here, peer_python, measured):
+    for release in RELEASES if measured else ():
         peer_python(release)
     for folder in SOURCES:
         shutil.copytree(ROOT / folder, folder, ignore=shutil.ignore_patterns("__pycache__"))
-    follow("docs/add-an-op.md", here, with_sh=True)
+    follow("docs/add-an-op.md", here, with_sh=measured)
     files = (path for path in Path().rglob("*.*") if path.is_file() and path.suffix != ".pyc")
     changed = [
         path
@@ -75,7 +75,7 @@ def test_adding_an_op_touches_only_its_own_folders(here, peer_python):
     assert {path.parts[:2] for path in changed} == {
         ("ops", "shrink"),
         ("mappings", "shrink.py"),
-        ("mappings", "measured"),
+        *[("mappings", "measured")] * measured,
         ("fixtures", "softshrink"),
     }
 

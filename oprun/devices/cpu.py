@@ -27,7 +27,8 @@ class Cpu(TunedDevice):
         return f"{availability.COMPILER} kernels for {processor}, {threads} thread{plural}"
 
     def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
-        jit.current.set(self._settings)
+        if jit.current.get(None) is not self._settings:  # far quicker than setting it
+            jit.current.set(self._settings)
         key = key_of(call)
         if (routine := self._routines.get(key)) and (outputs := routine.run(call.inputs, fill)):
             return outputs

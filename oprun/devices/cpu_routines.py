@@ -52,7 +52,7 @@ class Routine:
                     return None
             except InputError:
                 return None
-        tensors, outputs = list(map(given.get, self._inputs)), {}
+        tensors, outputs = [*map(given.get, self._inputs)], {}
         for name, meta in self._outputs:
             if meta is not None:
                 outputs[name] = allocate(meta)
@@ -89,8 +89,10 @@ def _by_position(call: Call, function: Callable[..., Any], tensors: Sequence[str
 
 
 def key_of(call: Call) -> Hashable:
-    """All of a call but its data, or None if some of it cannot be written down."""
-    described: Any = (call.op, call.attrs, call.lod)
+    """All of a call but its data, or None if it has offsets or cannot be written down."""
+    if call.lod:
+        return None
+    described: Any = (call.op, call.attrs)
     try:
         # Unlike equality, these bytes tell True from 1 and 0.0 from -0.0.
         key: list[object] = [marshal.dumps(described, 2)]
@@ -108,7 +110,7 @@ def is_repeatable(call: Call) -> bool:
 
     marshal writes a NumPy value without its type.
     """
-    ready = all(map(is_tensor, call.inputs.values())) and not call.lod
+    ready = all(map(is_tensor, call.inputs.values()))
     holders = {slot for slots in call.signature.held.values() for slot in slots}
     holds_no_attr = holders.isdisjoint(map(slot_of, call.inputs))
     return ready and holds_no_attr and _is_plain([call.op, *call.attrs, *call.attrs.values()])
