@@ -178,16 +178,6 @@ ROWS = (
     ),
     Row(
         id="PROD4",
-        title="Batches of different counts are broadcast",
-        kernels=LEGACY,
-        condition="`X` and `Y` have batches of different counts, which broadcast",
-        when=lambda x, y: min(x.ndim, y.ndim) > 2 and _regroups(x, y) and not _clash(x, y),
-        trigger=Trigger.INVALID,
-        behaviours=(computes(SINCE_3, "broadcasts them", given=_broadcast),),
-        explanation="Earlier releases raise an error.",
-    ),
-    Row(
-        id="PROD5",
         title="`head_number` is ignored",
         kernels=LEGACY,
         condition="`head_number` is not 1",
@@ -205,7 +195,7 @@ ROWS = (
         keep_old="Split `X` and `Y` into heads, multiply each pair, and concat on the last axis.",
     ),
     Row(
-        id="PROD6",
+        id="PROD5",
         title="An `alpha` close to 1 is ignored",
         kernels=LEGACY,
         condition="`alpha` is within 1e-6 of 1, and is not 1",
@@ -216,7 +206,7 @@ ROWS = (
         keep_old="Apply `alpha` with a scale op.",
     ),
     Row(
-        id="PROD7",
+        id="PROD6",
         title="An `alpha` of 0 hides NaN and infinities",
         kernels=LEGACY,
         condition="`alpha` is 0, and an input is not finite",
@@ -228,7 +218,7 @@ ROWS = (
         keep_old="Apply fill_any_like, with a value of 0, to the result.",
     ),
     Row(
-        id="PROD8",
+        id="PROD7",
         title="matmul fails on some empty tensors",
         kernels=LEGACY,
         condition="an input has no elements",
@@ -249,7 +239,7 @@ ROWS = (
         keep_old="Use matmul_v2, which is right from 3.1 on.",
     ),
     Row(
-        id="PROD9",
+        id="PROD8",
         title="matmul_v2 fails on empty tensors",
         kernels=("matmul",),
         condition="an input has no elements",
@@ -258,7 +248,7 @@ ROWS = (
         behaviours=(refuses(("2.6.2",)), *_EMPTY_ON_3_0),
     ),
     Row(
-        id="PROD10",
+        id="PROD9",
         title="Integers are multiplied in float32",
         kernels=("matmul",),
         condition="integers whose products add up to more than 2^24",
@@ -276,7 +266,7 @@ ROWS = (
         size="16,777,217 times 1 gives 16,777,216.",
     ),
     Row(
-        id="PROD11",
+        id="PROD10",
         title="bmm fails on some empty tensors",
         kernels=("bmm",),
         condition="the batch is empty, or `X` has no columns",
@@ -293,7 +283,7 @@ ROWS = (
         keep_old="Use matmul_v2, which is right from 3.1 on.",
     ),
     Row(
-        id="PROD12",
+        id="PROD11",
         title="mul refuses an empty `Y`",
         kernels=("matmul_with_flatten",),
         condition="`Y` has no elements",

@@ -79,7 +79,7 @@ ROWS = (
         id="SEQ3",
         title="A cell's AVX code turns NaN into a closed gate",
         kernels=CELLS,
-        condition="float32 with NaN in `Input`, at a width that is a multiple of 8 (gru: 8 or more)",
+        condition="float32 with NaN in `Input`, and a width divisible by 8 (gru: 8 or more)",
         when=_uses_avx,
         when_values=lambda call, x: _only_saturates(call) and np.isnan(x).any(),
         trigger=Trigger.SPECIAL_VALUES,
@@ -107,9 +107,11 @@ ROWS = (
         id="SEQ5",
         title="The decoder's vector code orders NaN in another way",
         kernels=("crf_decoding",),
-        condition="float32 with 8 tags or more, and a score that is not finite",
+        condition="float32 with 8 tags or more, and NaN or both infinities among the scores",
         when=_decodes_by_avx,
-        when_values=lambda call: not _are_finite(call),
+        when_values=lambda emission, transition: np.isnan(
+            np.sum(emission, dtype=float) + np.sum(transition, dtype=float)
+        ),
         trigger=Trigger.SPECIAL_VALUES,
         behaviours=(Behaviour(RELEASES, Effect.UNMODELLED, "may choose another path"),),
         explanation="Which code runs depends on the processor.",
