@@ -38,8 +38,10 @@ def reaching_outputs(program: Program) -> set[Variable]:
             needs[variable].append(op)
         for body in op.bodies:
             needs[op] += [inner for inner in body.ops if roles.role(inner) is Role.YIELD]
-            for inner in (*body.ops, *body.arguments):
+            for inner in body.ops:
                 needs[inner].append(op)
+            for argument in body.arguments:
+                needs[argument].append(op)
     pending: list[Variable | Op] = [*program.outputs]
     pending += [v for op in program.ops for v in op.writes if v.is_weight]
     reached = set(pending)

@@ -77,7 +77,7 @@ def bind(op: Op, value_of: Callable[[Variable], Any], lods: Mapping[Variable, Lo
         raise UnsupportedError("it has more operands than on any measured release")
     inputs: dict[str, Any] = {}
     attrs: dict[str, Any] = {}
-    lod = {}
+    lod: dict[str, Lod] = {}
     takers = (*signature.read_attrs, *sorted(signature.accepted_inputs))
     for place, (variable,) in op.inputs.items():
         name = form.operands[int(place)]

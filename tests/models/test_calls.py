@@ -17,24 +17,44 @@ from oprun.releases.imitation import foretell
 
 from .building import EXPORTED
 
-MODELS = [(EXPORTED / "many_ops_v3", "3.3.1")]
-
 
 def run(program, inputs, release):
-    """Every variable of a program that has no bodies."""
+    """Every variable of a program whose bodies yield nothing."""
     values = {variable: inputs[name] for name, variable in program.inputs.items()}
-    for op in program.ops:
-        if (plumbing := roles.plumbing(op)) is None:
-            call = calls.bind(op, values.get)
-            values |= calls.written(op, call, foretell(call, release))
-        elif plumbing.role is Role.CARRY:
-            carried = plumbing.carry(roles.Given(op, values.get, np.asarray))
-            values.update(zip(roles.carried_to(op), carried, strict=True))
+
+    def through(block):
+        for op in block.ops:
+            plumbing, given = roles.plumbing(op), roles.Given(op, value_of, np.asarray)
+            if plumbing is None:
+                call = calls.bind(op, value_of)
+                values.update(calls.written(op, call, foretell(call, release)))
+            elif plumbing.role is Role.CARRY:
+                values.update(zip(roles.carried_to(op), plumbing.carry(given), strict=True))
+            while op.bodies and plumbing.holds(given):
+                through(op.bodies[0])
+                if plumbing.role is Role.BRANCH:
+                    break
+
+    def value_of(variable):
+        return values.get(variable, [] if variable.is_list else None)
+
+    through(program.blocks[0])
     return values
 
 
-@pytest.mark.parametrize(("folder", "release"), MODELS)
-def test_the_calls_give_the_real_outputs_and_are_foreseen(folder, release):
+@pytest.mark.parametrize(("sign", "factor"), [(1, 2), (-1, 3)])
+def test_the_plumbing_runs_loops_branches_and_tensor_arrays(sign, factor):
+    program, x = load(EXPORTED / "arrays_v1.pdmodel"), np.full((2, 4), sign, np.float32)
+    values = run(program, {"x": x}, "1.8.5")
+    passes = [x, np.tanh(x), np.tanh(np.tanh(x)), np.tanh(np.tanh(np.tanh(x)))]
+    for variable, wanted in zip(
+        program.outputs, (passes[-1], x * factor, np.vstack(passes)), strict=True
+    ):
+        np.testing.assert_allclose(values[variable], wanted, 1e-6)
+
+
+def test_pir_calls_give_the_real_outputs_and_are_foreseen():
+    folder, release = EXPORTED / "many_ops_v3", "3.3.1"
     program, real = load(folder), np.load(folder / "values.npz")
     values = run(program, real, release)
     assert len(program.outputs) > 50

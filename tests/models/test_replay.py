@@ -63,6 +63,11 @@ def tamper(monkeypatch, device, change):
     def changed(method, arguments, timeout):
         if method == "run_program":
             change(arguments)
+        elif method == "run":
+            # A case with a mapping is sent as one op, whose inputs go by their slots.
+            named = {"inputs": {f"in.{slot}": (x, ()) for slot, x in arguments["inputs"].items()}}
+            change(named)
+            arguments["inputs"] = {name[3:]: x for name, (x, _) in named["inputs"].items()}
         return request(method, arguments, timeout)
 
     monkeypatch.setattr(device.child, "request", changed)

@@ -7,7 +7,7 @@ import numpy as np
 from oprun.core.call import Call
 from oprun.core.slots import flatten
 from oprun.core.tensors import OPEN, Array, UnknownError, shape_text, widen
-from oprun.programs.infer import MALFORMED
+from oprun.programs.infer import MALFORMED, Outcome
 from oprun.releases.imitation import NoResultError, faults_of, imitate
 from oprun.releases.targets import Release
 
@@ -96,7 +96,7 @@ def _described(before: Array, after: Array) -> str | None:
     return f"On seeded values, {share} change, by up to {gaps.max():.3g}."
 
 
-def other_form(before: object, after: object, call: Call) -> str | None:
+def other_form(before: Outcome, after: Outcome, call: Call) -> str | None:
     """From what each release was foreseen to give."""
     if not (isinstance(before, dict) and isinstance(after, dict)):
         return None

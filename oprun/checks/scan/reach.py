@@ -14,7 +14,8 @@ from oprun.programs.facts import Fact
 from oprun.programs.graph import Op, Program
 from oprun.programs.infer import Step
 
-from .verdict import Finding, Verdict
+from .findings import Finding
+from .verdict import Verdict
 
 MOST_CONSEQUENCES = 3
 

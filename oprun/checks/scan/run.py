@@ -176,7 +176,7 @@ class Scan:
             return Verdict("uncovered", "it is random")
         if (call := step.call) is None:
             is_gap = isinstance(step.problem, UnknownError | UnsupportedError | None)
-            return Verdict("uncovered" if is_gap else "invalid", step.problem and str(step.problem))
+            return Verdict("uncovered" if is_gap else "invalid", str(step.problem or "") or None)
         verdict = self._judge(call)
         if verdict.status != "invalid" and not verdict.is_malformed:
             self.distinct.setdefault(key_of(call), (step.op, call))

@@ -1,27 +1,25 @@
 """What a change of release does to one call, going by the table of differences."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
-
-import numpy as np
 
 from oprun.core.attributes import has_open
 from oprun.core.call import Call
 from oprun.core.errors import InputError
 from oprun.core.kernel import parameters
 from oprun.core.known import as_array
-from oprun.core.slots import flatten, slot_of
-from oprun.core.tensors import INDICES, OPEN, shape_text
+from oprun.core.slots import flatten
+from oprun.core.tensors import OPEN, shape_text
 from oprun.releases import table
-from oprun.releases.rows import Applies, Behaviour, Effect, Row, Trigger
+from oprun.releases.rows import Applies, Effect, Row, Trigger
 from oprun.releases.targets import Release
+
+from .findings import STOPS, Finding, Move, findings_of, is_let_through, rows_met
 
 _TRIAL_NUMBERS = (1, 2, 3, 7)
 _CHANGES = ("changed", "conditional")
-_STOPS = (Effect.CRASHES, Effect.REFUSES, Effect.LACKS, Effect.RETURNS_NOTHING)
-_NO_RESULT = (*_STOPS, Effect.STRAYS)
+_NO_RESULT = (*STOPS, Effect.STRAYS)
 _FAULTS = (*_NO_RESULT, Effect.MISPLACES)
 _SETTINGS = {
     Trigger.VALUES: " with certain values",
@@ -30,47 +28,6 @@ _SETTINGS = {
     Trigger.ONEDNN: " with oneDNN",
     Trigger.GPU: " on the GPU",
 }
-
-
-class Finding(NamedTuple):
-    """A row that the call may meet, and what each release does by it."""
-
-    row: Row
-    answer: Applies
-    before: Behaviour | None
-    after: Behaviour | None
-
-    @property
-    def is_sure(self) -> bool:
-        return self.answer is Applies.YES
-
-    @property
-    def deeds(self) -> list[Behaviour]:
-        return [deed for deed in (self.before, self.after) if deed]
-
-    @property
-    def stops(self) -> bool:
-        return self.after is not None and self.after.effect in _STOPS
-
-    def keeps_values(self, call: Call) -> bool:
-        """Whether only a shape or a dtype differs."""
-        return all(
-            not deed.gives and (_picks_integers(deed, call) if deed.given else deed.shaped)
-            for deed in self.deeds
-        )
-
-    @property
-    def outputs(self) -> list[str]:
-        """Those that it bears on, if not all."""
-        is_narrow = all(deed.outputs for deed in self.deeds)
-        return [name for deed in self.deeds for name in deed.outputs if is_narrow]
-
-
-def _picks_integers(deed: Behaviour, call: Call) -> bool:
-    """Whether all that it does is to count in another width, which only an overflow can tell."""
-    acted = deed.acted_on(call)
-    changed = [value for name, value in acted.args.items() if value is not call[name]]
-    return all(isinstance(x, np.dtype) and x in INDICES for x in (call.dtype, *changed))
 
 
 @dataclass
@@ -89,15 +46,6 @@ class Verdict:
         return [finding.row for finding in self.findings]
 
 
-class _Move(NamedTuple):
-    old: Release
-    new: Release
-    strict: bool
-    excused: Mapping[str, str]
-    is_guess: bool = False
-    """Whether the old release is only what the true one may be like."""
-
-
 def judge(
     call: Call, old: Release, new: Release, *, strict: bool = False, excused: Mapping[str, str] = {}
 ) -> Verdict:
@@ -108,7 +56,7 @@ def judge(
     if not table.is_measured(call.op):
         return Verdict("uncovered", "what Paddle's releases do for it has not been measured")
     arrays = {name: x for name, given in call.inputs.items() if (x := as_array(given)) is not None}
-    call, move = call.replace(inputs={**call.inputs, **arrays}), _Move(old, new, strict, excused)
+    call, move = call.replace(inputs={**call.inputs, **arrays}), Move(old, new, strict, excused)
     verdict = _between(call, move)
     rivals = (
         (old, move._replace(old=old.as_neighbour(), is_guess=True)),
@@ -154,7 +102,7 @@ def with_numbers(call: Call, number: int, names: list[str]) -> Call:
     return call.with_args(**{name: filled(call[name]) for name in names})
 
 
-def _between(call: Call, move: _Move) -> Verdict:
+def _between(call: Call, move: Move) -> Verdict:
     """A row can speak of open sizes, but other attributes that the run gives must be tried."""
     try:
         fed = [n for n, x in call.settings.items() if has_open(x) and n not in call.kernel.sizes]
@@ -179,7 +127,7 @@ def _between(call: Call, move: _Move) -> Verdict:
     return replace(worst, status="conditional", reason=reason, findings=findings)
 
 
-def _may_hang_on(call: Call, attrs: list[str], move: _Move) -> bool:
+def _may_hang_on(call: Call, attrs: list[str], move: Move) -> bool:
     """Whether a row that tells the releases apart looks at these attributes."""
     example = with_numbers(call, 1, attrs)
     findings = (
@@ -190,11 +138,11 @@ def _may_hang_on(call: Call, attrs: list[str], move: _Move) -> bool:
     return any(each.before != each.after and _decides(each, move) for each in findings)
 
 
-def _with_known_attrs(call: Call, move: _Move) -> Verdict:
+def _with_known_attrs(call: Call, move: Move) -> Verdict:
     old, new = move.old, move.new
-    (acted_old, on_old), (acted_new, on_new) = _met(call, old), _met(call, new)
-    findings = list(_findings(call, on_old, on_new, move))
-    if acted_old.refusal and not _is_let_through(on_old):
+    (acted_old, on_old), (acted_new, on_new) = rows_met(call, old), rows_met(call, new)
+    findings = list(findings_of(call, on_old, on_new, move))
+    if acted_old.refusal and not is_let_through(on_old):
         if acted_new.refusal or call.refusal:
             return _invalid(call, findings, move)
         return _nothing_to_keep(f"Paddle {old.name} refuses the call: {acted_old.refusal}")
@@ -206,7 +154,7 @@ def _with_known_attrs(call: Call, move: _Move) -> Verdict:
     if new_lacks := table.lacking(acted_new, new.measured):
         return Verdict("missing", new_lacks, lacks)
     for found in findings:
-        is_stop = found.before and found.before.effect in _STOPS and found.before != found.after
+        is_stop = found.before and found.before.effect in STOPS and found.before != found.after
         if is_stop and found.is_sure and found.row.trigger in (Trigger.ALWAYS, Trigger.VALUES):
             return _nothing_to_keep(_story(found, move).removesuffix("."))
     verdict = _valid(call, findings, move)
@@ -219,73 +167,14 @@ def _nothing_to_keep(why: str) -> Verdict:
     return Verdict("uncovered", f"there is no old result to keep: {why}")
 
 
-def _met(call: Call, release: Release) -> tuple[Call, dict[Row, tuple[Applies, Behaviour]]]:
-    """As `table.departures`, with the rows that it may meet too, and the call that they leave."""
-    met: dict[Row, tuple[Applies, Behaviour]] = {}
-    for row in table.rows_of(call.kernel.name):
-        if call.refusal is not None and not row.admits and not _is_let_through(met):
-            break
-        if row.trigger is Trigger.INVALID and call.refusal is None and row.when_values is None:
-            continue
-        if (behaviour := release.behaviour(row, call)) is None:
-            continue
-        # Inference may switch oneDNN on unasked, so what that is sure to change always counts.
-        is_unasked = row.trigger is Trigger.ONEDNN and row.when_values is None
-        answer = row.applies(_with_onednn(call) if is_unasked else call)
-        if answer is not Applies.NO:
-            met[row] = answer, behaviour
-            if answer is Applies.YES and not is_unasked:
-                call = behaviour.acted_on(call)
-    return call, met
-
-
-def _with_onednn(call: Call) -> Call:
-    return call.replace(attrs={**call.attrs, "use_mkldnn": True}).with_args(**call.args)
-
-
-def _is_let_through(met: Mapping[Row, tuple[Applies, Behaviour]]) -> bool:
-    """Whether a row says what the release gives for a call that oprun refuses."""
-    return any(
-        row.admits and answer is Applies.YES and behaviour.gives
-        for row, (answer, behaviour) in met.items()
-    )
-
-
-def _findings(
-    call: Call,
-    on_old: Mapping[Row, tuple[Applies, Behaviour]],
-    on_new: Mapping[Row, tuple[Applies, Behaviour]],
-    move: _Move,
-) -> Iterator[Finding]:
-    for row in table.rows_of(call.kernel.name):
-        if sides := [met[row] for met in (on_old, on_new) if row in met]:
-            answer = next((answer for answer, _ in sides if answer is Applies.YES), sides[0][0])
-            before, after = (met[row][1] if row in met else None for met in (on_old, on_new))
-            if not (move.is_guess and _is_shown_by_the_file(row, call, move.old)):
-                yield Finding(row, answer, before, after)
-        elif (
-            row.trigger is Trigger.GPU and not call.refusal and row.applies(call) is not Applies.NO
-        ):
-            yield Finding(row, Applies.DEPENDS_ON_VALUES, None, None)
-
-
-def _is_shown_by_the_file(row: Row, call: Call, guess: Release) -> bool:
-    """A release knew the attributes and inputs that it saved, unlike the earlier one."""
-    if not row.kernels:
-        return True
-    declared = call.signature.forward.get(guess.measured)
-    saved = {*call.attrs, *map(slot_of, call.inputs)}.intersection(row.about)
-    return bool(declared and saved.difference(declared.attrs, declared.inputs))
-
-
-def _invalid(call: Call, findings: list[Finding], move: _Move) -> Verdict:
+def _invalid(call: Call, findings: list[Finding], move: Move) -> Verdict:
     causes = [each for each in findings if each.row.trigger is Trigger.INVALID and each.is_sure]
     notes = [_story(each, move) for each in causes]
-    reason = str(call.refusal or _met(call, move.old)[0].refusal)
+    reason = str(call.refusal or rows_met(call, move.old)[0].refusal)
     return Verdict("invalid", reason, causes, notes=notes, is_malformed=True)
 
 
-def _valid(call: Call, findings: list[Finding], move: _Move) -> Verdict:
+def _valid(call: Call, findings: list[Finding], move: Move) -> Verdict:
     verdict = Verdict("same")
     by_status: dict[str, list[Finding]] = {"changed": [], "invalid": [], "conditional": []}
     for found in findings:
@@ -299,7 +188,7 @@ def _valid(call: Call, findings: list[Finding], move: _Move) -> Verdict:
             by_status["changed" if found.is_sure else "conditional"].append(found)
         elif after is not None and after.effect in _FAULTS and found.is_sure and not after.outputs:
             by_status["invalid"].append(found)
-        elif found.is_sure or (after is not None and after.effect not in _STOPS):
+        elif found.is_sure or (after is not None and after.effect not in STOPS):
             condition = None if found.is_sure else f"Condition: {row.condition}"
             verdict.warnings.append(sentences(_story(found, move), condition))
     for status, causes in by_status.items():
@@ -315,11 +204,12 @@ def _valid(call: Call, findings: list[Finding], move: _Move) -> Verdict:
     return verdict
 
 
-def _decides(found: Finding, move: _Move) -> bool:
+def _decides(found: Finding, move: Move) -> bool:
     """Whether the row can touch what a working model computes with the plain CPU kernels."""
     row, _, before, after = found
     if before is not None and before.effect is Effect.OMITS:
-        return False
+        # Nothing read what was not there, but the new release may differ in more than that.
+        return after is not None and after.effect is not Effect.OMITS
     if before != after and before is not None and before.effect in _NO_RESULT:
         # A model that worked does not meet it, unless it must.
         return found.is_sure and row.trigger in (Trigger.ALWAYS, Trigger.VALUES)
@@ -347,7 +237,7 @@ def _is_worth_a_note(found: Finding) -> bool:
     return before != after or row.trigger not in (Trigger.ROUNDING, Trigger.INVALID)
 
 
-def _story(found: Finding, move: _Move) -> str:
+def _story(found: Finding, move: Move) -> str:
     """The row's title, and what the two releases do under it."""
     row, _, before, after = found
     sides = ((move.old, before), (move.new, after))
@@ -359,7 +249,7 @@ def _story(found: Finding, move: _Move) -> str:
     return sentences(f"{row.id}: {row.title}", "; ".join(deeds), placing if is_placed else None)
 
 
-def _note(found: Finding, move: _Move) -> str:
+def _note(found: Finding, move: Move) -> str:
     row, _, before, after = found
     setting = _SETTINGS.get(row.trigger, "")
     if row.trigger is not Trigger.GPU:
