@@ -52,13 +52,13 @@ def _blocks_give(*pairs: tuple[Callable[[Array], Any], float]) -> Callable[[Arra
 
     def gives(x: Array, out: Array) -> Array:
         tests = [is_met(x) & _in_blocks(x) for is_met, _ in pairs]
-        return np.select(tests, [x.dtype.type(value) for _, value in pairs], out)
+        return np.asarray(np.select(tests, [x.dtype.type(value) for _, value in pairs], out))
 
     return gives
 
 
 def _is_subnormal(x: Array) -> Array:
-    return (x != 0) & (np.abs(x) < _TINY)
+    return np.asarray((x != 0) & (np.abs(x) < _TINY))
 
 
 def _is_above_zero_by_a_subnormal(x: Array) -> Array:
