@@ -141,9 +141,10 @@ def _lacks_values(call: Call) -> bool:
 
 def _lists_disagree(call: Call, values: tuple[Any, ...]) -> bool:
     dtype = call.dtype if call.dtype.kind in "iu" else FLOAT64
-    ours, theirs = (
-        np.array(each, dtype).astype(call.dtype) for each in (values, _typed_list(call))
-    )
+    with np.errstate(over="ignore"):
+        ours, theirs = (
+            np.array(each, dtype).astype(call.dtype) for each in (values, _typed_list(call))
+        )
     return ours.tobytes() != theirs.tobytes() or call.dtype.name not in TYPED_LISTS
 
 
