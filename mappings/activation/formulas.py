@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from oprun.core.call import Call
-from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI, before
+from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI
 from oprun.core.tensors import FLOAT32, FLOAT64, HALVES, OPEN, Array, Tensor, accumulator, widen
 from oprun.core.tolerance import Tolerance, rounding_error
 from oprun.releases.rows import (
@@ -196,8 +196,8 @@ ROWS = (
         condition="X or Alpha has rank 0",
         when=lambda call: any(x.ndim == 0 for x in call.tensors.values()),
         behaviours=(
-            refuses(FLUID),
-            refuses(before("3.0.0"), only=lambda call: "alpha" in call and call.x.ndim == 0),
+            refuses(FLUID, only=lambda call: call.get("alpha", call.x).ndim == 0),
+            refuses(("2.6.2",), only=lambda call: "alpha" in call and call.x.ndim == 0),
         ),
     ),
     Row(
@@ -225,8 +225,8 @@ ROWS = (
         id="ACT14",
         title="prelu of an empty batch divides by zero",
         kernels=("prelu",),
-        condition="`mode` is channel, and the batch or the channels are empty",
-        when=lambda x, mode: mode == "channel" and _is_empty(*x.shape[:2]),
+        condition="`mode` is not all, and the batch is empty; or it is channel, and X has no channels",
+        when=lambda x, mode: mode != "all" and _is_empty(*x.shape[: 2 if mode == "channel" else 1]),
         trigger=Trigger.EMPTY,
         behaviours=(Behaviour(FLUID, Effect.CRASHES, "crashes"),),
     ),
