@@ -65,7 +65,9 @@ def jobs() -> list[Job]:
     """Each kernel and its first gradient; a double grad is its forward kernel again."""
     return [
         Job(kernel.name, number, dtype)
-        for kernel in sorted(catalog.kernels().values(), key=lambda k: bool(k.gradient_of))
+        for kernel in sorted(
+            filter(catalog.is_tuned, catalog.kernels().values()), key=lambda k: bool(k.gradient_of)
+        )
         if kernel.gradient_of in (None, forward_kernel(kernel).name)
         for number in range(len(forward_kernel(kernel).workloads))
         for dtype in DTYPES
@@ -105,7 +107,7 @@ def measure(job: Job) -> dict[str, Any]:
         "job": str(job),
         "workload": name,
         "dtype": job.dtype,
-        "gradient": job.kernel.gradient_of is not None,
+        "gradient": case.call.kernel.gradient_of is not None,
         "scale": scale,
         "bytes": ours.bytes,
         "share_of_copy": round(ours.share_of_copy, 4),

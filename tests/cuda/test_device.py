@@ -106,7 +106,7 @@ def test_subnormals_are_kept(gpu):
 def test_warm_up_prepares_what_the_valid_calls_launch(gpu, monkeypatch):
     prepared = []
     monkeypatch.setattr(gpu.backend, "prepare", prepared.extend)
-    gpu.warm_up([TRANSPOSE._replace(attrs={}), TRANSPOSE])
+    gpu.warm_up([TRANSPOSE.replace(attrs={}), TRANSPOSE])
     assert list(map(str, prepared)) == ["transpose_tiles<u32, int>"]
 
 
@@ -119,7 +119,7 @@ def test_the_shim_gives_no_timing(shim_backend):
 @pytest.mark.card
 def test_stopwatches_leave_transfers_out(card_backend):
     gpu, x = Gpu("gpu", card_backend), np.ones((8192, 8192), np.float32)
-    transpose = gpu.stopwatch(TRANSPOSE._replace(inputs={"X": x}))(3)
+    transpose = gpu.stopwatch(TRANSPOSE.replace(inputs={"X": x}))(3)
     assert 0.5 < transpose / gpu.copy_stopwatch(2 * x.nbytes)(3) < 10
 
 
@@ -161,7 +161,7 @@ def test_each_fault_costs_one_call(shim_backend, monkeypatch):
             assert_agrees_with_ref(gpu, TRANSPOSE)
         assert made_before(1) == gpu.copy_stopwatch(64)(1) == 0.25
         with pytest.raises(InputError, match="axis"):
-            gpu.run(TRANSPOSE._replace(attrs={"axis": [0, 0]}))
+            gpu.run(TRANSPOSE.replace(attrs={"axis": [0, 0]}))
 
 
 def fault_on_a_card_and_carry_on():

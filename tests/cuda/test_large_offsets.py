@@ -91,9 +91,8 @@ def test_renorm(huge):
 
 def test_one_pooled_plane_and_its_gradient(huge):
     side = 65540
-    attrs = catalog.signature("pool2d").map_attrs(
-        {"ksize": [2, 2], "strides": [2, 2], "pooling_type": "max"}
-    )
+    given = {"ksize": [2, 2], "strides": [2, 2], "pooling_type": "max"}
+    attrs = catalog.bind("pool2d", {"X": np.zeros((1, 1, 2, 2), np.float16)}, given).settings
     x = huge.ending_with((1, 1, side, side), np.array([5, 3, 7, 2], np.float16))
     out = huge.zeros((1, 1, side // 2, side // 2), np.float16)
     x_grad = huge.zeros(x.shape, np.float16)

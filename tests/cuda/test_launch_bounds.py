@@ -12,6 +12,7 @@ from tests.cuda.support import FAMILIES
 from tests.cuda.test_nvrtc import TEMPLATES
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("multiprocessors", [2, 132])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_path_launches_within_the_bounds(family, multiprocessors):
