@@ -83,7 +83,8 @@ def _loops_over_batch(x: Tensor, y: Tensor, transpose_x: bool) -> bool:
     return y.ndim > 2 or x.ndim > (2 if transpose_x else 3)
 
 
-def _without_batch(x: Tensor, y: Tensor, out: Tensor) -> Meta:
+def _without_batch(call: Call, x: Tensor, y: Tensor) -> Meta:
+    out = call.outputs["out"]
     return Meta(out.shape[max(x.ndim, y.ndim) - 2 :], out.dtype)
 
 
@@ -156,6 +157,7 @@ ROWS = (
             computes(
                 SINCE_3,
                 "ignores the flag, and raises an error if the sizes then clash",
+                only=lambda x, y: 0 not in (*x.shape, *y.shape),
                 given=_unflagged_vectors,
             ),
         ),
@@ -232,7 +234,7 @@ ROWS = (
                 since("3.1.1"),
                 "returns one matrix of zeros for a batch of none",
                 only=_has_no_matrices,
-                gives=lambda call, out: np.zeros(*call.invoke(_without_batch, out=out)[:2]),
+                gives=lambda call: np.zeros(*call.invoke(_without_batch)[:2]),
                 shaped=_without_batch,
             ),
         ),

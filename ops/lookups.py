@@ -64,8 +64,9 @@ def _check_ids(x: Array, weight: Array, padding_idx: int) -> None:
 
 def _sample_embedding(draw: Draw, dtype: DType) -> Sample:
     rows, width = draw.shape(2, never_empty=(0,))
-    padding_idx = draw.pick("padding", (NO_PADDING, NO_PADDING, 0, "any", "beyond", -2))
-    padding = {"any": draw.integer(0, rows - 1), "beyond": rows}.get(str(padding_idx), padding_idx)
+    kind = draw.pick("padding", ("none", "none", "first", "any", "beyond", "negative"))
+    places = {"first": 0, "any": draw.integer(0, rows - 1), "beyond": rows, "negative": -2}
+    padding = places.get(kind, NO_PADDING)
     ids = np.asarray(draw.rng.integers(rows, size=_shape_of_ids(draw, 0, width)))
     if padding != NO_PADDING:
         ids[draw.rng.random(ids.shape) < 0.3] = padding

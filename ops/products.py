@@ -71,7 +71,8 @@ def _infer_matmul(x: Meta, y: Meta, transpose_x: bool, transpose_y: bool) -> Met
     _require_operands(x, y)
     left, right = _swapped(x.shape, transpose_x), _swapped(y.shape, transpose_y)
     _require_inner(left[-1], right[-2:][0])
-    rank, batch = max(x.ndim, y.ndim), []
+    rank = max(x.ndim, y.ndim)
+    batch: list[int] = []
     for one, other in zip(*((1,) * (rank - len(s)) + s for s in (left, right)), strict=True):
         if len(batch) < rank - 2:
             if differ(one, other) and 1 not in (one, other):

@@ -40,7 +40,7 @@ def _mixed(weights: Array, x: Array) -> Array:
     return np.reshape(mixed, (len(x), -1, *x.shape[2:]))
 
 
-def _convolution(rank: int, **sampling: bool) -> dict[str, Any]:
+def _convolution(rank: int, **sampling: Any) -> dict[str, Any]:
     return {
         "infer": lambda x, filter, call: geometry.infer_convolution(rank, x, filter, call),
         "dtypes": FLOATS,
@@ -86,7 +86,7 @@ def with_groups_first(
     return conv2d(x, filter, strides, paddings, padding_algorithm, dilations, groups, data_format)
 
 
-def _transposed(**sampling: bool) -> dict[str, Any]:
+def _transposed(**sampling: Any) -> dict[str, Any]:
     return {
         "infer": geometry.infer_transposed,
         "sizes": ("output_size",),

@@ -125,7 +125,7 @@ def _sample(draw: Draw, dtype: DType) -> Sample:
         inputs["length"] = lengths[:, None] if draw.flag("column of lengths") else lengths
     if draw.flag("label", 3):
         inputs["label"] = draw.rng.integers(tags, size=(*rows, 1)[: len(rows) + draw.integer(0, 1)])
-    lod = {name: [offsets] for name in ("emission", "label") if name in inputs and not is_padded}
+    lod = {name: [offsets] for name in inputs if name != "transition" and not is_padded}
     return Sample(inputs, {}, lod=lod)
 
 

@@ -25,7 +25,8 @@ def _weight_shapes(mode: str, features: int, width: int, layers: int, ways: int)
     """For each layer and direction the input's weights and the state's; then their biases."""
     rows = GATES[mode] * width
     reads = [features] * ways + [ways * width] * ways * (layers - 1)
-    return [(rows, n) for read in reads for n in (read, width)] + [(rows,)] * 2 * len(reads)
+    weights: list[Shape] = [(rows, n) for read in reads for n in (read, width)]
+    return [*weights, *[(rows,)] * len(weights)]
 
 
 def _infer(
