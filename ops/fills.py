@@ -170,6 +170,7 @@ def _sample_batch(draw: Draw, dtype: DType) -> Sample:
 
 @kernel(
     infer=_infer_batch,
+    sizes=("shape",),
     follow=_natural_fill,
     unread=lambda: ("input",),
     sample=_sample_batch,

@@ -37,6 +37,8 @@ def outlined(call, rng, share):
         if slot not in signature.inputs or signature.kernel_names[slot] in call.kernel.sizes:
             values = tuple(OPEN if rng.random() < share else value for value in entries(x))
             inputs[name] = Meta(x.shape, x.dtype, values)
+        elif name in call.lod:  # a model leaves the rows of sequences open
+            inputs[name] = Meta((OPEN, *x.shape[1:]), x.dtype)
         elif known.is_small(x) and rng.random() < 0.3:
             values = tuple(OPEN if rng.random() < 0.3 else value for value in entries(x))
             inputs[name] = Meta(x.shape, x.dtype, values)
@@ -146,7 +148,8 @@ def test_each_row_has_an_example_among_the_bundled_cases(op):
         for name in table.departures(call, release)
     }
     for row in table.rows_of(kernel.name):
-        is_shown = any(b.effect is not Effect.OMITS and not b.spared for b in row.behaviours)
+        unshown = (Effect.OMITS, Effect.LACKS)
+        is_shown = any(b.effect not in unshown and not b.spared for b in row.behaviours)
         assert row.id in met or not (is_shown and row.kernels[0] == kernel.name), row.id
 
 
