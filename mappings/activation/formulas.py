@@ -1,12 +1,13 @@
 """Where a release's activation follows another formula, or refuses a shape."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from oprun.core.call import Call
 from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI
-from oprun.core.tensors import FLOAT32, FLOAT64, HALVES, OPEN, Array, Tensor, accumulator, widen
+from oprun.core.tensors import FLOAT64, HALVES, OPEN, Array, Tensor, accumulator, widen
 from oprun.core.tolerance import Tolerance, rounding_error
 from oprun.releases.rows import (
     Behaviour,
@@ -65,6 +66,11 @@ def _drift(x: Array, axis: int, call: Call) -> Tolerance:
     if call.kernel.name == "softmax":
         return Tolerance(rounding_error(x.dtype, roundings, out))
     return Tolerance(rounding_error(x.dtype, 1, roundings + out))
+
+
+def _as_in_complex64(call: Call, x: Array) -> Any:
+    assert callable(call.kernel.tolerance)
+    return call.with_args(x=x.astype(np.complex64)).invoke(call.kernel.tolerance)
 
 
 ROWS = (
@@ -193,12 +199,9 @@ ROWS = (
         id="ACT11",
         title="A tensor of rank 0 is refused",
         kernels=("softmax", "prelu"),
-        condition="X or Alpha has rank 0",
-        when=lambda call: any(x.ndim == 0 for x in call.tensors.values()),
-        behaviours=(
-            refuses(FLUID, only=lambda call: call.get("alpha", call.x).ndim == 0),
-            refuses(("2.6.2",), only=lambda call: "alpha" in call and call.x.ndim == 0),
-        ),
+        condition="softmax's X or prelu's Alpha has rank 0",
+        when=lambda call: call.get("alpha", call.x).ndim == 0,
+        behaviours=(refuses(FLUID),),
     ),
     Row(
         id="ACT12",
@@ -225,7 +228,7 @@ ROWS = (
         id="ACT14",
         title="prelu of an empty batch divides by zero",
         kernels=("prelu",),
-        condition="`mode` is not all, and the batch is empty; or it is channel, and X has no channels",
+        condition="X has no samples and `mode` is not all, or no channels and `mode` is channel",
         when=lambda x, mode: mode != "all" and _is_empty(*x.shape[: 2 if mode == "channel" else 1]),
         trigger=Trigger.EMPTY,
         behaviours=(Behaviour(FLUID, Effect.CRASHES, "crashes"),),
@@ -255,19 +258,11 @@ ROWS = (
     ),
     Row(
         id="ACT25",
-        title="complex128 is divided with the precision of complex64",
-        kernels=("sigmoid", "silu", "softplus", "hardswish"),
+        title="complex128 has the precision of complex64",
+        kernels=("sigmoid", "silu", "softplus"),
         condition="X is complex128",
         when=lambda x: x.dtype == np.complex128,
         trigger=Trigger.ROUNDING,
-        behaviours=(
-            computes(
-                SINCE_PHI,
-                "keeps about 7 digits",
-                tolerance=lambda call: Tolerance(
-                    rounding_error(FLOAT32, 4, np.abs(call.unrounded()["out"]))
-                ),
-            ),
-        ),
+        behaviours=(computes(SINCE_PHI, "keeps about 7 digits", tolerance=_as_in_complex64),),
     ),
 )
