@@ -35,6 +35,11 @@ def _unflagged_vectors(x: Tensor, y: Tensor) -> dict[str, bool]:
     return {f"transpose_{name}": False for name, each in (("x", x), ("y", y)) if each.ndim == 1}
 
 
+def _multiplies(x: Tensor, y: Tensor) -> bool:
+    """With an empty input, Paddle 3 returns early, in the shape that the old inference gave."""
+    return 0 not in (*x.shape, *y.shape)
+
+
 def _aligned_batches(x: Tensor, y: Tensor) -> list[tuple[int, int]]:
     rank = max(x.ndim, y.ndim)
     return list(zip(*(((1,) * rank + t.shape)[-rank:-2] for t in (x, y)), strict=True))
@@ -157,7 +162,7 @@ ROWS = (
             computes(
                 SINCE_3,
                 "ignores the flag, and raises an error if the sizes then clash",
-                only=lambda x, y: 0 not in (*x.shape, *y.shape),
+                only=_multiplies,
                 given=_unflagged_vectors,
             ),
         ),
@@ -190,6 +195,7 @@ ROWS = (
             computes(
                 SINCE_3,
                 "multiplies the whole matrices, or raises an error if they do not fit",
+                only=_multiplies,
                 given=lambda: {"head_number": 1},
             ),
         ),
