@@ -70,7 +70,7 @@ def _each_group(call: Call) -> list[Call]:
     ]
 
 
-def _joined(call: Call, parts: list[dict[str, Array]]) -> dict[str, Array]:
+def _joined(call: Call, parts: list[dict[str, Any]]) -> dict[str, Array]:
     axes = {"out": channel_axis(call), "mean": 1, "variance": 1}
     return {name: np.concatenate([x[name] for x in parts], axis) for name, axis in axes.items()}
 
