@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from oprun.core.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
-    from oprun.api import assert_matches, run
+    from oprun.api import assert_matches, run, run_model
 
-__all__ = ["DeviceError", "InputError", "assert_matches", "run"]
+__all__ = ["DeviceError", "InputError", "assert_matches", "run", "run_model"]
 __version__ = "0.1.0"
 
 if not TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """The Python interface."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -54,6 +55,25 @@ def run(
     if signature := catalog.plain_signature(op):
         _PLAIN_CALLS[op, device] = signature, runner
     return gather(runner(call))
+
+
+def run_model(
+    model: str | os.PathLike[str],
+    inputs: Mapping[str, Array],
+    device: str = "ref",
+    lod: Mapping[str, Lod] | None = None,
+) -> dict[str, Array]:
+    """Run a saved model with the weights beside it. Returns its outputs by name, in fetch order.
+
+    `model` is the program's file, its folder or its prefix. `ref` and `ref@RELEASE` need no Paddle.
+    `lod` has the sequence offsets of inputs, as in `{"words": [[0, 4, 13]]}`.
+
+    Raises `InputError` for bad input, and for an op that the device lacks or refuses, and
+    `DeviceError` for a device that is not available.
+    """
+    from oprun.programs.running import run_saved
+
+    return run_saved(model, inputs, str(device), {} if lod is None else lod)
 
 
 def assert_matches(

@@ -54,7 +54,9 @@ def _carries(ops: str, carry: Any, *among: str, on_lists: bool = False) -> Plumb
 _LEGACY = (
     Plumbing(("feed",), Role.FEED),
     Plumbing(("fetch",), Role.FETCH),
-    Plumbing(("while",), Role.LOOP, holds=lambda op: bool(op.number("Condition"))),
+    Plumbing(
+        ("while",), Role.LOOP, holds=lambda op: bool(op.number("Condition")), condition="Condition"
+    ),
     Plumbing(("conditional_block", "conditional_block_infer"), Role.BRANCH, holds=_is_chosen),
     _carries("select_input", lambda op: _at(op.values("X"), op.number("Mask")), "X"),
     _carries("share_data memcpy", lambda op: op.values("X"), "X"),

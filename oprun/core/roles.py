@@ -60,6 +60,8 @@ class Plumbing:
     """Whether it makes one tensor of those in a list, so that their shapes matter."""
     column: str = "col"
     """The attribute that orders feeds or fetches."""
+    condition: str = ""
+    """The slot that a loop's body overwrites to end it, if the body does not yield."""
     on_lists: bool = False
     """Whether this holds only where the op reads a tensor array, since it has a kernel too."""
 

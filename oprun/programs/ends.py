@@ -1,6 +1,7 @@
 """Where values enter and leave a program, and which of them can reach an output."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from oprun.core.roles import Role
 
@@ -8,19 +9,25 @@ from . import roles
 from .graph import Op, Program, Variable
 
 
+def marked(program: Program, role: Role) -> list[Op]:
+    """The feeds or the fetches, in their order."""
+    columns = {
+        op: op.attr(plumbing.column)
+        for op in program.ops
+        if (plumbing := roles.plumbing(op)) and plumbing.role is role
+    }
+    return sorted(columns, key=lambda op: col if type(col := columns[op]) is int else 0)
+
+
+def output_name(fetch: Op) -> str:
+    """PIR's values have no names, so there the op gives one."""
+    return str(fetch.attr("name") or fetch.attr("output_name") or fetch.reads[0].name)
+
+
 def find_ends(program: Program) -> None:
     """Inputs are fed, or else read before any op writes them, as in a training program."""
-
-    def marked(role: Role) -> list[Op]:
-        columns = {
-            op: op.attr(plumbing.column)
-            for op in program.ops
-            if (plumbing := roles.plumbing(op)) and plumbing.role is role
-        }
-        return sorted(columns, key=lambda op: col if type(col := columns[op]) is int else 0)
-
-    program.inputs = {v.name: v for op in marked(Role.FEED) for v in op.writes}
-    program.outputs = [v for op in marked(Role.FETCH) for v in op.reads]
+    program.inputs = {v.name: v for op in marked(program, Role.FEED) for v in op.writes}
+    program.outputs = [v for op in marked(program, Role.FETCH) for v in op.reads]
     written = {variable for op in program.ops for variable in op.writes}
     for op in program.ops:
         for variable in op.reads:
@@ -31,8 +38,14 @@ def find_ends(program: Program) -> None:
 
 def reaching_outputs(program: Program) -> set[Variable]:
     """Those that an output, or a weight that is updated, may depend on. It errs towards more."""
+    updated = [v for op in program.ops for v in op.writes if v.is_weight]
+    return reaching(program.ops, [*program.outputs, *updated])
+
+
+def reaching(ops: Iterable[Op], wanted: Iterable[Variable]) -> set[Variable]:
+    """The wanted variables, and those that they may depend on through these ops."""
     needs: dict[Variable | Op, list[Variable | Op]] = defaultdict(list)
-    for op in program.ops:
+    for op in ops:
         needs[op] += op.reads
         for variable in op.writes:
             needs[variable].append(op)
@@ -42,8 +55,7 @@ def reaching_outputs(program: Program) -> set[Variable]:
                 needs[inner].append(op)
             for argument in body.arguments:
                 needs[argument].append(op)
-    pending: list[Variable | Op] = [*program.outputs]
-    pending += [v for op in program.ops for v in op.writes if v.is_weight]
+    pending: list[Variable | Op] = [*wanted]
     reached = set(pending)
     for node in pending:
         fresh = set(needs[node]) - reached

@@ -48,15 +48,18 @@ def combined_file(program: Program) -> Path | None:
     return None if is_claimed else found[0]
 
 
-def find(program: Program) -> Path | None:
-    """The one file, or the folder with a file for each, that holds the weights.
+def located(program: Program) -> Path | None:
+    """The one file, or the folder with a file for each, that holds the weights."""
+    folder = program.path.parent
+    return combined_file(program) or (folder if _has_own_files(program, folder) else None)
 
-    Raises `InputError` if there may be weights beside the program, but it is not clear which.
-    """
+
+def find(program: Program) -> Path | None:
+    """As `located`, but raises `InputError` if something else beside it may be the weights."""
     folder = program.path.parent
     if not program.weights:
         return None
-    if found := combined_file(program) or (folder if _has_own_files(program, folder) else None):
+    if found := located(program):
         return found
     if near := [p.name for p in _listed(folder) if _may_hold_weights(program, p)]:
         raise InputError(
