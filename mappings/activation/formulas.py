@@ -84,6 +84,7 @@ ROWS = (
         behaviours=(computes(SINCE_PHI, "clips at 6", given=lambda: {"threshold": 6.0}),),
         size="With `threshold` 2, an input of 3 gives 3 in place of 2.",
         keep_old="Use `brelu` with `t_min` 0 and `t_max` the threshold.",
+        rewrite=lambda g, x, threshold: g.op("brelu", X=x, t_min=0.0, t_max=threshold),
         about=("threshold",),
     ),
     Row(

@@ -103,6 +103,7 @@ ROWS = (
         behaviours=(computes(FLUID, "rounds toward zero", gives=_toward_zero),),
         size="1: -7 // 2 gives -3 or -4",
         keep_old="Use elementwise_div, which rounds integers toward zero.",
+        rewrite=lambda g, x, y, axis: g.op("elementwise_div", X=x, Y=y, axis=axis),
     ),
     Row(
         id="ARITH3",

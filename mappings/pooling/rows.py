@@ -160,6 +160,7 @@ ROWS = (
         "A gradient op gets no defaults on loading.",
         size="The output gains a row or column.",
         keep_old="Set `ceil_mode` to false.",
+        rewrite=lambda g: g.again(ceil_mode=False),
         about=("ceil_mode",),
     ),
     Row(

@@ -7,6 +7,7 @@ from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI
 from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, computes
 
 from . import windows
+from .rewrites import by_whole_windows
 from .rows import POOL_FORWARDS, POOL_GRADS, POOLS, is_avg
 from .windows import Axis, on_some_axis
 
@@ -86,6 +87,7 @@ ROWS = (
         size="The last row and column grow by the window's size over its covered part: 1.5 times "
         "for a window of 3 that overhangs by 1, and 2.25 times in the corner.",
         keep_old=_PAD_FIRST,
+        rewrite=by_whole_windows,
     ),
     Row(
         id="P2a",
@@ -100,6 +102,7 @@ ROWS = (
         size="The last row and column grow: 2 times for a window of 2 under `SAME`, and 4 times "
         "in the corner.",
         keep_old=_PAD_FIRST,
+        rewrite=by_whole_windows,
     ),
     Row(
         id="P2b",
@@ -140,6 +143,7 @@ ROWS = (
         explanation="Such a window covers nothing, so oprun returns 0 / 0, which is NaN.",
         size="0 or NaN in the last row or column.",
         keep_old=_PAD_FIRST,
+        rewrite=by_whole_windows,
     ),
     Row(
         id="P8",

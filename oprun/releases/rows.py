@@ -156,7 +156,11 @@ class Row:
     size: str | None = None
     """How large the effect is."""
     keep_old: str | None = None
-    """How to get the older release's result from the newer one."""
+    """How to get the older release's result from the newer one: what `rewrite` does, in words."""
+    rewrite: Callable[..., Any] | None = None
+    """The old op in the ops of a later release, for every input. See `rewriting`."""
+    no_rewrite: str | None = None
+    """Why there can be none."""
     covers_invalid: bool = False
     """Whether the condition takes in some calls that oprun refuses, besides valid ones."""
     about: tuple[str, ...] = ()
