@@ -203,7 +203,6 @@ ROWS = (
         kernels=("matrix_nms",),
         condition="always",
         behaviours=(
-            Behaviour(FLUID, Effect.OMITS, "has no RoisNum", outputs=("roisnum",)),
             computes(
                 SINCE_PHI,
                 "gives Out and Index no lod",
@@ -253,5 +252,12 @@ ROWS = (
         ),
         behaviours=(strays(RELEASES, "reads twice the bytes that the attribute has"),),
         keep_old="There is nothing to keep. Give the variances in PriorBoxVar.",
+    ),
+    Row(
+        id="DET14",
+        title="matrix_nms has no RoisNum yet",
+        kernels=("matrix_nms",),
+        condition="always",
+        behaviours=(Behaviour(FLUID, Effect.OMITS, "does not write it", outputs=("roisnum",)),),
     ),
 )

@@ -75,7 +75,7 @@ def _steps_differ(call: Call) -> Maybe:
             return False
         if OPEN in (old, new, scale):
             return None
-        steps = np.float32([old / new, 1 / scale])
+        steps = np.array([old / new, 1 / scale], np.float32)
         if call["interp_method"] == "nearest":
             return bool(np.ptp(np.floor(np.outer(steps, np.arange(new, dtype="f4"))), 0).any())
         return bool(np.ptp(steps) > np.spacing(steps[0]) * (call.dtype in FLOATS))
@@ -128,9 +128,10 @@ def _overruns(call: Call) -> Maybe:
 
 
 def _shrinks_to_one(call: Call) -> Maybe:
-    if call["interp_method"] != "trilinear" or call["align_corners"] or call["align_mode"] != 0:
+    is_affected = call["interp_method"] in ("linear", "trilinear")
+    if not is_affected or call["align_corners"] or call["align_mode"] != 0:
         return False
-    scales = _scales(call) or (0.0,) * 3
+    scales = _scales(call) or (0.0,) * (call.x.ndim - 2)
     return any_of(
         False
         if old == 1 or new > 1 or (scale >= 1 and "out_size" not in call)
@@ -170,6 +171,10 @@ def _in_half_precision(call: Call) -> Tolerance:
     return Tolerance(_error(call) * coarser / 2 if call.has_work else 0.0)
 
 
+def _off_by_one() -> Tolerance:
+    return Tolerance(1.0)
+
+
 def _is_v1(call: Call) -> bool:
     return call.kernel.name in _V1
 
@@ -178,9 +183,13 @@ def _is_v2(call: Call) -> bool:
     return call.kernel.name in _V2
 
 
-def _without_pixels(call: Call, out: Any) -> Any:
+def _written_sizes(call: Call) -> list[int]:
+    return [call["out_d"], call["out_h"], call["out_w"]][2 - call.x.ndim :]
+
+
+def _as_written(call: Call, out: Any) -> Any:
     shape = list(out.shape)
-    shape[_spatial(call)] = [0] * (out.ndim - 2)
+    shape[_spatial(call)] = _written_sizes(call)
     return out.reshape(tuple(shape))
 
 
@@ -287,7 +296,7 @@ ROWS = (
     ),
     Row(
         id="IMG9",
-        title="A trilinear resize to one pixel reads the middle, not the first pixel",
+        title="A linear or trilinear resize to one pixel reads the middle, not the first",
         kernels=(*_V2[::-1], *_V1),
         condition="an axis shrinks to 1, `align_corners` is false and `align_mode` is 0",
         when=_shrinks_to_one,
@@ -324,14 +333,14 @@ ROWS = (
             refuses(SINCE_3, only=lambda x: 0 in x.shape[2:]),
             computes(
                 SINCE_3,
-                "gives the output no pixels",
-                only=lambda size_tensor: size_tensor is not None,
-                shaped=_without_pixels,
+                "takes the sizes from the attributes",
+                only=lambda call: "size_tensor" in call and min(_written_sizes(call)) >= 0,
+                shaped=_as_written,
             ),
             strays(
                 SINCE_3,
                 "gives the output no valid shape",
-                only=lambda call: "out_size" in call or "scale_tensor" in call,
+                only=lambda call: any(name in call for name in call.kernel.sizes),
             ),
         ),
     ),
@@ -343,5 +352,22 @@ ROWS = (
         when=lambda x: x.ndim == 3 and x.dtype not in FLOATS,
         behaviours=(Behaviour(since("3.3.1"), Effect.UNMODELLED, "truncates the weights"),),
         keep_old="Cast X to float32, and the result back.",
+    ),
+    Row(
+        id="IMG23",
+        title="Blended integers may be off by one",
+        kernels=(*_V1, *_V2),
+        condition="X holds integers that are blended, `align_corners` is false, `align_mode` is 0",
+        when=lambda x, interp_method, align_corners, align_mode: (
+            x.dtype not in FLOATS
+            and interp_method != "nearest"
+            and not (align_corners or align_mode)
+        ),
+        trigger=Trigger.ROUNDING,
+        behaviours=(
+            computes(BEFORE_3, "rounds positions once", only=_is_v1, tolerance=_off_by_one),
+            computes(since("3.3.1"), "rounds positions otherwise", tolerance=_off_by_one),
+        ),
+        explanation="The blend is truncated, so the last bit of a weight can show.",
     ),
 )

@@ -1,13 +1,16 @@
 """Ops that pad an image, or move values between its channels and pixels."""
 
-from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI
+import numpy as np
+
+from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI, before, between
 from oprun.core.rule import Rule
-from oprun.core.tensors import FLOAT64
+from oprun.core.tensors import BFLOAT16, FLOAT64
 from oprun.releases.rows import (
     Behaviour,
     Effect,
     Row,
     Trigger,
+    computes,
     has_empty_input,
     holds_int64,
     refuses,
@@ -21,6 +24,11 @@ RULES = (
     Rule("pixel_shuffle"),
     Rule("shuffle_channel"),
 )
+
+
+def _truncated(value: float) -> float:
+    return float((np.array(value, np.float32).view(np.uint32) & 0xFFFF0000).view(np.float32))
+
 
 ROWS = (
     Row(
@@ -48,7 +56,8 @@ ROWS = (
         when=lambda x: not 1 <= x.ndim <= 6,
         behaviours=(
             Behaviour(SINCE_PHI, Effect.CRASHES, "crashes", lambda x: x.ndim == 0),
-            refuses(RELEASES),
+            refuses(before("3.1.1")),
+            refuses(RELEASES, only=lambda x: 0 not in x.shape),
         ),
     ),
     Row(
@@ -66,6 +75,22 @@ ROWS = (
         condition="X has no elements",
         when=has_empty_input,
         trigger=Trigger.EMPTY,
-        behaviours=(strays(("2.6.2",), "divides by zero for some such shapes"),),
+        behaviours=(strays(between("2.6.2", "3.0.0"), "divides by zero for some such shapes"),),
+    ),
+    Row(
+        id="IMG22",
+        title="pad truncates its value to bfloat16",
+        kernels=("pad",),
+        condition="X is bfloat16",
+        when=lambda x: x.dtype == BFLOAT16,
+        when_values=lambda pad_value: _truncated(pad_value) != pad_value,
+        trigger=Trigger.ROUNDING,
+        behaviours=(
+            computes(
+                ("2.6.2",),
+                "rounds it toward 0",
+                given=lambda pad_value: {"pad_value": _truncated(pad_value)},
+            ),
+        ),
     ),
 )

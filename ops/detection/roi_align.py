@@ -52,6 +52,8 @@ def _starts(boxes_num: Array | None, offsets: Array | None, boxes_lod: Lod) -> l
 def _check_values(call: Call, x: Array, boxes: Array, spatial_scale: float) -> None:
     starts = call.invoke(_starts)
     require_offsets("boxes", starts, len(boxes))
+    if "offsets" in call:
+        require_offsets("boxes", call["offsets"].ravel().tolist(), len(boxes))
     if len(starts) - 1 != len(x):
         raise InputError(f"`x` has {len(x)} images, but the lod of `boxes` has {len(starts) - 1}")
     if not np.all(np.abs(boxes.astype(np.float64)) * spatial_scale < _FARTHEST):

@@ -50,6 +50,8 @@ def _scales(call: Call, count: int) -> tuple[Any, ...]:
         return (None,) * count
     if "scale_tensor" in call:
         require_dtype("scale_tensor", Meta.of(call["scale_tensor"]), FLOAT32)
+        if call["scale_tensor"].ndim > 1:
+            raise InputError("`scale_tensor` must have rank 0 or 1")
         name, scales = "scale_tensor", entries(call["scale_tensor"])
         scales *= count if len(scales) == 1 else 1
     elif isinstance(call["scale"], tuple) and call["scale"]:
