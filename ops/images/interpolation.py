@@ -145,7 +145,9 @@ def _taps(call: Call, axis: _Axis) -> list[tuple[Array, Array]]:
 
 def _cubic(distance: Array) -> Array:
     near = (distance - 1) * ((_SHARPNESS + 2) * distance**2 - distance - 1)
-    return np.where(distance <= 1, near, _SHARPNESS * (distance - 1) * (distance - 2) ** 2)
+    return np.asarray(
+        np.where(distance <= 1, near, _SHARPNESS * (distance - 1) * (distance - 2) ** 2)
+    )
 
 
 def _inside(pixels: Array, axis: _Axis) -> Array:
