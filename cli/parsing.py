@@ -48,6 +48,18 @@ def named_shapes(typed: Iterable[str]) -> dict[str, Shape]:
     return {name: shape(text, f"{name}=") for name, text in assignments("--shape", typed).items()}
 
 
+def named_lods(typed: Iterable[str]) -> dict[str, list[list[int]]]:
+    """A name that comes again adds a level."""
+    found: dict[str, list[list[int]]] = {}
+    for entry in typed:
+        ((name, text),) = assignments("--lod", [entry]).items()
+        offsets = attributes.parse(text, AttrType.INTS)
+        if isinstance(offsets, str) or len(offsets) < 2 or not 0 < offsets[-1] < 2**31:
+            raise InputError(f"--lod {entry}: give offsets that rise from 0, such as {name}=0,4,13")
+        found.setdefault(name, []).append(list(offsets))
+    return found
+
+
 def words(typed: Iterable[str]) -> list[str]:
     """The entries of an option that may be repeated, or hold a list with commas."""
     return [word.strip() for entry in typed for word in entry.split(",") if word.strip()]

@@ -95,6 +95,41 @@ class Timing:
 
 
 @dataclass
+class SampleTally:
+    """One output of a model, over many inputs."""
+
+    count: int = 0
+    failing: int = 0
+    worst: str | None = None
+    """The sample that the result shows."""
+    top_class_changes: int | None = None
+    """In how many samples some row's largest score moved. None if the output has no scores."""
+
+
+@dataclass
+class Latency:
+    """Median seconds for one call of a model, from arrays to arrays."""
+
+    old: float | None
+    new: float
+    time_ratio: tuple[float, float, float] | None = None
+    verdict: str | None = None
+    """As `bench` gives it."""
+
+
+@dataclass
+class RouteVerdict:
+    """A model on one route: a row of the grid."""
+
+    route: str
+    against: str
+    """The route that the old side ran."""
+    status: str = "skipped"
+    blamed_pass: str | None = None
+    latency: Latency | None = None
+
+
+@dataclass
 class Result:
     """One case on one device."""
 
@@ -122,6 +157,12 @@ class Result:
     remedy: str | None = None
     """How to keep the old result."""
     warnings: list[str] = field(default_factory=list)
+    route: str | None = None
+    """How the model was served, for a result of a whole model."""
+    blamed_pass: str | None = None
+    cure: list[str] = field(default_factory=list)
+    """Lines for the predictor's `config`, which were run and gave the old answer."""
+    samples: SampleTally | None = None
 
 
 @dataclass
@@ -144,6 +185,10 @@ class Run:
     """Figures for the whole run, such as geometric means."""
     failing: tuple[str, ...] = FAILED
     """The statuses that fail this command. Those neither here nor in `PASSED` prove nothing."""
+
+    @property
+    def routes(self) -> list[RouteVerdict]:
+        return list(self.totals.get("routes", ()))
 
     @property
     def failures(self) -> list[Result]:

@@ -10,8 +10,33 @@ from ..session import Session, with_session
 
 @click.command("replay")
 @options.model
-@options.device_option("--against", required=True, help="The old release, as paddle@PYTHON.")
-@options.device_option("--device", "-d", required=True, help="The new release, as paddle@PYTHON.")
+@options.device_option(
+    "--against",
+    help="The old release, as paddle@PYTHON or ref@RELEASE.  [default: ref@ that of --from]",
+)
+@click.option(
+    "--from",
+    "since",
+    metavar="RELEASE",
+    help="The old release, to be imitated.  [default: the one that saved the model]",
+)
+@options.device_option(
+    "--device", "-d", required=True, help="The new release, as paddle@PYTHON or ref@RELEASE."
+)
+@click.option(
+    "--route",
+    "routes",
+    metavar="ROUTE",
+    multiple=True,
+    help="How the model is served: executor, inference, inference-plain, pir, pir-plain, jit or "
+    "all. May be repeated.  [default: executor, and on a real Paddle inference]",
+)
+@click.option(
+    "--configure",
+    type=options.PATH,
+    metavar="FILE.py",
+    help="Its configure(config) gets the Config of each predictor.",
+)
 @click.option(
     "--input",
     "-i",
@@ -19,6 +44,19 @@ from ..session import Session, with_session
     metavar="NAME=FILE",
     multiple=True,
     help="One of the model's inputs, from a .npy file.  [default: seeded]",
+)
+@click.option(
+    "--lod",
+    "typed_lods",
+    metavar="NAME=OFFSETS",
+    multiple=True,
+    help="An input's sequence offsets, such as words=0,4,13. Repeat it for each further level.",
+)
+@click.option(
+    "--samples",
+    type=options.PATH,
+    metavar="DIR",
+    help="Many inputs: a folder of NAME.npy files, or an .npz, for each sample.",
 )
 @options.shapes
 @click.option(
@@ -40,9 +78,14 @@ from ..session import Session, with_session
 def command(
     session: Session,
     model: Path,
-    against: str,
+    against: str | None,
+    since: str | None,
     device: str,
+    routes: tuple[str, ...],
+    configure: Path | None,
     typed_inputs: tuple[str, ...],
+    typed_lods: tuple[str, ...],
+    samples: Path | None,
     typed_shapes: tuple[str, ...],
     weights: Path | None,
     seed_weights: bool,
@@ -52,24 +95,33 @@ def command(
     output: Path | None,
     force: bool,
 ) -> None:
-    """Compare every op of a model on two Paddle releases.
+    """Compare a model on two Paddle releases, as it is served.
 
-    Runs MODEL (a __model__, a .pdmodel or its folder) on the old release. Then runs each op alone
-    on the new one, with the old one's inputs, so that one difference cannot spread to the rest.
+    Runs MODEL (a __model__, a .pdmodel, a PIR .json or its folder) on the old release, and each
+    of its ops alone on the new one, with the old one's inputs. Then runs the whole model on each
+    route, and finds the pass to blame where a predictor is wrong.
 
     \b
-    Example:
-      oprun replay my_model -i image=x.npy -o failing-ops \\
+    Examples:
+      oprun replay my_model -i image=x.npy --device paddle@new/bin/python
+      oprun replay my_model --samples inputs --route all -o failing-ops \\
         --against paddle@old/bin/python --device paddle@new/bin/python
     """
     from oprun.checks.replay.model import Request, replay_model
     from oprun.files import npy
     from oprun.reports.replay import show
 
-    from ..parsing import input_files, named_shapes
+    from ..parsing import input_files, named_lods, named_shapes, words
 
     inputs = {name: npy.load(file) for name, file in input_files(typed_inputs).items()}
     shapes = named_shapes(typed_shapes)
-    request = Request(model, against, device, inputs, shapes, weights, seed_weights, output, force)
+    request = Request(
+        *(model, against, device, inputs, shapes, weights, seed_weights, output, force),
+        routes=words(routes),
+        lods=named_lods(typed_lods),
+        samples=samples,
+        configure=configure,
+        since=since,
+    )
     session.show(show)
     replay_model(session, request, session.criteria(rtol=rtol, atol=atol, accept=accept))

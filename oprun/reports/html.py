@@ -18,7 +18,7 @@ def render(run: Run) -> str:
     anchors = {
         id(result): f"result-{number}"
         for number, result in enumerate(run.results)
-        if result.status in run.failing or result.causes or result.warnings
+        if result.status in run.failing or result.causes or result.warnings or result.samples
     }
     findings = [result for result in run.results if id(result) in anchors]
     findings.sort(key=lambda result: result.status not in run.failing)
@@ -26,6 +26,7 @@ def render(run: Run) -> str:
         "main",
         _tag("h1", f"oprun {run.command}"),
         _tag("p", wording.verdict(run), id="verdict", kind=wording.overall(run)),
+        _routes(run),
         _list(wording.remarks(run)),
         _folded("What was skipped", wording.skip_reasons(run)),
         _filters(run),
@@ -68,7 +69,7 @@ def _table(headings: Iterable[str], rows: Iterable[Element], **attributes: str) 
 
 def _filterable(results: Sequence[Result]) -> dict[str, str]:
     """What the page's filter matches a row or a section by."""
-    words = (word for r in results for word in (r.op, r.case, *r.causes))
+    words = (word for r in results for word in (r.op, wording.case_text(r), *r.causes))
     return {
         "data_words": " ".join(dict.fromkeys(words)).lower(),
         "data_statuses": " ".join(dict.fromkeys(result.status for result in results)),
@@ -113,7 +114,7 @@ def _grid(run: Run, anchors: dict[int, str]) -> Element | None:
             return _tag("a", label, kind=kind, href=f"#{anchors[id(result)]}")
         return _tag("span", label, kind=kind, title=result.reason or "")
 
-    devices, rows = wording.grid(run, lambda result: (result.op, result.case))
+    devices, rows = wording.grid(run, lambda result: (result.op, wording.case_text(result)))
     lines = []
     for (op, case), cells in rows.items():
         results = [result for cell in cells for result in cell]
@@ -122,6 +123,16 @@ def _grid(run: Run, anchors: dict[int, str]) -> Element | None:
         lines.append((not any(result.status in run.failing for result in results), line))
     failures_first = [line for _, line in sorted(lines, key=lambda entry: entry[0])]
     return _table(["op", "case", *devices], failures_first, id="grid") if rows else None
+
+
+def _routes(run: Run) -> Element | None:
+    headings, rows = wording.route_grid(run)
+    lines = []
+    for route, status, *rest in rows:
+        outcome = "failed" if status in run.failing else "passed" if status == "pass" else "open"
+        mark = _tag("span", status, kind=f"mark {outcome}")
+        lines.append(_tag("tr", *(_tag("td", cell) for cell in (route, mark, *rest))))
+    return _table(headings, lines, id="routes") if rows else None
 
 
 def _bars(run: Run) -> Element | None:

@@ -19,6 +19,7 @@ def render(run: Run) -> str:
         if result.device not in suites:
             suites[result.device] = SubElement(root, "testsuite", name=plain(result.device))
         _add_result(suites[result.device], run, result, name)
+    _add_routes(root, run)
     _add_problems(root, run)
     for element in (root, *root):
         for attribute, tag in _COUNTED.items():
@@ -29,11 +30,12 @@ def render(run: Run) -> str:
 
 def _names(results: Sequence[Result]) -> Iterator[str]:
     """A CI page keeps one test of each name, and might drop the one that failed."""
-    namesakes = Counter((result.op, result.case, result.device) for result in results)
+    namesakes = Counter((r.op, wording.case_text(r), r.device) for r in results)
     taken: Counter[tuple[str, str]] = Counter()
     for result in results:
-        is_shared = namesakes[result.op, result.case, result.device] > 1
-        name = plain(f"{(is_shared and result.folder) or result.case} [{result.device}]")
+        case = wording.case_text(result)
+        is_shared = namesakes[result.op, case, result.device] > 1
+        name = plain(f"{(is_shared and result.folder) or case} [{result.device}]")
         taken[result.op, name] += 1
         yield name if taken[result.op, name] == 1 else f"{name} {taken[result.op, name]}"
 
@@ -42,7 +44,8 @@ def _add_result(suite: Element, run: Run, result: Result, name: str) -> None:
     test = SubElement(suite, "testcase", classname=plain(result.op), name=name)
     outcome = wording.outcome(run, result)
     if outcome == "passed":
-        if result.timing or result.causes or any(diff.warning for diff in result.outputs):
+        has_more = result.timing or result.causes or result.route
+        if has_more or any(diff.warning for diff in result.outputs):
             SubElement(test, "system-out").text = _lines(wording.account(result))
         return
     tag = "skipped" if outcome == "open" else "error" if result.status in _BROKEN else "failure"
@@ -51,6 +54,14 @@ def _add_result(suite: Element, run: Run, result: Result, name: str) -> None:
     SubElement(test, tag, message=plain(message), type=result.status).text = _lines(
         wording.account(result)
     )
+
+
+def _add_routes(root: Element, run: Run) -> None:
+    """Their results are tests already, so the grid adds none."""
+    if run.routes:
+        headings, rows = wording.route_grid(run)
+        suite = SubElement(root, "testsuite", name="routes")
+        SubElement(suite, "system-out").text = _lines(map(" | ".join, (headings, *rows)))
 
 
 def _add_problems(root: Element, run: Run) -> None:

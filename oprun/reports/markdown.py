@@ -12,6 +12,8 @@ MOST_SHOWN = 25
 
 def render(run: Run) -> str:
     blocks = [f"## oprun {run.command}", _verdict(run)]
+    if run.routes:
+        blocks.append(_table(*wording.route_grid(run)))
     if any(result.timing for result in run.results):
         blocks += [_timings(run), _list(wording.means_text(run))]
     elif run.results:
@@ -20,7 +22,7 @@ def render(run: Run) -> str:
     notable = run.failures + [
         result
         for result in run.results
-        if result.status not in run.failing and (result.causes or result.warnings)
+        if result.status not in run.failing and (result.causes or result.warnings or result.samples)
     ]
     blocks += map(_finding, notable[:MOST_SHOWN])
     if len(notable) > MOST_SHOWN:

@@ -1,4 +1,4 @@
-"""A replay in the terminal: the ops that differ, in order, and then the model's outputs."""
+"""A replay in the terminal: the ops that differ, and then the whole model on each route."""
 
 from rich.console import Console
 
@@ -21,12 +21,11 @@ FAILURES_IN_FULL = 5
 
 def show(console: Console, run: Run) -> None:
     totals = run.totals
-    ops = [result for result in run.results if result.op != "fetch"]
-    size = wording.counted(len(ops), "op")
-    title = f"{totals['model']}: {size}, from Paddle {totals['from']} to {totals['to']}"
+    ops = [result for result in run.results if result.route is None]
+    size = f"{wording.counted(len(ops), 'op')}, " if ops else ""
+    title = f"{totals['model']}: {size}from Paddle {totals['from']} to {totals['to']}"
     console.print(line(title, "bold"), end="\n\n")
     _show_failures(console, [result for result in ops if result.status in run.failing])
-    _show_outputs(console, [result for result in run.results if result.op == "fetch"])
     if passed := [result for result in ops if result.status == "pass"]:
         identical = sum(not any(d.worst_absolute for d in result.outputs) for result in passed)
         agree = f"Ops that agree: {len(passed):,}, of which {identical:,} exactly"
@@ -38,7 +37,9 @@ def show(console: Console, run: Run) -> None:
     for results in grouped((r for r in ops if r.status == "skipped"), lambda r: r.reason):
         console.print(line(f"Skipped: {results[0].reason}", "yellow"))
         indented(console, line(f"{op_counts(results)} at {places(results)}"))
-    console.print()
+    if ops:
+        console.print()
+    show_routes(console, run)
     for note in run.notes:
         console.print(line(note))
     show_verdict(console, run)
@@ -61,14 +62,32 @@ def _show_failures(console: Console, failures: list[Result]) -> None:
         console.print()
 
 
-def _show_outputs(console: Console, results: list[Result]) -> None:
-    outputs = table("model output", "shape", "status", "how")
-    for result in results:
-        shape = shape_text(result.outputs[0].shape) if result.outputs else ""
-        status = text(result.status, status_style(result.status))
-        outputs.add_row(line(result.case), shape, status, line(_how(result)))
-    if results:
-        console.print(outputs)
+def show_routes(console: Console, run: Run) -> None:
+    """Each route's outputs with what explains them, and then the grid."""
+    whole = [result for result in run.results if result.route]
+    for results in grouped(whole, lambda result: result.route):
+        console.print(line(f"Route {results[0].route}", "bold"))
+        for result in results:
+            shape = f" ({shape_text(result.outputs[0].shape)})" if result.outputs else ""
+            status = text(result.status, status_style(result.status))
+            indented(console, status + line(f" {result.case}{shape}: {_how(result)}"))
+            if result.samples:
+                indented(console, line(wording.samples_text(result.samples)), 4)
+        for warning in dict.fromkeys(each for result in results for each in result.warnings):
+            indented(console, line(f"Warning: {warning}", "yellow"))
+        for note in dict.fromkeys(each for result in results for each in result.notes):
+            indented(console, line(note))
+        if cure := next((result.cure for result in results if result.cure), None):
+            indented(console, line("With this, it gave the old answer:"))
+            for call in cure:
+                console.print(line(f"    {call}", "bold"), soft_wrap=True)
+    headings, rows = wording.route_grid(run)
+    grid = table(*headings)
+    for route, status, *rest in rows:
+        grid.add_row(route, text(status, status_style(status)), *map(line, rest))
+    if rows:
+        console.print()
+        console.print(grid)
         console.print()
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from oprun.results import PASSED, Element, HeatMap, OutputDiff, Result, Run, Timing
+from oprun.results import PASSED, Element, HeatMap, OutputDiff, Result, Run, SampleTally, Timing
 
 Row = TypeVar("Row")
 GAPS_NAMED = 8
@@ -34,9 +34,42 @@ def verdict(run: Run) -> str:
         why = "a device is not available" if run.unavailable else "some input is not valid"
         line = f"INCOMPLETE: {why}" + (f"; {counts}" if counts else "")
     else:
-        line = _opening(run) + (f": {counts}" if counts else "")
+        line = _opening(run) + (f": {counts}" if counts else "") + _routes_text(run)
     gaps = first_few(list(dict.fromkeys(run.unchecked)), GAPS_NAMED)
     return line + (f"; not checked: {plain(', '.join(gaps))}" if gaps else "")
+
+
+def _routes_text(run: Run) -> str:
+    by_phrase = {
+        "fails on": [each.route for each in run.routes if each.status in run.failing],
+        "holds for": [each.route for each in run.routes if each.status in PASSED],
+    }
+    return "".join(f"; {said} {', '.join(names)}" for said, names in by_phrase.items() if names)
+
+
+ROUTE_COLUMNS = ("route", "status", "blamed pass", "old", "new", "speed")
+
+
+def route_grid(run: Run) -> tuple[list[str], list[list[str]]]:
+    """The headings, and a row for each route. A column that would be empty is left out."""
+    rows = []
+    for each in run.routes:
+        took = each.latency
+        times = [duration(t) if t else "" for t in ((took.old, took.new) if took else (0, 0))]
+        speed = (took and took.verdict) or ""
+        rows.append([each.route, each.status, each.blamed_pass or "", *times, speed])
+    kept = [at for at in range(len(ROUTE_COLUMNS)) if any(row[at] for row in rows)]
+    return [ROUTE_COLUMNS[at] for at in kept], [[row[at] for at in kept] for row in rows]
+
+
+def case_text(result: Result) -> str:
+    return f"{result.case} ({result.route})" if result.route else result.case
+
+
+def samples_text(samples: SampleTally) -> str:
+    text = f"{samples.failing:,} of {counted(samples.count, 'sample')} fail; worst: {samples.worst}"
+    changes = samples.top_class_changes
+    return text if changes is None else f"{text}; the top class changes in {changes:,}"
 
 
 def _opening(run: Run) -> str:
@@ -126,7 +159,7 @@ def headline(result: Result) -> str:
     against = {None: "", "expected": " against the expected files"}.get(
         result.against, f" against {result.against}"
     )
-    return f"{result.op} {result.case} on {result.device}{against}"
+    return f"{result.op} {case_text(result)} on {result.device}{against}"
 
 
 def position_text(position: Iterable[int]) -> str:
@@ -182,7 +215,10 @@ def explanation(result: Result) -> list[str]:
         lines.append(f"cause: {', '.join(result.causes)}")
     if result.timing and result.timing.time_ratio:
         lines.append(f"time over that of {result.against}: {ratio_text(result.timing)}")
+    if result.samples:
+        lines.append(samples_text(result.samples))
     labelled = [("effect", result.effect), ("remedy", result.remedy)]
+    labelled += [("blamed pass", result.blamed_pass), ("cure", "; ".join(result.cure))]
     labelled += [("warning", warning) for warning in result.warnings]
     return lines + [f"{label}: {line}" for label, line in labelled if line] + result.notes
 

@@ -22,15 +22,19 @@ class TensorStore(Mapping[int, Tensor]):
 
     def __enter__(self) -> Self:
         self._kept: dict[int, tuple[Lod, bool]] = {}
-        with _needing_room():
+        with needing_room():
             self._folder = tempfile.TemporaryDirectory(prefix="oprun-")
         return self
 
     def __exit__(self, *_: object) -> None:
         self._folder.cleanup()
 
+    @property
+    def folder(self) -> Path:
+        return Path(self._folder.name)
+
     def add(self, column: int, tensor: Tensor) -> None:
-        with _needing_room():
+        with needing_room():
             npy.write(self._file(column), tensor.array)
         self._kept[column] = tensor.lod, tensor.array.dtype == BFLOAT16
 
@@ -39,6 +43,9 @@ class TensorStore(Mapping[int, Tensor]):
         array = npy.view(self._file(column))
         return Tensor(array.view(BFLOAT16) if is_bfloat16 else array, lod)
 
+    def __contains__(self, column: object) -> bool:
+        return column in self._kept
+
     def __iter__(self) -> Iterator[int]:
         return iter(self._kept)
 
@@ -46,11 +53,11 @@ class TensorStore(Mapping[int, Tensor]):
         return len(self._kept)
 
     def _file(self, column: int) -> Path:
-        return Path(self._folder.name, f"{column}.npy")
+        return self.folder / f"{column}.npy"
 
 
 @contextlib.contextmanager
-def _needing_room() -> Iterator[None]:
+def needing_room() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,18 +1,24 @@
 """Where to tap a program so that each op's inputs and outputs are seen, and what was seen."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from oprun.cases import Case
-from oprun.core.errors import UnsupportedError
-from oprun.core.roles import Role, Trait
+from oprun.core.errors import InputError, UnsupportedError
+from oprun.core.roles import Trait
 from oprun.core.tensors import Array, Shape
-from oprun.programs import roles
+from oprun.programs import jobs, roles
 from oprun.programs.calls import as_saved, named
 from oprun.programs.formats.desc import NO_VARIABLE
-from oprun.programs.graph import Op, Program, Variable
+from oprun.programs.graph import Op, Variable
 from oprun.programs.jobs import Tap, Tensor
+from oprun.programs.on_paddle import run_job
+
+from .alone import OpCheck, Terms
+from .sides import CALLS_IN_A_RUN, Side, inner_ops
+from .store import TensorStore
 
 
 def is_random(op: Op) -> bool:
@@ -30,34 +36,46 @@ def why_not_alone(op: Op) -> str | None:
     return None
 
 
-def model_outputs(program: Program) -> list[Variable]:
-    """A program that fetches nothing is judged by the weights that it updates, or its last op."""
-    written = dict.fromkeys(v for op in program.ops for v in op.writes if v.is_weight)
-    outputs = program.outputs or list(written) or program.ops[-1].writes
-    return [variable for variable in dict.fromkeys(outputs) if variable.shape is not None]
-
-
 class Trace:
     """In a loop, a tap keeps what it saw on the last pass."""
 
-    def __init__(self, program: Program, start: Mapping[str, Tensor]) -> None:
-        self.ops = [op for op in program.ops if roles.role(op) not in (Role.FEED, Role.FETCH)]
-        self._start = start
+    def __init__(self, old: Side, start: Mapping[str, Tensor]) -> None:
+        self.ops = inner_ops(old.program)
+        self._old, self._start = old, start
         self._columns: dict[Tap, int] = {}
         self._before: dict[Op, dict[Variable, int | None]] = {}
         """None where the variable still is as it started."""
         self._after: dict[Op, dict[Variable, int]] = {}
         self._shape_givers: dict[Variable, Op] = {}
-        end = sum(op.block == 0 for op in program.ops)
-        self.output_taps = [Tap(0, end, variable.name) for variable in model_outputs(program)]
-        """The first columns."""
-        for tap in self.output_taps:
-            self._column(tap)
-        self._plan({variable for op in program.ops for variable in op.reads})
+        self._plan({variable for op in old.program.ops for variable in op.reads})
 
-    @property
-    def taps(self) -> list[Tap]:
-        return list(self._columns)
+    def record(self, store: TensorStore) -> None:
+        """Runs the program on the old side, and puts its tensors into `store`."""
+
+        def watch(op: Op, read: Mapping[Variable, Any], written: Mapping[Variable, Any]) -> None:
+            for position, values in ((op.index, read), (op.index + 1, written)):
+                for variable, tensor in values.items():
+                    column = self._columns.get(Tap(op.block, position, variable.name))
+                    if column is not None and (op.block or column not in store):
+                        store.add(column, tensor)
+
+        if not self._old.is_real:
+            self._old.imitate(self._start, watch)
+        elif self._columns:
+            job = jobs.whole(self._old.program, self._start, list(self._columns))
+            in_order = job._replace(in_order=True)
+            for column, tensor in run_job(self._old.device, in_order, CALLS_IN_A_RUN):
+                store.add(column, tensor)
+
+    def check(
+        self, op: Op, seen: Mapping[int, Tensor], terms: Terms, shapes: Mapping[Variable, Shape]
+    ) -> OpCheck:
+        """Raises `UnsupportedError` if the op cannot run alone."""
+        case = self.case(op, seen, terms.source, shapes)
+        try:
+            return OpCheck(case, terms.criteria, trusted=terms.old)
+        except InputError as error:
+            raise UnsupportedError(f"it cannot run alone: {error}") from None
 
     def _column(self, tap: Tap) -> int:
         return self._columns.setdefault(tap, len(self._columns))

@@ -1,7 +1,7 @@
 """`paddle`: a real release. It gets the legacy op itself, so a wrong mapping cannot hide."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from oprun.core import attributes
 from oprun.core.attributes import AttrType
 from oprun.core.call import Call
 from oprun.core.errors import InputError
+from oprun.core.kernel import Kernel
 from oprun.core.rule import FRAMEWORK_ATTRS
-from oprun.core.slots import by_slot, slot_of
-from oprun.core.tensors import BFLOAT16, Array, as_tensor
+from oprun.core.slots import by_slot, gradient_name, slot_of
+from oprun.core.tensors import BFLOAT16, FLOAT32, Array, as_tensor
 from oprun.devices.base import Settings
 from oprun.devices.child import Child
 from oprun.devices.outside.base import OutsideDevice
@@ -23,6 +24,7 @@ ENVIRONMENT = {
     "FLAGS_enable_pir_api": "0",  # from 3.0 on, legacy ops exist only without it
     "FLAGS_enable_api_kernel_fallback": "0",
 }
+_WORKER = ".paddle_routes:PaddleWithRoutes"
 
 
 class PaddleDevice(OutsideDevice):
@@ -30,24 +32,57 @@ class PaddleDevice(OutsideDevice):
     judges_bad_calls = True
     validates = False
 
-    def __init__(self, name: str, python: str, settings: Settings, *, on_card: bool) -> None:
-        self.on_card = on_card
-        self._setup = {"on_card": on_card, "threads": settings.thread_count}
-        self.python = python
-        child = self.start_child(".paddle_programs:PaddleWithPrograms")
-        super().__init__(name, name.partition("@")[0], python, child, settings)
-        self.paddle_release = None if on_card else self.version
+    def __init__(
+        self,
+        name: str,
+        python: str,
+        settings: Settings,
+        *,
+        on_card: bool,
+        custom: tuple[str, int] | None = None,
+    ) -> None:
+        """`custom` is the type and number of a plug-in's device."""
+        self.on_card, self.custom = on_card, custom
+        self._on_cpu = not (on_card or custom)
+        self._setup: dict[str, Any] = {"on_card": on_card, "threads": settings.thread_count}
+        self._setup |= {"custom": custom} if custom else {}
+        self.python, self.settings = python, settings
+        child = self.start_child(_WORKER)
+        self._children = {(False, False): child}
+        what = f"paddle:{custom[0]}:{custom[1]}" if custom else name.partition("@")[0]
+        super().__init__(name, what, python, child, settings)
+        self.paddle_release = self.version if self._on_cpu else None
 
-    def start_child(self, worker: str) -> Child:
+    def start_child(self, worker: str, *, pir: bool = False) -> Child:
         """A process of this release that runs `worker`, which takes `on_card` and `threads`."""
+        environment = ENVIRONMENT | {"FLAGS_enable_pir_api": str(int(pir))}
         return Child(
-            worker, self._setup, python=self.python, environment=ENVIRONMENT, forks=not self.on_card
+            worker, self._setup, python=self.python, environment=environment, streams=self.settings.streams_stderr, forks=self._on_cpu,
         )
+
+    def child_for(self, *, pir: bool, second: bool = False) -> Child:
+        """Paddle chooses its IR on import. A `second` child can run beside the first."""
+        if pir and self.version.startswith(("1.", "2.")):
+            raise InputError(f"Paddle {self.version} cannot read PIR, which came with Paddle 3")
+        if (pir, second) not in self._children:
+            self._children[pir, second] = self.start_child(_WORKER, pir=pir)
+        return self._children[pir, second]
+
+    def close(self) -> None:
+        for child in self._children.values():
+            child.close()
+
+    def dtypes(self, op: str) -> list[str]:
+        rule = catalog.signature(op).rule
+        return list(self.request("dtypes", op=(rule.runs_as or rule).op))
+
+    def offers(self, kernel: Kernel) -> bool:
+        return self.custom is None or any(map(self.dtypes, catalog.ops_of(kernel)))
 
     def undefined_outputs(self, call: Call) -> tuple[str, ...]:
         if call.mapping is None:
             return ()
-        omitted = () if self.on_card else table.omitted(call, self.version)
+        omitted = table.omitted(call, self.version) if self._on_cpu else ()
         return (*call.signature.ignored_outputs, *omitted)
 
     def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
@@ -68,12 +103,43 @@ class PaddleDevice(OutsideDevice):
             try:
                 written = self.request("run", **arguments, dtype=dtype, wanted=list(names.values()))
             finally:
-                if table.may_stray(call, self.version):
+                # A plug-in's kernel is not the release's, and its restart takes seconds.
+                if not self.custom and table.may_stray(call, self.version):
                     self.child.stop()
         outputs = {name: written[theirs] for name, theirs in names.items() if theirs in written}
         if is_valid and call.dtype == np.uint16:
             return outputs
         return {s: x.view(BFLOAT16) if x.dtype == np.uint16 else x for s, x in outputs.items()}
+
+    def backward(
+        self, call: Call, upstream: Mapping[str, Array], varied: Collection[str]
+    ) -> dict[str, Array]:
+        """Paddle's own backward pass: the gradients of those `varied` inputs that it gives one."""
+        if call.mapping is not None:
+            arguments, dtype = self._arguments(call.validated()), call.dtype
+        else:
+            inputs = {name: as_paddle_keeps_it(array) for name, array in call.inputs.items()}
+            arguments = {"op": call.op, "inputs": inputs, "attrs": call.attrs, "lod": call.lod}
+            arguments["outputs"] = call.writes
+            dtype = next((call.inputs[name].dtype for name in varied if name in inputs), FLOAT32)
+        arguments["in_place"] = {
+            output: name
+            for output, name in arguments.get("in_place", {}).items()
+            if output not in upstream
+        }
+        arriving = {name: as_paddle_keeps_it(array) for name, array in upstream.items()}
+        with self.child.lock:
+            try:
+                found = self.request(
+                    "backward", **arguments, dtype=dtype.name, upstream=arriving, varied=[*varied]
+                )
+            finally:
+                if call.mapping is not None and table.may_stray(call, self.version):
+                    self.child.stop()
+        return {
+            gradient_name(name): x.view(BFLOAT16) if x.dtype == np.uint16 else x
+            for name, x in found.items()
+        }
 
     def worker_call(self, call: Call) -> Mapping[str, Any]:
         return self._arguments(call.validated())

@@ -1,0 +1,31 @@
+"""How long a served model takes, on both sides in turn."""
+
+import math
+import statistics
+
+from oprun.checks import speed_verdict
+from oprun.devices.base import Stopwatch
+from oprun.results import Latency
+
+THRESHOLD = 0.05
+ROUNDS = 12
+FEWEST_ROUNDS = 3
+BUDGET_SECONDS = 3.0
+SAMPLE_SECONDS = 0.002
+
+
+def measure(old: Stopwatch | None, new: Stopwatch) -> Latency:
+    """A slow model gets fewer rounds, and then the verdict `inconclusive`."""
+    watches = [new] if old is None else [new, old]
+    once = [watch(1) for watch in watches]
+    repeats = math.ceil(SAMPLE_SECONDS / max(once))
+    rounds = min(max(int(BUDGET_SECONDS / (sum(once) * repeats)), FEWEST_ROUNDS), ROUNDS)
+    times: list[list[float]] = [[] for _ in watches]
+    for turn in range(rounds):
+        for watch, taken in list(zip(watches, times, strict=True))[:: -1 if turn % 2 else 1]:
+            taken.append(watch(repeats))
+    if old is None:
+        return Latency(None, statistics.median(times[0]))
+    ratio = speed_verdict.paired([ours / theirs for ours, theirs in zip(*times, strict=True)])
+    after, before = map(statistics.median, times)
+    return Latency(before, after, ratio, ratio.verdict(THRESHOLD))

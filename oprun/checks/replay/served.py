@@ -1,0 +1,252 @@
+"""Holds the whole model on the new side against the old, route by route."""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from oprun.core.errors import InputError, KernelError, UnsupportedError
+from oprun.core.tensors import Array
+from oprun.core.tolerance import Override
+from oprun.programs.graph import Variable
+from oprun.results import FAILED, Latency, Result, RouteVerdict, tally
+
+from . import latency
+from .answers import WHOLE, Judge, Worst
+from .blame import Cure, find_cure
+from .routes import EXECUTOR, ROUTES, Route, Setting
+from .sides import CALLS_IN_A_RUN, Answer, ConfigureError, Side, Tensors
+from .store import NoRoomError
+
+ALL_OUTPUTS = "all outputs"
+
+
+class SideError(Exception):
+    """A side gave no answer."""
+
+    def __init__(self, side: Side, error: Exception) -> None:
+        super().__init__(str(error))
+        self.side = side
+        self.status = error.status if isinstance(error, KernelError) else "error"
+        self.is_unsupported = isinstance(error, UnsupportedError)
+
+
+def _on(side: Side, work: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return work(*arguments)
+    except (ConfigureError, NoRoomError):
+        raise
+    except (InputError, KernelError, UnsupportedError) as error:
+        raise SideError(side, error) from None
+
+
+def nothing_to_compare(old: Side, why: object) -> InputError:
+    return InputError(
+        f"{old.device.name} could not run the model, so there is nothing to compare with ({why})"
+    )
+
+
+@dataclass
+class Served:
+    old: Side
+    new: Side
+    samples: Mapping[str, Callable[[], Tensors]]
+    """By name. Each is read when its turn comes."""
+    override: Override | None
+    by_chance: Collection[Variable]
+    why_no_proof: Callable[[Variable, Array], str | None]
+    track: Callable[[Iterable[Any], str], Iterable[Any]]
+    sample: str = ""
+    """The one in hand, and after `check`, the one on which the route failed."""
+
+    def check(self, route: Route) -> tuple[RouteVerdict, list[Result]]:
+        old, new = self.old, self.new
+        is_itself = old.device.identity == new.device.identity and old.program is new.program
+        stands_in = is_itself or not (old.is_real and old.can_be_served)
+        verdict = RouteVerdict(route.name, EXECUTOR.name if stands_in else route.before)
+        if is_itself and route is EXECUTOR:
+            reason = f"{new.device.name} would be compared with itself"
+            results = [self._result(name, "skipped", reason) for name in old.output_names]
+        else:
+            results = self._results(route, verdict)
+        for result in results:
+            result.route = route.name
+        verdict.status = next(iter(tally(results)), "skipped")
+        verdict.blamed_pass = next((r.blamed_pass for r in results if r.blamed_pass), None)
+        return verdict, results
+
+    def _result(self, name: str, status: str, reason: str) -> Result:
+        return Result(WHOLE, name, self.new.device.name, status, self.old.device.name, reason)
+
+    def _results(self, route: Route, verdict: RouteVerdict) -> list[Result]:
+        before = ROUTES[verdict.against]
+        try:
+            results, verdict.latency = self._hold(route, before)
+        except SideError as failure:
+            if failure.side is self.old:
+                return self._against_executor(route, verdict, failure)
+            if failure.is_unsupported and self._cannot_tell(route):
+                return [self._result(ALL_OUTPUTS, "skipped", str(failure))]
+            where = f" on the sample {self.sample}" if len(self.samples) > 1 else ""
+            reason = f"the model does not run{where}: {failure}"
+            results = [self._result(ALL_OUTPUTS, failure.status, reason)]
+        failed = [result for result in results if result.status in FAILED]
+        if failed and route is not EXECUTOR:
+            self._explain(route, before, failed)
+        return results
+
+    def _cannot_tell(self, route: Route) -> bool:
+        """An imitation that lacks an op because its release does has found a failure."""
+        return route is not EXECUTOR or self.new.is_real or not self.new.meets_obstacle
+
+    def _against_executor(
+        self, route: Route, verdict: RouteVerdict, failure: SideError
+    ) -> list[Result]:
+        before = ROUTES[verdict.against]
+        if before is EXECUTOR:
+            where = f"on the sample {self.sample}: " if len(self.samples) > 1 else ""
+            raise nothing_to_compare(self.old, f"{where}{failure}")
+        judge = self._judge()
+        cure = self._cure(self.old, before, judge, [self._once(self.old, EXECUTOR, judge)])
+        warning = (
+            f"the old side fails on {before.name} ({failure}){_because(cure)}, so {route.name} was "
+            "held against the old executor"
+        )
+        verdict.against = EXECUTOR.name
+        results = self._results(route, verdict)
+        for result in results:
+            result.warnings.append(warning)
+        return results
+
+    def _judge(self) -> Judge:
+        inputs = self.samples[self.sample]()
+        return Judge(self.old, self.new, inputs, self.override, self.by_chance)
+
+    def _hold(self, route: Route, before: Route) -> tuple[list[Result], Latency | None]:
+        old, new = self.old, self.new
+        outputs = [Worst() for _ in old.outputs]
+        self.sample, ours = next(iter(self.samples)), None
+        with contextlib.ExitStack() as running:
+            theirs = _on(old, running.enter_context, old.serving(before))
+            for name in self.track(self.samples, f"serving on {route.name}"):
+                self.sample = name
+                judge = self._judge()
+                expected = _on(old, theirs.answer, judge.inputs)
+                if ours is None:
+                    ours = _on(new, running.enter_context, new.serving(route, (), self._patience))
+                actual = _on(new, ours.answer, judge.inputs)
+                found = zip(outputs, judge.results(actual, expected), actual, expected, strict=True)
+                for worst, result, *pair in found:
+                    worst.add(self.sample, result, pair)
+            took = None
+            if ours is not None and ours.stopwatch is not None:
+                took = latency.measure(
+                    theirs.stopwatch and (lambda repeats: _on(old, theirs.stopwatch, repeats)),
+                    lambda repeats: _on(new, ours.stopwatch, repeats),
+                )
+        failing = (worst.tally for worst in outputs if worst.tally.failing)
+        self.sample = next((each.worst for each in failing if each.worst), self.sample)
+        results = list(map(self._summed_up, old.outputs, outputs))
+        others = (variable for variable in old.program.outputs if variable.shape is None)
+        results += [self._result(v.name, "skipped", "it is not a tensor") for v in others]
+        return results, took
+
+    @property
+    def _patience(self) -> float | None:
+        """A hang is told by the time that the old side took, where that is known."""
+        return self.old.slowest * CALLS_IN_A_RUN if self.old.is_real else None
+
+    def _summed_up(self, variable: Variable, worst: Worst) -> Result:
+        result = worst.result
+        assert result is not None
+        if len(self.samples) > 1:
+            result.samples = worst.tally
+        is_doubtful = result.status == "pass" and not worst.moved and worst.first is not None
+        if is_doubtful and (reason := self.why_no_proof(variable, worst.first)):
+            result.status, result.reason = "skipped", reason
+        return result
+
+    def _once(
+        self, side: Side, route: Route, judge: Judge, changes: Sequence[Setting] = ()
+    ) -> Answer | None:
+        """None if there is no answer. It asks twice, as a damaged heap may take that to show."""
+        patience = self._patience if side is self.new else None
+        with contextlib.suppress(SideError), contextlib.ExitStack() as running:
+            server = _on(side, running.enter_context, side.serving(route, changes, patience))
+            answer: Answer = _on(side, server.answer, judge.inputs)
+            if route is not EXECUTOR:
+                _on(side, server.answer, judge.inputs)
+            return answer
+        return None
+
+    def _cure(
+        self, side: Side, route: Route, judge: Judge, goals: Sequence[Answer | None]
+    ) -> Cure | None:
+        """What makes a predictor give one of the `goals`."""
+        if route.loader != "predictor" or not any(goals):
+            return None
+        steps = iter(self.track(iter(int, 1), f"looking for the pass to blame on {route.name}"))
+
+        def is_right(changes: Sequence[Setting]) -> bool:
+            next(steps)
+            answer = self._once(side, route, judge, changes)
+            return any(judge.agree(answer, goal) for goal in goals)
+
+        return find_cure(route, is_right, side.logged_passes, configured=bool(side.configure))
+
+    def _explain(self, route: Route, before: Route, failed: Sequence[Result]) -> None:
+        """Says which side left its executor, and why."""
+        old, new, judge = self.old, self.new, self._judge()
+        ours, our_executor = self._once(new, route, judge), self._once(new, EXECUTOR, judge)
+        theirs = their_executor = self._once(old, before, judge)
+        notes, cure, lines = [], None, []
+        if before is not EXECUTOR:
+            their_executor = self._once(old, EXECUTOR, judge)
+        if their_executor and theirs and not judge.agree(theirs, their_executor):
+            cure = self._cure(old, before, judge, [their_executor])
+            notes.append(f"On the old side, {before.name} leaves its own executor{_because(cure)}.")
+        if judge.agree(ours, our_executor):
+            notes.append(f"On the new side, {route.name} gives what its executor gives.")
+        elif our_executor is None:
+            notes.append("On the new side, the executor fails too.")
+        else:
+            cure = self._cure(new, route, judge, [theirs, our_executor])
+            notes.append(f"On the new side, {route.name} leaves its own executor{_because(cure)}.")
+            if cure and self._is_cured(route, before, cure):
+                lines = list(map(str, cure.settings))
+            elif cure:
+                typed = "; ".join(map(str, cure.settings))
+                notes.append(f"With {typed} it runs, but does not always give the old answer.")
+            elif route.loader == "predictor":
+                notes.append("No pass or setting that was tried cures it.")
+            if new.configure and route.loader == "predictor":
+                bare = replace(new, configure=None, folder=new.folder.with_name(route.name))
+                if judge.agree(self._once(bare, route, judge), theirs):
+                    notes.append(f"It is right without the calls of {new.configure}.")
+        for result in failed:
+            result.notes += notes
+            result.blamed_pass = cure.passes[0] if cure and cure.passes else None
+            result.cure = lines
+
+    def _is_cured(self, route: Route, before: Route, cure: Cure) -> bool:
+        """On every sample."""
+        old, new = self.old, self.new
+        with contextlib.suppress(SideError), contextlib.ExitStack() as running:
+            theirs = _on(old, running.enter_context, old.serving(before))
+            cured = new.serving(route, cure.settings, self._patience)
+            ours = _on(new, running.enter_context, cured)
+            for read in self.track(self.samples.values(), "trying the cure"):
+                judge = Judge(old, new, read(), self.override, self.by_chance)
+                actual = _on(new, ours.answer, judge.inputs)
+                if not judge.agree(actual, _on(old, theirs.answer, judge.inputs)):
+                    return False
+            return True
+        return False
+
+
+def _because(cure: Cure | None) -> str:
+    if cure is None:
+        return ""
+    if cure.passes:
+        return f", because of {' and '.join(cure.passes)}"
+    return f", unless it has {'; '.join(map(str, cure.settings))}"
