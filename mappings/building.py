@@ -1,12 +1,15 @@
 """The steps that rewrites share, each as the ops that it takes."""
 
+import functools
+import operator
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from oprun.core.attributes import AttrType, stored
-from oprun.core.tensors import INT32, OPEN, Meta, fits, shape_text
+from oprun.core.tensors import INT32, INT64, OPEN, Meta, fits, shape_text
 from oprun.releases.rewriting import Graph, NoRewriteError, Value
 
 _BINARY = {
@@ -25,6 +28,13 @@ _BINARY = {
     "&": "logical_and",
     "|": "logical_or",
 }
+_FOLDED: dict[str, Any] = {
+    "/": lambda x, y: int(Fraction(x, y)),
+    "max": max,
+    "min": min,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
 Size = Any
 """An int, or where it is open, an int32 `Value` of shape [1]."""
 
@@ -34,9 +44,11 @@ class Builder(Graph):
         out: Value = self.op(op, **given)
         return out
 
-    def binary(self, symbol: str, x: Any, y: Any) -> Value:
-        """They broadcast as in NumPy. `/` rounds integers toward zero."""
+    def binary(self, symbol: str, x: Any, y: Any) -> Any:
+        """They broadcast as in NumPy. `/` rounds integers toward zero. Two ints give an int."""
         like = x if isinstance(x, Value) else y
+        if not isinstance(like, Value):
+            return _FOLDED[symbol](x, y)
         x, y = (
             each
             if isinstance(each, Value)
@@ -63,6 +75,17 @@ class Builder(Graph):
         x, y = (each if isinstance(each, Value) else self.full_like(like, each) for each in (x, y))
         return self._step("where", Condition=condition, X=x, Y=y)
 
+    def all(self, *conditions: Any) -> Any:
+        """Of bools and `Value`s."""
+        held = [each for each in conditions if isinstance(each, Value)]
+        return all(conditions) and (functools.reduce(operator.and_, held) if held else True)
+
+    def choose(self, condition: Any, x: Size, y: Size) -> Size:
+        """`where` for bounds: ints, or int64 `Value`s of shape [1]."""
+        if not isinstance(condition, Value):
+            return x if condition else y
+        return self.where(condition, *self.sizes([x, y], INT64))
+
     def cast(self, x: Value, dtype: Any) -> Value:
         if x.dtype == dtype:
             return x
@@ -78,9 +101,9 @@ class Builder(Graph):
         axis %= x.ndim
         return self.slice(self.op("shape", Input=x), 0, axis, axis + 1)
 
-    def sizes(self, sizes: Sequence[Size]) -> list[Value]:
+    def sizes(self, sizes: Sequence[Size], dtype: Any = INT32) -> list[Value]:
         """For a slot such as ShapeTensor. `g.op("concat", X=...)` joins them."""
-        return [n if isinstance(n, Value) else self.constant(n, INT32) for n in sizes]
+        return [n if isinstance(n, Value) else self.constant(n, dtype) for n in sizes]
 
     def slice(self, x: Value, axis: int, start: int, end: int) -> Value:
         return self._step(

@@ -16,6 +16,7 @@ from oprun.core.tensors import FLOAT32, FLOAT64, FLOATS, INDICES, OPEN, Array, T
 from oprun.core.tolerance import Tolerance, rounding_error
 from oprun.releases.rows import Maybe, Row, Trigger, computes, refuses
 
+from . import rounding
 from .arithmetic.operands import both
 from .machine_numbers import to_integer
 
@@ -141,7 +142,9 @@ ROWS = (
         ),
         size="1 on every other half: 2.5 gives 3 or 2",
         keep_old="For halves away from zero, use sign(x) * (floor(abs(x)) + (fraction >= 0.5)), "
-        "where fraction is abs(x) - floor(abs(x)).",
+        "where fraction is abs(x) - floor(abs(x)). That is the executor's answer: with oneDNN, "
+        "the predictor of 2.6 already rounded halves to even.",
+        rewrite=rounding.as_before,
     ),
     _special(
         id="FUNC2",

@@ -22,6 +22,7 @@ from oprun.core.tensors import (
 )
 from oprun.core.tolerance import Tolerance, rounding_error
 from oprun.releases.imitation import NoResultError
+from oprun.releases.rewriting import same_form
 from oprun.releases.rows import (
     Effect,
     Maybe,
@@ -184,6 +185,7 @@ ROWS = (
         changed_in="2.5",
         size="The value is the same, but the shape is [] and not [1].",
         keep_old="Follow it with a reshape2 to [1].",
+        rewrite=same_form,
     ),
     Row(
         id="RED2",

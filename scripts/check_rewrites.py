@@ -25,8 +25,8 @@ from oprun.core.tensors import OPEN, Array, Meta, UnknownError, widen
 from oprun.devices import open_device
 from oprun.devices.base import Device
 from oprun.releases import table
-from oprun.releases.rewriting import NoRewriteError, Rewritten, rewritten, substitutes
-from oprun.releases.rows import Applies, Effect, Row, Trigger
+from oprun.releases.rewriting import NoRewriteError, Rewritten, is_lacking, rewritten, substitutes
+from oprun.releases.rows import Applies, Effect, Row, Trigger, has_empty_input
 from oprun.releases.targets import release
 from scripts import survey
 from scripts.measure_releases import python_of
@@ -35,6 +35,27 @@ HELD, DECLINED = "held", "declined"
 _BOUNDS = {"float16": 2e-2, "bfloat16": 1e-1, "float32": 2e-5, "float64": 1e-6}
 _ROUNDINGS = (Trigger.ROUNDING, Trigger.ONEDNN, Trigger.GPU, Trigger.TORCH)
 _NO_RESULT = (Effect.REFUSES, Effect.CRASHES, Effect.STRAYS, Effect.LACKS, Effect.OMITS)
+_CUBE = np.arange(60, dtype="f4").reshape(3, 4, 5)
+_RANGE = {"axes": [2], "starts": [1], "ends": [4], "infer_flags": [-1]}
+_EXAMPLES: tuple[tuple[str, dict[str, Any], dict[str, Any]], ...] = (
+    ("slice", {"Input": _CUBE}, _RANGE | {"axes": [-1], "infer_flags": [1]}),
+    (
+        "strided_slice",
+        {"Input": _CUBE, "StartsTensor": np.int32([0]), "StartsTensorList": [np.int32([2])]},
+        _RANGE | {"strides": [1]},
+    ),
+    (
+        "strided_slice",
+        {"Input": _CUBE, "EndsTensor": np.int32([0])},
+        _RANGE | {"starts": [4], "strides": [-2]},
+    ),
+    (
+        "bilinear_interp",
+        {"X": _CUBE[None], "OutSize": np.int32([9, 9])},
+        {"scale": 1.0, "align_corners": False},
+    ),
+)
+"""For rows whose bundled cases the old release does not run."""
 
 
 def names() -> list[str]:
@@ -78,6 +99,7 @@ def _differing(call: Call, old: str, new: str) -> list[Row]:
         if row.applies(call) is not Applies.NO
         and (before := row.behaviour(call, old)) != row.behaviour(call, new)
         and not (before and before.effect in _NO_RESULT)
+        and not (call.op in substitutes() and is_lacking(call, new) and not row.rewrite)
     ]
 
 
@@ -107,6 +129,18 @@ def _difference(actual: Array | None, wanted: Array) -> str | None:
     return None if close.all() else f"holds {got[~close][:3]}, not {right[~close][:3]}"
 
 
+def _calls(op: str, count: int) -> Iterator[Call]:
+    """A bundled case may have a dtype that the first release lacks."""
+    yield from (catalog.bind(*example) for example in _EXAMPLES if example[0] == op)
+    for call in survey.bundled(op):
+        yield call
+        first, declared = next(iter(call.inputs), ""), next(iter(call.signature.declared.values()))
+        if first and not call.refusal and call.dtype.name not in declared.dtypes:
+            inputs = {n: x.real.astype("f4") if x is call.x else x for n, x in call.inputs.items()}
+            yield call.replace(inputs=inputs)
+    yield from survey.generated(op, count)
+
+
 def outcomes(name: str, count: int, real: Device | None = None) -> Iterator[tuple[str, Any]]:
     """`HELD`, `DECLINED` and why, or what went wrong, each with its call."""
     row, rng = table.rows().get(name), np.random.default_rng(0)
@@ -114,7 +148,7 @@ def outcomes(name: str, count: int, real: Device | None = None) -> Iterator[tupl
     ops = [op for k in kernels for op in catalog.ops_of(k) if catalog.forward_op(op) == op]
     targets = (str(real.paddle_release),) if real else RELEASES
     for op in ops if row else [name]:
-        for call in (*survey.bundled(op), *survey.generated(op, count)):
+        for call in _calls(op, count):
             for old, new in _moves(name, call, targets) if call.op == op else ():
                 try:
                     wanted = open_device(f"ref@{old}").run(call)
@@ -138,7 +172,9 @@ def _outcome(
         ]
     except UnknownError:
         return None
-    if any(r not in rows and r.trigger not in _ROUNDINGS for r in _differing(call, old, new)):
+    met = _differing(call, old, new)
+    is_empty = name in substitutes() and has_empty_input(call)
+    if is_empty or any(row not in rows and row.trigger not in _ROUNDINGS for row in met):
         return None
     read = {call.signature.kernel_names[slot_of(slot)] for slot in wanted}
     try:

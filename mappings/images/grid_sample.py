@@ -10,6 +10,8 @@ from oprun.core.rule import Rule
 from oprun.core.tensors import OPEN, Array, Meta, differ
 from oprun.releases.rows import Maybe, Row, Trigger, any_of, computes, refuses, strays
 
+from .rewrites import with_halves_away
+
 RULES = (Rule("grid_sampler", "grid_sample", renames={"Output": "out"}),)
 
 _ROUNDS_AWAY = between("2.6.2", "3.1.1")
@@ -86,7 +88,8 @@ ROWS = (
         when_values=lambda call: _in_the_margin(call).any(),
         trigger=Trigger.VALUES,
         behaviours=(computes(_ROUNDS_AWAY, "returns 0 there", given=_margin_outside),),
-        keep_old="Multiply the result by a mask of the places between the outer pixels' centres.",
+        keep_old="Move the places beyond the outer pixels' centres out of the volume.",
+        rewrite=with_halves_away,
     ),
     Row(
         id="IMG16",
@@ -99,5 +102,6 @@ ROWS = (
         behaviours=(computes(_ROUNDS_AWAY, "rounds away from 0", given=_halves_away),),
         size="The neighbouring pixel: 0.5 and 2.5 read 1 and 3 before, and 0 and 2 after.",
         keep_old="Turn the grid into pixels, round halves away from 0, and normalise it again.",
+        rewrite=with_halves_away,
     ),
 )

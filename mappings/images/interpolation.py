@@ -24,6 +24,8 @@ from oprun.releases.rows import (
     strays,
 )
 
+from . import rewrites
+
 _V2 = tuple(f"{method}_interp" for method in ("bilinear", "nearest", "bicubic", "trilinear"))
 _V1 = tuple(f"legacy_{name}" for name in _V2)
 _RENAMES = {"Scale": "scale_tensor", "data_layout": "data_format"}
@@ -256,6 +258,7 @@ ROWS = (
             ),
         ),
         keep_old="Slice Scale to its first entry.",
+        rewrite=rewrites.by_first_factor,
     ),
     Row(
         id="IMG6",
@@ -268,6 +271,7 @@ ROWS = (
         size="Up to one output pixel at the far edge. [0, 1, 2] times 1.5 is [0, 0.75, 1.5, 2] "
         "before, and [0, 0.67, 1.33, 2] after.",
         keep_old="Give the size in `out_h` and `out_w` or in OutSize, and clear the scale.",
+        rewrite=rewrites.by_sizes_alone,
     ),
     Row(
         id="IMG7",
@@ -279,7 +283,8 @@ ROWS = (
             computes(since("3.3.1"), "truncates the exact product", given=_by_exact_product),
         ),
         size="One pixel along the axis: 10 times 0.7 gives 6, not 7.",
-        keep_old="Give the size in OutSize as well, or raise the scale to the next float32.",
+        keep_old="Give the size in OutSize as well.",
+        rewrite=rewrites.with_rounded_sizes,
     ),
     Row(
         id="IMG8",
@@ -293,6 +298,7 @@ ROWS = (
         ),
         explanation="oprun repeats the last pixel.",
         keep_old="Clear the scale.",
+        rewrite=rewrites.by_sizes_alone,
     ),
     Row(
         id="IMG9",
@@ -310,6 +316,7 @@ ROWS = (
         ),
         size="[0, 1, 2, 3] gives 1.5, not 0.",
         keep_old="Slice the axis to its first pixel before the resize.",
+        rewrite=rewrites.from_first_pixel,
     ),
     Row(
         id="IMG10",
@@ -352,6 +359,7 @@ ROWS = (
         when=lambda x: x.ndim == 3 and x.dtype not in FLOATS,
         behaviours=(Behaviour(since("3.3.1"), Effect.UNMODELLED, "truncates the weights"),),
         keep_old="Cast X to float32, and the result back.",
+        rewrite=lambda g, x: g.again(X=g.cast(x, FLOAT32)),
     ),
     Row(
         id="IMG23",

@@ -9,6 +9,7 @@ from oprun.core.tensors import OPEN, is_natural
 from oprun.releases.rows import Maybe, Row, Trigger, any_of, computes, refuses, strays
 
 from ..shapes.conditions import all_of, holder, tensors_in
+from . import rewrites
 
 _FAR = 2**31 - 1
 
@@ -232,6 +233,7 @@ ROWS = (
             ),
         ),
         keep_old="Start at 0.",
+        rewrite=rewrites.start_at_first,
     ),
     Row(
         id="IDX6",
@@ -248,6 +250,7 @@ ROWS = (
         ),
         size="[0, 1, 2, 3, 4] from 4 to -6 is [4, 3, 2, 1] on 2.6, and ends with 0 on the others.",
         keep_old="To keep 2.6's result, end at 0. To keep that of 1.8 on 2.6, end at -1.",
+        rewrite=rewrites.end_as_before,
     ),
     Row(
         id="IDX7",
@@ -265,6 +268,7 @@ ROWS = (
         explanation="From 3.0, -1 is the last element, as in Python, so the range is empty.",
         size="[0, 1, 2] reversed is [2, 1, 0], and [] from 3.0. set_value writes nothing.",
         keep_old="Write -2147483648 for the end.",
+        rewrite=rewrites.run_to_the_front,
     ),
     Row(
         id="IDX8",
@@ -280,7 +284,8 @@ ROWS = (
             ),
         ),
         size="[0, 1, 2, 3, 4] from 4 to 0 by -2 is [3, 1] on 1.8, and [4, 2] later.",
-        keep_old="Slice the same range with a positive stride, then flip the axis.",
+        keep_old="Start where the steps lead if they are counted up from the lowest place.",
+        rewrite=rewrites.count_from_below,
     ),
     Row(
         id="IDX9",
@@ -292,6 +297,7 @@ ROWS = (
         behaviours=(computes(SINCE_3, "takes element 0", given=_first_for_last),),
         explanation="`x[i, ::2]` is saved so if `i` is a tensor, and meets this when `i` is -1.",
         size="Another row of Input is returned.",
-        keep_old="Add the axis's length to a negative index.",
+        keep_old="Put the last element's own range in the place of -1:0.",
+        rewrite=rewrites.take_the_last,
     ),
 )

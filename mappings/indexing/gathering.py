@@ -1,10 +1,13 @@
 """Where releases differ on the ops that take indices."""
 
+from typing import Any
+
 import numpy as np
 
 from oprun.core.call import Call
 from oprun.core.declaration import BEFORE_3, FLUID, between, since
 from oprun.core.tensors import OPEN, Shape, is_natural
+from oprun.releases.rewriting import Graph, NoRewriteError
 from oprun.releases.rows import (
     Behaviour,
     Effect,
@@ -58,6 +61,12 @@ def _holds_axis_for_nothing(call: Call) -> Maybe:
 
 def _shape_of_rows(call: Call) -> Shape:
     return (*call["index"].shape[:1], *call.x.shape[1:])
+
+
+def _with_axis_written(g: Graph, axis: int) -> Any:
+    if axis is OPEN:
+        raise NoRewriteError("only the run tells its axis")
+    return g.again(Axis=None, axis=axis)
 
 
 ROWS = (
@@ -151,6 +160,7 @@ ROWS = (
             Behaviour(since("3.1.1"), Effect.RETURNS_NOTHING, "leaves Out without content"),
         ),
         keep_old="Give the axis as the attribute.",
+        rewrite=_with_axis_written,
     ),
     Row(
         id="IDX30",

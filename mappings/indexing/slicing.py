@@ -6,6 +6,7 @@ from oprun.core import attributes
 from oprun.core.call import Call
 from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI, before, since
 from oprun.core.tensors import OPEN
+from oprun.releases.rewriting import NoRewriteError, same_form
 from oprun.releases.rows import (
     Behaviour,
     Effect,
@@ -17,6 +18,7 @@ from oprun.releases.rows import (
     strays,
 )
 
+from ..building import Builder
 from ..shapes.conditions import (
     has_zero,
     holder,
@@ -42,6 +44,14 @@ def _without_negative_axes(call: Call) -> dict[str, Any]:
         "starts": tuple(0 if axis < 0 else start for axis, start, _ in pairs),
         "ends": tuple(2**31 - 1 if axis < 0 else end for axis, _, end in pairs),
     }
+
+
+def _with_whole_axes_named(g: Builder, call: Call) -> Any:
+    if call.kernel.name != "slice" or _is_held(call):
+        raise NoRewriteError("its bounds are held in tensors")
+    return g.again(
+        axes=[axis % call.x.ndim for axis in call["axes"]], **_without_negative_axes(call)
+    )
 
 
 def _doubly_held(call: Call) -> list[str]:
@@ -108,7 +118,8 @@ ROWS = (
         "beside shape [1].",
         size="The value is the same.",
         changed_in="2.5",
-        keep_old="Empty `decrease_axis` if Input is a vector; else reshape2 the result to [1].",
+        keep_old="Follow it with a reshape2 to [1].",
+        rewrite=same_form,
     ),
     Row(
         id="IDX10",
@@ -133,7 +144,8 @@ ROWS = (
             refuses(SINCE_PHI, only=_is("strided_slice")),
             strays(RELEASES, "reads and writes outside its list of sizes"),
         ),
-        keep_old="Leave the axis out of `axes`.",
+        keep_old="Count the axis from the front, and take all of it.",
+        rewrite=_with_whole_axes_named,
     ),
     Row(
         id="IDX11",
@@ -163,6 +175,7 @@ ROWS = (
             ),
         ),
         keep_old="Remove the single tensor.",
+        rewrite=lambda g, call: g.again(**dict.fromkeys(_doubly_held(call))),
     ),
     Row(
         id="IDX14",
@@ -241,6 +254,6 @@ ROWS = (
         when=_is_empty_beside_a_flag,
         trigger=Trigger.EMPTY,
         behaviours=(refuses(since("3.1.1"), "gives a tensor that cannot be read"),),
-        keep_old="Test for an empty input before the slice.",
+        no_rewrite="The later releases cannot give that empty tensor from this op.",
     ),
 )

@@ -181,6 +181,7 @@ ROWS = (
         ),
         explanation="Later releases and oprun place them exactly.",
         size="A few windows gain or lose one cell.",
+        no_rewrite="The old edges come from a rounding inside the kernel that no op repeats.",
     ),
     Row(
         id="P14",

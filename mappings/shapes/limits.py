@@ -97,6 +97,9 @@ ROWS = (
         behaviours=(computes(FLUID, "obeys `axes`, or else AxesTensorList", given=_old_axes),),
         size="The new axes are in other places.",
         keep_old="Remove the tensor that 1.8 passed over.",
+        rewrite=lambda g, call: g.again(
+            AxesTensor=None, **({"AxesTensorList": None} if call.attrs.get("axes") else {})
+        ),
     ),
     Row(
         id="SHAPE5",

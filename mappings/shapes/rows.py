@@ -1,12 +1,14 @@
 """Where releases differ on ordinary calls of the shape ops."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from oprun.core.call import Call
-from oprun.core.declaration import BEFORE_3, FLUID, SINCE_PHI, between
+from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_PHI, between
 from oprun.core.tensors import OPEN, Array, Shape, Tensor
+from oprun.releases.rewriting import Graph
 from oprun.releases.rows import Behaviour, Effect, Maybe, Row, any_of, computes, refuses, strays
 
 from .conditions import without
@@ -39,6 +41,11 @@ def _target_is_stale(y: Tensor | None, target_shape: Shape) -> Maybe:
     return any_of(None if size is OPEN else size != written for size, written in pairs)
 
 
+def _by_dims(g: Graph, call: Call) -> Any:
+    axes = list(call.attrs.get("dims" if g.old in FLUID else "axis", ()))
+    return g.again(axis=axes, dims=None)
+
+
 ROWS = (
     Row(
         id="SHAPE6",
@@ -68,6 +75,7 @@ ROWS = (
         size="[[0, 1, 2], [3, 4, 5]] by 1 along axis 1 starts with 2, 0, 1; flat, with 5, 0, 1.",
         keep_old="Copy `dims` to `axis`.",
         about=("axis", "dims"),
+        rewrite=_by_dims,
     ),
     Row(
         id="SHAPE7",
@@ -97,6 +105,7 @@ ROWS = (
         ),
         keep_old="Copy `dims` to `axis`.",
         about=("axis", "dims"),
+        rewrite=_by_dims,
     ),
     Row(
         id="SHAPE8",
@@ -123,6 +132,7 @@ ROWS = (
         explanation="A model that was exported with fixed sizes meets this when it is fed others.",
         size="The result has another shape.",
         keep_old="Remove the input Y.",
+        rewrite=lambda g: g.again(Y=None),
     ),
     Row(
         id="SHAPE10",
@@ -175,6 +185,7 @@ ROWS = (
             ),
         ),
         keep_old="Use reshape2 with the shape [1, 1].",
+        rewrite=lambda g, x: g.reshape(x, [1, 1]),
     ),
     Row(
         id="SHAPE15",
@@ -183,5 +194,13 @@ ROWS = (
         condition="X holds one tensor",
         when=lambda x: len(x) == 1,
         behaviours=(refuses(BEFORE_3),),
+    ),
+    Row(
+        id="SHAPE26",
+        title="flip refuses a repeated axis",
+        kernels=("flip",),
+        condition="the same number stands twice in a row in the axes",
+        when=lambda axis: any(one == other for one, other in pairwise(axis)),
+        behaviours=(refuses(RELEASES),),
     ),
 )

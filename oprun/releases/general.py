@@ -87,6 +87,24 @@ def _undeclared(call: Call, release: str, spoken_for: Collection[str]) -> Behavi
     return computes((release,), f"passes over {_listed(unknown)}", given=without)
 
 
+def _written_out(g: Any, call: Call) -> Any:
+    signature = call.signature
+    defaults = {name: default for name, _, default in signature.read_attrs.values()}
+    defaults |= signature.forward[g.old].defaults
+    given = {*call.attrs, *map(slot_of, call.inputs)}
+    wanted = signature.forward[g.new].attrs.keys() - given
+    return g.again(**{name: x for name, x in defaults.items() if name in wanted})
+
+
+def _without_the_undeclared(g: Any, call: Call) -> Any:
+    spoken_for = _spoken_for(call.kernel.gradient_of or call.kernel.name)
+    acted = passed.acted_on(call) if (passed := _undeclared(call, g.old, spoken_for)) else call
+    if lost := _undeclared(acted, g.new, spoken_for):
+        raise UnknownError(f"Paddle {g.new} {lost.text}")
+    kept = {*acted.attrs, *map(slot_of, acted.inputs)}
+    return g.again(**dict.fromkeys({*call.attrs, *map(slot_of, call.inputs)} - kept))
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ScalarRow(Row):
     """It holds for no measured release, and so only for one that `earlier_like` stands in for."""
@@ -139,6 +157,7 @@ ROWS = (
         covers_invalid=True,
         explanation="oprun has the defaults of the latest release that has any.",
         keep_old="Write out the attribute, with the old release's default.",
+        rewrite=_written_out,
     ),
     GeneralRow(
         id="G2",
@@ -148,6 +167,8 @@ ROWS = (
         derive=_undeclared,
         covers_invalid=True,
         explanation="Paddle runs the op without it, and says nothing.",
+        keep_old="Remove what the old release passed over.",
+        rewrite=_without_the_undeclared,
     ),
     ScalarRow(
         id="G3",
@@ -159,5 +180,6 @@ ROWS = (
         covers_invalid=True,
         size="The value is the same, but the shape is [] and not [1].",
         keep_old="Follow it with a reshape2 to [1].",
+        rewrite=lambda g: g.again(),
     ),
 )

@@ -6,7 +6,7 @@ A rewrite takes `g`, a `Graph`, and the kernel's arguments by name, or `call`. I
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -38,7 +38,9 @@ class Substitute(NamedTuple):
 
 def _operator(symbol: str, *, is_swapped: bool = False) -> Callable[["Value", Any], "Value"]:
     def apply(value: "Value", other: Any) -> "Value":
-        return value.graph.binary(symbol, *((other, value) if is_swapped else (value, other)))
+        operands = (other, value) if is_swapped else (value, other)
+        result: Value = value.graph.binary(symbol, *operands)
+        return result
 
     return apply
 
@@ -93,7 +95,7 @@ class Graph(ABC):
         self._pending: list[Row] = []
 
     @abstractmethod
-    def binary(self, symbol: str, x: Any, y: Any) -> Value: ...
+    def binary(self, symbol: str, x: Any, y: Any) -> Any: ...
 
     @abstractmethod
     def conform(self, x: Value, wanted: Meta) -> Value:
@@ -283,4 +285,14 @@ def rewritten(
         x = graph.conform(found[name], before[name]) if is_wanted and before else found[name]
         is_taken = x in inputs.values() or x in outputs.values()
         outputs[name] = graph.copy(x) if is_taken else x
-    return Rewritten(graph.nodes, inputs, outputs, graph.used)
+    return Rewritten(_needed(graph.nodes, outputs.values()), inputs, outputs, graph.used)
+
+
+def _needed(nodes: list[Node], outputs: Iterable[Value]) -> list[Node]:
+    """A rewrite may work out what it then has no use for."""
+    read, kept = set(outputs), []
+    for node in reversed(nodes):
+        if not read.isdisjoint(node.outputs.values()):
+            kept.append(node)
+            read.update(node.inputs.values())
+    return kept[::-1]
