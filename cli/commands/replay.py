@@ -111,13 +111,13 @@ def command(
     from oprun.files import npy
     from oprun.reports.replay import show
 
-    from ..parsing import input_files, named_lods, named_shapes, words
+    from ..parsing import input_files, named_lods, named_shapes
 
     inputs = {name: npy.load(file) for name, file in input_files(typed_inputs).items()}
     shapes = named_shapes(typed_shapes)
     request = Request(
         *(model, against, device, inputs, shapes, weights, seed_weights, output, force),
-        routes=words(routes),
+        routes=routes,
         lods=named_lods(typed_lods),
         samples=samples,
         configure=configure,

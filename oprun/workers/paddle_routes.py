@@ -35,7 +35,7 @@ def _refusals() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        culprit = re.findall(r"\[operator < ([\w.]+) > error\]", str(error))[:1]
+        culprit = re.findall(r"\[operator < (\w+) > error\]", str(error))[:1]
         raise RefusedError(": ".join([*culprit, summary(error) or repr(error)])) from None
 
 
@@ -101,6 +101,8 @@ class PaddleWithRoutes(PaddleWithPrograms):
         self._config = config = core.AnalysisConfig(*files)
         if self.card:
             config.enable_use_gpu(_CARD_POOL_MB, 0)
+        elif not isinstance(self.place, fluid.CPUPlace):
+            config.enable_custom_device(self.place.get_device_type(), self.place.get_device_id())
         if _MAJOR == 1:
             config.switch_use_feed_fetch_ops(False)
         _apply(config, settings)

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .routes import NO_ONEDNN, PIR, Route, Setting
+from oprun.releases.routes import Route
+
+from .config import NO_ONEDNN, PIR, Setting
 
 MOST_PASSES = 3
 _NEEDED = ("replace_fetch_with_shadow_output_pass",)
@@ -28,10 +30,10 @@ def find_cure(
     if passes := _guilty_passes(is_right, logged_passes):
         return Cure(_without(passes), passes)
     choices = [[Setting("enable_memory_optim", (False,))]] * configured
-    if configured or NO_ONEDNN not in route.settings:
+    if configured or route.onednn:
         choices.append([NO_ONEDNN])
     choices.append([Setting("switch_ir_optim", (False,))])
-    if configured or PIR[0] in route.settings:
+    if configured or route.translates:
         choices.append([setting._replace(arguments=(False,)) for setting in PIR])
     together = [[setting for choice in choices for setting in choice]] * (len(choices) > 1)
     return next((Cure(each, []) for each in (*choices, *together) if is_right(each)), None)

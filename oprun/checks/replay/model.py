@@ -17,10 +17,10 @@ from oprun.programs.formats import weights
 from oprun.programs.graph import Program, Variable
 from oprun.programs.jobs import Tensor
 from oprun.programs.loading import load
+from oprun.releases.routes import DEFAULT, EXECUTOR, Route, chosen
 from oprun.results import FAILED, Result, Run, tally
 
 from . import releases
-from .routes import EXECUTOR, Route, named_routes
 from .run import ONLY_ZEROS, Replay, withdraw_passes
 from .samples import find_samples, read_sample
 from .served import ALL_OUTPUTS, Served
@@ -54,7 +54,7 @@ class Request:
 
 def replay_model(context: Context, request: Request, criteria: Criteria) -> Run:
     run, program = context.run, _loaded(request.model)
-    routes = named_routes(request.routes)
+    routes = chosen(request.routes, default=())
     start, samples = _start(program, request)
     old_name = releases.old_device(program, request.old, request.since, run)
     devices = context.open(old_name), context.open(request.new)
@@ -64,10 +64,7 @@ def replay_model(context: Context, request: Request, criteria: Criteria) -> Run:
         held = {weight.name: start.tensors[weight.name] for weight in program.weights}
         old = Side(devices[0], program, held, start.source, store.folder / "old", request.configure)
         new = _new_side(replace(old, device=devices[1], folder=store.folder / "new"), old, request)
-        if not routes:
-            routes = named_routes(
-                ["executor", *["inference"] * (new.is_real and new.can_be_served)]
-            )
+        routes = routes or (DEFAULT if new.is_real and new.can_be_served else (EXECUTOR,))
         _require_configurable(request.configure, routes)
         _Comparison(context, request, criteria, old, new, samples, start).make(routes, store)
     run.notes += releases.limits(old, new)
@@ -83,7 +80,7 @@ def _loaded(path: Path) -> Program:
 def _require_configurable(file: Path | None, routes: Sequence[Route]) -> None:
     if file is not None and not file.is_file():
         raise InputError(f"--configure {file} is no file; give one that defines configure(config)")
-    if file is not None and all(route.loader != "predictor" for route in routes):
+    if file is not None and not any(route.is_predictor for route in routes):
         raise InputError("--configure is for a predictor; add --route inference, on a real Paddle")
 
 

@@ -2,19 +2,20 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oprun.core.errors import InputError, KernelError, UnsupportedError
 from oprun.core.tensors import Array
 from oprun.core.tolerance import Override
 from oprun.programs.graph import Variable
+from oprun.releases.routes import EXECUTOR, ROUTES, Route
 from oprun.results import FAILED, Latency, Result, RouteVerdict, tally
 
 from . import latency
 from .answers import WHOLE, Judge, Worst
 from .blame import Cure, find_cure
-from .routes import EXECUTOR, ROUTES, Route, Setting
+from .config import Setting
 from .sides import CALLS_IN_A_RUN, Answer, ConfigureError, Side, Tensors
 from .store import NoRoomError
 
@@ -58,12 +59,16 @@ class Served:
     track: Callable[[Iterable[Any], str], Iterable[Any]]
     sample: str = ""
     """The one in hand, and after `check`, the one on which the route failed."""
+    _lost: dict[str, str] = field(default_factory=dict)
+    """How the old side failed, by route."""
+    _kept: dict[tuple[bool, str, str], Answer | None] = field(default_factory=dict)
+    """Answers that an explanation may need, by whether the side is new, route and sample."""
 
     def check(self, route: Route) -> tuple[RouteVerdict, list[Result]]:
         old, new = self.old, self.new
         is_itself = old.device.identity == new.device.identity and old.program is new.program
         stands_in = is_itself or not (old.is_real and old.can_be_served)
-        verdict = RouteVerdict(route.name, EXECUTOR.name if stands_in else route.before)
+        verdict = RouteVerdict(route.name, EXECUTOR.name if stands_in else route.old_side)
         if is_itself and route is EXECUTOR:
             reason = f"{new.device.name} would be compared with itself"
             results = [self._result(name, "skipped", reason) for name in old.output_names]
@@ -79,14 +84,22 @@ class Served:
         return Result(WHOLE, name, self.new.device.name, status, self.old.device.name, reason)
 
     def _results(self, route: Route, verdict: RouteVerdict) -> list[Result]:
+        if how := self._lost.get(verdict.against):
+            verdict.against = EXECUTOR.name
+            results = self._results(route, verdict)
+            for result in results:
+                result.warnings.append(f"{how}, so {route.name} was held against the old executor")
+            return results
         before = ROUTES[verdict.against]
         try:
             results, verdict.latency = self._hold(route, before)
         except SideError as failure:
             if failure.side is self.old:
-                return self._against_executor(route, verdict, failure)
+                self._lost[before.name] = self._how_lost(before, failure)
+                return self._results(route, verdict)
             if failure.is_unsupported and self._cannot_tell(route):
                 return [self._result(ALL_OUTPUTS, "skipped", str(failure))]
+            self._kept[True, route.name, self.sample] = None
             where = f" on the sample {self.sample}" if len(self.samples) > 1 else ""
             reason = f"the model does not run{where}: {failure}"
             results = [self._result(ALL_OUTPUTS, failure.status, reason)]
@@ -99,24 +112,13 @@ class Served:
         """An imitation that lacks an op because its release does has found a failure."""
         return route is not EXECUTOR or self.new.is_real or not self.new.meets_obstacle
 
-    def _against_executor(
-        self, route: Route, verdict: RouteVerdict, failure: SideError
-    ) -> list[Result]:
-        before = ROUTES[verdict.against]
+    def _how_lost(self, before: Route, failure: SideError) -> str:
         if before is EXECUTOR:
             where = f"on the sample {self.sample}: " if len(self.samples) > 1 else ""
             raise nothing_to_compare(self.old, f"{where}{failure}")
         judge = self._judge()
-        cure = self._cure(self.old, before, judge, [self._once(self.old, EXECUTOR, judge)])
-        warning = (
-            f"the old side fails on {before.name} ({failure}){_because(cure)}, so {route.name} was "
-            "held against the old executor"
-        )
-        verdict.against = EXECUTOR.name
-        results = self._results(route, verdict)
-        for result in results:
-            result.warnings.append(warning)
-        return results
+        cure = self._cure(self.old, before, judge, [self._known(self.old, EXECUTOR, judge)])
+        return f"the old side fails on {before.name} ({failure}){_because(cure)}"
 
     def _judge(self) -> Judge:
         inputs = self.samples[self.sample]()
@@ -126,6 +128,7 @@ class Served:
         old, new = self.old, self.new
         outputs = [Worst() for _ in old.outputs]
         self.sample, ours = next(iter(self.samples)), None
+        kept: list[dict[tuple[bool, str, str], Answer]] = []
         with contextlib.ExitStack() as running:
             theirs = _on(old, running.enter_context, old.serving(before))
             for name in self.track(self.samples, f"serving on {route.name}"):
@@ -137,15 +140,21 @@ class Served:
                 actual = _on(new, ours.answer, judge.inputs)
                 found = zip(outputs, judge.results(actual, expected), actual, expected, strict=True)
                 for worst, result, *pair in found:
-                    worst.add(self.sample, result, pair)
+                    worst.add(name, result, pair)
+                # Only those of the first sample and of the worst so far are kept.
+                if not kept or _worst_failing(outputs) == name:
+                    kept[1:] = [
+                        {(False, before.name, name): expected, (True, route.name, name): actual}
+                    ]
             took = None
             if ours is not None and ours.stopwatch is not None:
                 took = latency.measure(
                     theirs.stopwatch and (lambda repeats: _on(old, theirs.stopwatch, repeats)),
                     lambda repeats: _on(new, ours.stopwatch, repeats),
                 )
-        failing = (worst.tally for worst in outputs if worst.tally.failing)
-        self.sample = next((each.worst for each in failing if each.worst), self.sample)
+        for answers in kept:
+            self._kept |= answers
+        self.sample = _worst_failing(outputs) or self.sample
         results = list(map(self._summed_up, old.outputs, outputs))
         others = (variable for variable in old.program.outputs if variable.shape is None)
         results += [self._result(v.name, "skipped", "it is not a tensor") for v in others]
@@ -179,11 +188,17 @@ class Served:
             return answer
         return None
 
+    def _known(self, side: Side, route: Route, judge: Judge) -> Answer | None:
+        key = side is self.new, route.name, self.sample
+        if key not in self._kept:
+            self._kept[key] = self._once(side, route, judge)
+        return self._kept[key]
+
     def _cure(
         self, side: Side, route: Route, judge: Judge, goals: Sequence[Answer | None]
     ) -> Cure | None:
         """What makes a predictor give one of the `goals`."""
-        if route.loader != "predictor" or not any(goals):
+        if not route.is_predictor or not any(goals):
             return None
         steps = iter(self.track(iter(int, 1), f"looking for the pass to blame on {route.name}"))
 
@@ -197,17 +212,15 @@ class Served:
     def _explain(self, route: Route, before: Route, failed: Sequence[Result]) -> None:
         """Says which side left its executor, and why."""
         old, new, judge = self.old, self.new, self._judge()
-        ours, our_executor = self._once(new, route, judge), self._once(new, EXECUTOR, judge)
-        theirs = their_executor = self._once(old, before, judge)
+        ours, our_executor = (self._known(new, each, judge) for each in (route, EXECUTOR))
+        theirs, their_executor = (self._known(old, each, judge) for each in (before, EXECUTOR))
         notes, cure, lines = [], None, []
-        if before is not EXECUTOR:
-            their_executor = self._once(old, EXECUTOR, judge)
         if their_executor and theirs and not judge.agree(theirs, their_executor):
             cure = self._cure(old, before, judge, [their_executor])
             notes.append(f"On the old side, {before.name} leaves its own executor{_because(cure)}.")
         if judge.agree(ours, our_executor):
             notes.append(f"On the new side, {route.name} gives what its executor gives.")
-        elif our_executor is None:
+        elif our_executor is None and ours is None:
             notes.append("On the new side, the executor fails too.")
         else:
             cure = self._cure(new, route, judge, [theirs, our_executor])
@@ -217,9 +230,9 @@ class Served:
             elif cure:
                 typed = "; ".join(map(str, cure.settings))
                 notes.append(f"With {typed} it runs, but does not always give the old answer.")
-            elif route.loader == "predictor":
+            elif route.is_predictor:
                 notes.append("No pass or setting that was tried cures it.")
-            if new.configure and route.loader == "predictor":
+            if new.configure and route.is_predictor:
                 bare = replace(new, configure=None, folder=new.folder.with_name(route.name))
                 if judge.agree(self._once(bare, route, judge), theirs):
                     notes.append(f"It is right without the calls of {new.configure}.")
@@ -242,6 +255,10 @@ class Served:
                     return False
             return True
         return False
+
+
+def _worst_failing(outputs: Sequence[Worst]) -> str | None:
+    return next((worst.tally.worst for worst in outputs if worst.tally.failing), None)
 
 
 def _because(cure: Cure | None) -> str:

@@ -24,8 +24,9 @@ from oprun.programs.on_paddle import run_job
 from oprun.programs.pir_jobs import Cutter
 from oprun.programs.roles import role
 from oprun.releases import targets
+from oprun.releases.routes import EXECUTOR, Route
 
-from .routes import EXECUTOR, Route, Setting
+from .config import Setting, settings_of
 from .staging import Files, stage
 
 CALLS_IN_A_RUN = 20
@@ -179,15 +180,15 @@ class Side:
         child.stop()
         try:
             ask("log_to", log=log)
-            if route.loader != "predictor":
-                ask(f"load_{route.loader}", model=model, weights=weights)
+            if not route.is_predictor:
+                ask(f"load_{route.name}", model=model, weights=weights)
             else:
                 own = self.configure and str(self.configure.resolve())
                 if fault := ask(
                     "make_config",
                     model=model,
                     weights=weights,
-                    settings=route.settings,
+                    settings=settings_of(route),
                     configure=own,
                 ):
                     raise ConfigureError(f"{self.configure} fails on {device.name}: {fault}")
