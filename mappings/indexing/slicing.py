@@ -233,7 +233,10 @@ ROWS = (
         condition="the value has no elements",
         when=lambda value, shape: has_zero(shape if value is None else value.shape),
         trigger=Trigger.EMPTY,
-        behaviours=(refuses(before("3.1.1")), refuses(SINCE_PHI, only=lambda x: 0 not in x.shape)),
+        behaviours=(
+            refuses(before("3.1.1")),
+            refuses(SINCE_PHI, only=lambda x: has_zero(x.shape) is False),
+        ),
     ),
     Row(
         id="IDX20",

@@ -20,8 +20,6 @@ def _some_axes(draw: Draw, rank: int) -> list[int]:
 
 
 def _infer_flip(x: Meta, axis: Shape) -> Meta:
-    if len(set(axis)) < len(axis):
-        raise InputError(f"`axis` holds a number twice: {list(axis)}")
     for each in axis:
         wrap_axis(each, x.ndim)
     return x
@@ -30,12 +28,12 @@ def _infer_flip(x: Meta, axis: Shape) -> Meta:
 def _sample_flip(draw: Draw, dtype: DType) -> Sample:
     rank = draw.rank(least=0)
     x = draw.values(draw.shape(rank), dtype, EXTREME)
-    return Sample({"x": x}, {"axis": list(dict.fromkeys(_some_axes(draw, rank)))})
+    return Sample({"x": x}, {"axis": _some_axes(draw, rank)})
 
 
 @kernel(infer=_infer_flip, follow=moves("x"), tolerance=MOVED, sample=_sample_flip)
 def flip(x: Array, axis: Ints) -> Array:
-    """An axis that is named from both ends is reversed once."""
+    """An axis that is named twice is reversed once."""
     return np.flip(x, tuple({each % x.ndim for each in axis}))
 
 
@@ -45,9 +43,7 @@ def _infer_roll(x: Meta, shifts: Shape, axis: Shape) -> Meta:
             f"`shifts` must hold one number for each of `axis` {list(axis)}, or one for a flat "
             f"roll, not {len(shifts)}"
         )
-    for each in axis:
-        wrap_axis(each, x.ndim)
-    return x
+    return _infer_flip(x, axis)
 
 
 def _sample_roll(draw: Draw, dtype: DType) -> Sample:
@@ -85,6 +81,6 @@ def _sample_tril_triu(draw: Draw, dtype: DType) -> Sample:
     sample=_sample_tril_triu,
 )
 def tril_triu(x: Array, diagonal: int, lower: bool) -> Array:
-    row, column = np.indices(x.shape[-2:], sparse=True)
+    row, column = np.arange(x.shape[-2])[:, None], np.arange(x.shape[-1])
     kept = column - row <= diagonal if lower else column - row >= diagonal
     return np.where(kept, x, np.zeros((), x.dtype))
