@@ -1,6 +1,7 @@
 """The steps that rewrites share, each as the ops that it takes."""
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from fractions import Fraction
@@ -100,6 +101,41 @@ class Builder(Graph):
             return x.shape[axis]
         axis %= x.ndim
         return self.slice(self.op("shape", Input=x), 0, axis, axis + 1)
+
+    def shape(self, x: Value) -> list[Size]:
+        return [self.size(x, axis) for axis in range(x.ndim)]
+
+    def first_values(self, x: Value, shape: Sequence[Size]) -> Value:
+        """As many as fill that shape."""
+        flat, ends = self.reshape(x, [-1]), self.sizes([math.prod(shape)])
+        kept = self._step(
+            "slice",
+            Input=flat,
+            axes=[0],
+            starts=[0],
+            ends=[-1],
+            EndsTensorList=ends,
+            infer_flags=[-1],
+        )
+        return self.reshape(kept, shape)
+
+    def without_nan(self, x: Value, number: float) -> Value:
+        return self.where(x <= x, x, number)
+
+    def aligned(self, x: Value, y: Value, axis: int) -> tuple[Value, Value]:
+        """Operands that broadcast without `axis` as these do with it."""
+        if x.ndim < y.ndim:
+            return self.aligned(y, x, axis)[::-1]
+        missing = x.ndim - axis - y.ndim
+        if axis < 0 or not missing:
+            return x, y
+        if missing > 0:
+            return x, self.unsqueeze(y, *range(y.ndim, y.ndim + missing))
+        if x.ndim == y.ndim and fits(x.shape, y.shape):
+            if OPEN in x.shape + y.shape and set(y.shape[missing:]) <= {1, OPEN}:
+                raise NoRewriteError("only the run tells whether `axis` moves Y")
+            return x, y
+        return x, self.squeeze(y, *range(y.ndim + missing, y.ndim))
 
     def sizes(self, sizes: Sequence[Size], dtype: Any = INT32) -> list[Value]:
         """For a slot such as ShapeTensor. `g.op("concat", X=...)` joins them."""
