@@ -1,11 +1,18 @@
 """`oprun replay`."""
 
+from __future__ import annotations
+
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .. import options
 from ..session import Session, with_session
+
+if TYPE_CHECKING:
+    from oprun.checks.replay.model import Request
 
 
 @click.command("replay")
@@ -78,22 +85,13 @@ from ..session import Session, with_session
 def command(
     session: Session,
     model: Path,
-    against: str | None,
-    since: str | None,
     device: str,
-    routes: tuple[str, ...],
-    configure: Path | None,
-    typed_inputs: tuple[str, ...],
-    typed_lods: tuple[str, ...],
-    samples: Path | None,
-    typed_shapes: tuple[str, ...],
-    weights: Path | None,
-    seed_weights: bool,
     rtol: float | None,
     atol: float | None,
     accept: tuple[str, ...],
     output: Path | None,
     force: bool,
+    **given: Any,
 ) -> None:
     """Compare a model on two Paddle releases, as it is served.
 
@@ -107,21 +105,29 @@ def command(
       oprun replay my_model --samples inputs --route all -o failing-ops \\
         --against paddle@old/bin/python --device paddle@new/bin/python
     """
-    from oprun.checks.replay.model import Request, replay_model
-    from oprun.files import npy
+    from oprun.checks.replay.model import replay_model
     from oprun.reports.replay import show
+
+    asked = replace(request(model, device, **given), output=output, force=force)
+    session.show(show)
+    replay_model(session, asked, session.criteria(rtol=rtol, atol=atol, accept=accept))
+
+
+def request(
+    model: Path,
+    device: str,
+    against: str | None,
+    typed_inputs: tuple[str, ...],
+    typed_lods: tuple[str, ...],
+    typed_shapes: tuple[str, ...],
+    **as_given: Any,
+) -> Request:
+    """From the options that `migrate` has too."""
+    from oprun.checks.replay.model import Request
+    from oprun.files import npy
 
     from ..parsing import input_files, named_lods, named_shapes
 
     inputs = {name: npy.load(file) for name, file in input_files(typed_inputs).items()}
-    shapes = named_shapes(typed_shapes)
-    request = Request(
-        *(model, against, device, inputs, shapes, weights, seed_weights, output, force),
-        routes=routes,
-        lods=named_lods(typed_lods),
-        samples=samples,
-        configure=configure,
-        since=since,
-    )
-    session.show(show)
-    replay_model(session, request, session.criteria(rtol=rtol, atol=atol, accept=accept))
+    shapes, lods = named_shapes(typed_shapes), named_lods(typed_lods)
+    return Request(model, against, device, inputs, shapes, lods=lods, **as_given)

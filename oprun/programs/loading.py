@@ -64,6 +64,11 @@ def _files(folder: Path) -> list[Path]:
     return [f for f in sorted(folder.iterdir()) if not f.name.startswith("._") and f.is_file()]
 
 
+def is_program(file: Path) -> bool:
+    """Whether `load` would take it for the program of its folder."""
+    return _is_named_as_program(file) and not _is_other_json(file)
+
+
 def _is_named_as_program(file: Path) -> bool:
     return any(fnmatchcase(file.name.lower(), name) for name in _PROGRAM_NAMES)
 

@@ -36,6 +36,19 @@ class Substitute(NamedTuple):
     """Gives what the op gives on the old release, apart from what its rows' rewrites do."""
 
 
+class Detour(NamedTuple):
+    """Other ops with the same result, for where a route fails. mappings/ lists `DETOURS`."""
+
+    ops: tuple[str, ...]
+    text: str
+    """Why."""
+    rewrite: Callable[..., Any]
+    passes: tuple[str | None, ...] = ()
+    """It is tried where one of these is to blame. None stands for a fault of no one pass."""
+    on_sequences: bool = False
+    """Whether it is always taken on the way to PIR, where the op reads sequences."""
+
+
 def _operator(symbol: str, *, is_swapped: bool = False) -> Callable[["Value", Any], "Value"]:
     def apply(value: "Value", other: Any) -> "Value":
         operands = (other, value) if is_swapped else (value, other)
@@ -86,7 +99,7 @@ class Graph(ABC):
     def __init__(self, old: Release, new: Release, lacks: Callable[[Call], bool]) -> None:
         self.old, self.new = old.measured, new.measured
         self.nodes: list[Node] = []
-        self.used: list[Row | Substitute] = []
+        self.used: list[Row | Substitute | Detour] = []
         self.inputs: dict[str, Any] = {}
         """Of the op in hand, by legacy slot. Tensors that hold attributes are here too."""
         self._old, self._new, self._lacks = old, new, lacks
@@ -135,12 +148,18 @@ class Graph(ABC):
         self._went_on = True
         return _as_returned(changed, outputs)
 
-    def lower(self, call: Call, inputs: Mapping[str, Value], rows: Sequence[Row]) -> dict[str, Any]:
+    def lower(
+        self,
+        call: Call,
+        inputs: Mapping[str, Value],
+        rows: Sequence[Row],
+        detour: Detour | None = None,
+    ) -> dict[str, Any]:
         """The outputs by kernel name, after the rewrites of those of `rows` that it meets."""
         rows = [row for row in rows if self._still_differs(row, call)]
-        step: Row | Substitute
-        if rows:
-            step = rows[0]
+        step: Row | Substitute | Detour
+        if rows or detour:
+            step = detour or rows[0]
         elif self._lacks(call):
             if call.op not in substitutes():
                 raise NoRewriteError(f"oprun has nothing to put in the place of {call.op}")
@@ -208,6 +227,11 @@ def substitutes() -> dict[str, Substitute]:
 
 
 @functools.cache
+def detours() -> list[Detour]:
+    return [each for _, group in catalog.declared("DETOURS") for each in group]
+
+
+@functools.cache
 def _graph_class() -> Any:
     return next(found for _, found in catalog.declared("GRAPH"))
 
@@ -243,7 +267,7 @@ class Rewritten(NamedTuple):
     """By the names that they have in the call."""
     outputs: dict[str, Value]
     """By kernel name. Each is the output of a node, and no two are the same."""
-    used: list[Row | Substitute]
+    used: list[Row | Substitute | Detour]
 
 
 def is_lacking(call: Call, release: str) -> bool:
@@ -259,6 +283,7 @@ def rewritten(
     *,
     wanted: Collection[str] | None = None,
     lacks: Callable[[Call], bool] = lambda call: False,
+    detour: Detour | None = None,
 ) -> Rewritten:
     """A call of `Meta`s that meets these rows. Raises `NoRewriteError`.
 
@@ -271,7 +296,7 @@ def rewritten(
     except (InputError, NoResultError, UnknownError):
         before = {}
     try:
-        found = flatten(graph.lower(call, inputs, rows))
+        found = flatten(graph.lower(call, inputs, rows, detour))
     except (InputError, UnknownError) as error:
         raise NoRewriteError(str(error)) from None
     outputs: dict[str, Value] = {}

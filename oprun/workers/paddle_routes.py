@@ -17,6 +17,7 @@ import paddle
 from .paddle_ops import summary
 from .paddle_programs import PaddleWithPrograms
 from .paddle_registry import core, fluid
+from .paddle_translation import translate
 from .serving import RefusedError
 
 if TYPE_CHECKING:
@@ -167,6 +168,10 @@ class PaddleWithRoutes(PaddleWithPrograms):
             fetched = executor.run(program, fetch_list=wanted, scope=scope, return_numpy=False)
         self._taps = {column: x for column, x in enumerate(fetched) if x._is_initialized()}
         return {column: tensor.lod() for column, tensor in self._taps.items()}
+
+    def translate(self, source: str, target: str, inputs: list[str]) -> None:
+        with _refusals():
+            translate(source, target, inputs)
 
     def _filled(self, tensor: Any, array: Array, lod: Any) -> Any:
         tensor.set(array, self.place)

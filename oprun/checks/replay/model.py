@@ -50,6 +50,8 @@ class Request:
     since: str | None = None
     new_model: Path | None = None
     """What the new device runs in place of `model`, with the weights beside it or else the same."""
+    against_executor: bool = False
+    """Whether the old side's executor stands for all its routes."""
 
 
 def replay_model(context: Context, request: Request, criteria: Criteria) -> Run:
@@ -149,6 +151,7 @@ class _Comparison:
         served = Served(
             *(self.old, self.new, self.samples, self.criteria.override),
             *(replay.affected_by_chance(), why_no_proof, self.context.track),
+            against_executor=self.request.against_executor,
         )
         run.totals["routes"], failed_on = [], []
         for route in self.context.track(routes, "routes"):

@@ -57,6 +57,7 @@ class Served:
     by_chance: Collection[Variable]
     why_no_proof: Callable[[Variable, Array], str | None]
     track: Callable[[Iterable[Any], str], Iterable[Any]]
+    against_executor: bool = False
     sample: str = ""
     """The one in hand, and after `check`, the one on which the route failed."""
     _lost: dict[str, str] = field(default_factory=dict)
@@ -67,7 +68,7 @@ class Served:
     def check(self, route: Route) -> tuple[RouteVerdict, list[Result]]:
         old, new = self.old, self.new
         is_itself = old.device.identity == new.device.identity and old.program is new.program
-        stands_in = is_itself or not (old.is_real and old.can_be_served)
+        stands_in = is_itself or self.against_executor or not (old.is_real and old.can_be_served)
         verdict = RouteVerdict(route.name, EXECUTOR.name if stands_in else route.old_side)
         if is_itself and route is EXECUTOR:
             reason = f"{new.device.name} would be compared with itself"

@@ -4,16 +4,11 @@ Paddle then writes nothing beside the user's model, and unpickles nothing that l
 """
 
 import pickle
-import struct
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from oprun.core.tensors import Array, as_tensor
-from oprun.programs.formats import schema
-from oprun.programs.formats.writing import DTYPE_NUMBERS
+from oprun.programs.formats.weights import write
 from oprun.programs.graph import Program
 from oprun.programs.jobs import Tensor
 
@@ -41,21 +36,10 @@ def stage(
         if source is not None and source.is_file():
             weights.symlink_to(source.resolve())
         else:
-            _write_weights(weights, [tensors[weight.name].array for weight in program.weights])
+            write(weights, [tensors[weight.name].array for weight in program.weights])
         if source is not None and Path(f"{source}.info").exists():
             # jit.load takes another path where this file is, so it gets a harmless one.
             facts = {"stop_gradient": False, "trainable": True}
             info = {weight.name: facts for weight in program.weights}
             Path(f"{weights}.info").write_bytes(pickle.dumps(info, protocol=2))
     return Files(model, weights, folder / "log")
-
-
-def _write_weights(path: Path, arrays: list[Array]) -> None:
-    with path.open("wb") as file:
-        for array in map(as_tensor, arrays):
-            header = schema.message("Tensor")
-            header.dtype = DTYPE_NUMBERS[array.dtype]
-            header.shape.extend(array.shape)
-            encoded = header.SerializeToString()
-            file.write(struct.pack("<IQIi", 0, 0, 0, len(encoded)) + encoded)
-            file.write(array.reshape(-1).view(np.uint8).data)

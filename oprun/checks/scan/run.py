@@ -1,10 +1,10 @@
 """Walks a program, and makes a result of the verdict on each op."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from oprun.core.call import Call
 from oprun.core.errors import InputError, UnsupportedError
@@ -16,17 +16,24 @@ from oprun.programs.graph import Op, Program
 from oprun.programs.infer import MALFORMED, Step, follow, key_of
 from oprun.programs.loading import load
 from oprun.releases import targets
+from oprun.releases.routes import EXECUTOR, Route, chosen
 from oprun.releases.targets import Release
 from oprun.results import Result, Run
 
 from .cases import Track, untracked, write_cases
 from .effect import changing_sizes, measured_effect, other_form
 from .reach import Reach
+from .routes import Sides, as_served, departures, exists, worst
+from .shared_sizes import SharedSizes
+from .sites import Site, sites_of
 from .verdict import Verdict, judge, sentences
 
 FAILING = ("changed", "missing", "invalid", "conditional", "uncovered")
 MOST_MEASUREMENTS = 20
 """Of how large a change is. Further ops get the table's general words."""
+
+Pair: TypeAlias = tuple[Release, Release]
+"""The old and the new one, as a route serves an op."""
 
 
 class Request(NamedTuple):
@@ -41,18 +48,23 @@ class Request(NamedTuple):
     output: Path | None = None
     """A folder for the covered ops, as cases."""
     force: bool = False
+    routes: tuple[str, ...] = ()
+    """As typed."""
 
 
 def scan(model: Path, request: Request, run: Run | None = None, track: Track = untracked) -> Run:
     """Fills in `run`, which thus keeps the verdicts if the cases then cannot be written."""
     run = run or Run("scan")
     program = load(model)
-    old, new = _releases(program, request)
-    scanned = Scan(program, old, new, request.shapes, strict=request.strict, accept=request.accept)
+    old, new = releases_of(program, request.old, request.new)
+    routes = _routes(request.routes, new)
+    scanned = Scan(
+        program, old, new, request.shapes, strict=request.strict, accept=request.accept, routes=routes
+    )
     run.accepted = request.accept
     run.failing = tuple(status for status in FAILING if status not in request.accept)
     run.results, run.totals = scanned.results, scanned.totals()
-    run.unchecked += _unmeasured_spans(old, new)
+    run.unchecked += unmeasured_spans(old, new)
     if program.is_pir and request.old is None:
         run.notes.append(f"PIR files name no release, so --from {old.name} is an assumption.")
     run.notes += [
@@ -68,10 +80,10 @@ def scan(model: Path, request: Request, run: Run | None = None, track: Track = u
     return run
 
 
-def _releases(program: Program, request: Request) -> tuple[Release, Release]:
-    new = targets.release(request.new)
-    if request.old is not None:
-        return targets.release(request.old), new
+def releases_of(program: Program, since: str | None, to: str) -> tuple[Release, Release]:
+    new = targets.release(to)
+    if since is not None:
+        return targets.release(since), new
     if (writer := obstacles.writer(program)) is None:
         raise InputError(f"{program.path} does not say which release saved it; give --from")
     try:
@@ -80,7 +92,15 @@ def _releases(program: Program, request: Request) -> tuple[Release, Release]:
         raise InputError(f"{program.path} names its writer, but {error}; give --from") from None
 
 
-def _unmeasured_spans(old: Release, new: Release) -> list[str]:
+def _routes(typed: tuple[str, ...], new: Release) -> list[Route]:
+    """`all` stands for those that the release has."""
+    for route in chosen((entry for entry in typed if entry != "all"), ()):
+        if not exists(route, new):
+            raise InputError(f"Paddle {new.name} has no route {route.name}; choose another")
+    return [route for route in chosen(typed) if exists(route, new)]
+
+
+def unmeasured_spans(old: Release, new: Release) -> list[str]:
     """The part of the move that does not lie between two measured releases."""
     if old.numbers == new.numbers:
         return []
@@ -101,6 +121,7 @@ class Scan:
         *,
         strict: bool = False,
         accept: frozenset[str] = frozenset(),
+        routes: Sequence[Route] = (EXECUTOR,),
     ) -> None:
         self.program, self.old, self.new = program, old, new
         self.distinct: dict[Hashable, tuple[Op, Call]] = {}
@@ -111,7 +132,9 @@ class Scan:
         self._measured: dict[Hashable, str | None] = {}
         steps = follow(program, shapes, old, new)
         self._reach = Reach(program, steps, self._judge)
-        self.results = [self._result(step) for step in steps]
+        self._shared_sizes = SharedSizes(program, shapes, old)
+        self._routes = {route.name: Sides.of(route, program, old, new) for route in routes}
+        self.results = list(map(self._on_routes, sites_of(steps).values()))
 
     def totals(self) -> dict[str, Any]:
         open_inputs = {
@@ -127,7 +150,11 @@ class Scan:
         }
 
     def notes(self) -> list[str]:
-        notes = how_to_load(self.program, self.new)
+        notes = [f"Routes: {', '.join(self._routes)}."]
+        if set(self._routes) != {EXECUTOR.name}:
+            notes[0] += " A scan knows only the faults of oneDNN, fusions and PIR that were found "
+            notes[0] += "before; `oprun replay` runs each route."
+        notes += how_to_load(self.program, self.new)
         statuses = Counter(result.status for result in self.results)
         if uncovered := statuses["uncovered"]:
             total = sum(not roles.plumbing(op) for op in self.program.ops)
@@ -145,9 +172,23 @@ class Scan:
             notes.append(f"`--accept {','.join(causes)}` lets the conditional ops pass.")
         return notes
 
-    def _result(self, step: Step) -> Result:
+    def _on_routes(self, site: Site) -> Result:
+        op = site.step.op
+        blank = Result(op.type, op.label, self.new.name, "same", self.old.name)
+        plain: dict[Pair, Result] = {}
+        by_route = {}
+        for name, sides in self._routes.items():
+            pair = as_served(site, sides.old), as_served(site, sides.new)
+            if pair not in plain:
+                plain[pair] = self._result(site.step, pair)
+            blank.attrs = plain[pair].attrs
+            more = [] if self._obstacle(op) else list(departures(site, sides, blank))
+            by_route[name] = [plain[pair], *map(self._as_accepted, more)]
+        return worst(by_route)
+
+    def _result(self, step: Step, pair: Pair) -> Result:
         op, call = step.op, step.call
-        verdict = self._verdict(step)
+        verdict = self._verdict(step, pair)
         if obstacle := self._obstacle(op):
             findings = verdict.findings if verdict.status == "missing" else []
             verdict = Verdict("missing", obstacle, findings)
@@ -165,11 +206,10 @@ class Scan:
                 if name not in call.signature.accepted_attrs
             ]
             if causes and verdict.status in ("changed", "conditional"):
-                self._make_concrete(result, step, call, verdict)
-        self._apply_accept(result, verdict)
-        return result
+                self._make_concrete(result, step, call, verdict, pair)
+        return self._as_accepted(result, is_malformed=verdict.is_malformed)
 
-    def _verdict(self, step: Step) -> Verdict:
+    def _verdict(self, step: Step, pair: Pair) -> Verdict:
         if roles.plumbing(step.op):
             return Verdict("same")
         if roles.has(step.op, Trait.RANDOM):
@@ -177,14 +217,14 @@ class Scan:
         if (call := step.call) is None:
             is_gap = isinstance(step.problem, UnknownError | UnsupportedError | None)
             return Verdict("uncovered" if is_gap else "invalid", str(step.problem or "") or None)
-        verdict = self._judge(call)
+        verdict = self._judge(call, pair)
         if verdict.status != "invalid" and not verdict.is_malformed:
             self.distinct.setdefault(key_of(call), (step.op, call))
         if verdict.status not in ("same", "changed", "conditional"):
             return verdict
-        excuses = {found.row.id: self._reach.excuse(step, found) for found in verdict.findings}
+        excuses = {found.row.id: self._reach.excuse(step, found) or self._shared_sizes.excuse(step.op, found) for found in verdict.findings}
         if excused := {row: excuse for row, excuse in excuses.items() if excuse}:
-            verdict = self._judge(call, excused)
+            verdict = self._judge(call, pair, excused)
         if not (consequences := self._reach.consequences(step.op)):
             return verdict
         # Another shape is a change only by what becomes of it.
@@ -195,11 +235,12 @@ class Scan:
         reason = sentences(verdict.reason, *(each.text for each in told))
         return replace(verdict, status="changed" if is_sure else "conditional", reason=reason)
 
-    def _judge(self, call: Call, excused: Mapping[str, str] = {}) -> Verdict:
-        key = key_of(call), *excused.items()
+    def _judge(self, call: Call, pair: Pair | None = None, excused: Mapping[str, str] = {}) -> Verdict:
+        pair = pair or (self.old, self.new)
+        key = key_of(call), pair, *excused.items()
         if key not in self._verdicts:
             try:
-                verdict = judge(call, self.old, self.new, strict=self._strict, excused=excused)
+                verdict = judge(call, *pair, strict=self._strict, excused=excused)
             except InputError as error:
                 verdict = Verdict("invalid", str(error))
             except UnknownError as error:
@@ -209,8 +250,8 @@ class Scan:
             self._verdicts[key] = verdict
         return self._verdicts[key]
 
-    def _make_concrete(self, result: Result, step: Step, call: Call, verdict: Verdict) -> None:
-        key, is_sure = key_of(call), verdict.status == "changed"
+    def _make_concrete(self, result: Result, step: Step, call: Call, verdict: Verdict, pair: Pair) -> None:
+        key, is_sure = (key_of(call), pair), verdict.status == "changed"
         if is_sure and any(found.stops and found.is_sure for found in verdict.findings):
             result.effect = "The program stops with an error."
             return
@@ -218,7 +259,7 @@ class Scan:
             self._measured[key] = (
                 measured_effect(call, self.old, self.new)
                 if is_sure
-                else changing_sizes(call, self._judge)
+                else changing_sizes(call, lambda sized: self._judge(sized, pair))
             )
         measured = self._measured.get(key)
         if not is_sure:
@@ -239,16 +280,17 @@ class Scan:
             return f"Paddle {self.new.name} does not know this file's format"
         return obstacles.obstacle(op, self.new.measured)
 
-    def _apply_accept(self, result: Result, verdict: Verdict) -> None:
+    def _as_accepted(self, result: Result, *, is_malformed: bool = False) -> Result:
         """A doubt that no known difference explains is accepted as something skipped."""
         needed = result.causes or ["skipped"] * (result.status == "conditional")
         if result.status == "missing" or not needed or not self._accept.issuperset(needed):
-            return
-        result.notes.append(f"accepted ({result.status}: {', '.join(needed)})")
-        if verdict.is_malformed:
+            return result
+        result.notes = [*result.notes, f"accepted ({result.status}: {', '.join(needed)})"]
+        if is_malformed:
             result.status, result.reason = "uncovered", "oprun has no result for an invalid call"
         else:
             result.status = "pass"
+        return result
 
 
 def _shown_attrs(call: Call) -> dict[str, Any]:

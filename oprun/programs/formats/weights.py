@@ -1,4 +1,4 @@
-"""Reads the weights saved beside a ProgramDesc. They are raw tensors: nothing is unpickled."""
+"""Reads and writes the weights of a saved program. They are raw tensors: nothing is unpickled."""
 
 import contextlib
 import math
@@ -11,10 +11,11 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from oprun.core.errors import InputError
-from oprun.core.tensors import Array, fits, shape_text
+from oprun.core.tensors import Array, as_tensor, fits, shape_text
 
 from ..graph import MAX_DECLARED_RANK, DamagedError, Program, Variable
 from . import schema
+from .writing import DTYPE_NUMBERS
 
 _LONGEST_HEADER = 4096
 _WEIGHT_NAMES = re.compile(
@@ -178,3 +179,14 @@ def _read_tensor(file: BinaryIO, mapped: Array, variable: Variable) -> Array:
             f"and {shape_text(declared or ())} in the program"
         )
     return skip(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+
+
+def write(path: Path, arrays: list[Array]) -> None:
+    with path.open("wb") as file:
+        for array in map(as_tensor, arrays):
+            header = schema.message("Tensor")
+            header.dtype = DTYPE_NUMBERS[array.dtype]
+            header.shape.extend(array.shape)
+            encoded = header.SerializeToString()
+            file.write(struct.pack("<IQIi", 0, 0, 0, len(encoded)) + encoded)
+            file.write(array.reshape(-1).view(np.uint8).data)

@@ -16,6 +16,9 @@ _SCALAR_NUMBERS = {field: number for number, field in schema.SCALAR_KINDS.items(
 def encode(program: Program) -> bytes:
     """Of a program that was read from a ProgramDesc. An op names its bodies in its attributes."""
     message = schema.message("Program", program.encoded)
+    if program.writer is not None:
+        major, minor, patch = map(int, program.writer.split("."))
+        message.version.number = (major * 1000 + minor) * 1000 + patch
     del message.blocks[:]
     for block in program.blocks:
         written = _added(message.blocks, block.stored)
