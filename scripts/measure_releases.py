@@ -4,18 +4,20 @@
 
 declarations.json gains the ops that are named. An op that is in it counts as measured, so hold it
 against the releases with `python -m scripts.survey` before it ships. The tables of PIR's ops are
-read from files in the wheels of Paddle 3.
+read from files in the wheels of Paddle 3, and what PIR needs of a legacy op is found by trial.
 """
 
 import contextlib
 import itertools
 import json
 import os
+import subprocess
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from oprun.catalog import releases_in
 from oprun.core.declaration import RELEASES, SINCE_3
 from oprun.core.rule import FRAMEWORK_ATTRS
 from oprun.devices.child import Child
@@ -79,6 +81,22 @@ def write_pir_tables() -> None:
     write("pir_forms", wanted)
 
 
+def write_translations() -> None:
+    having = json.loads((FOLDER / "legacy_ops.json").read_text(encoding="utf-8"))
+    needs: dict[str, dict[str, Any]] = {}
+    for release in SINCE_3:
+        printed = subprocess.run(
+            [python_of(release), "-I", Path(__file__).with_name("pir_translation.py")],
+            input=" ".join(op for op in having if release in releases_in(having[op])),
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        for op, found in json.loads(printed.stdout).items():
+            needs.setdefault(op, {})[release] = found
+    write("pir_needs", {op: fields for op, found in needs.items() if (fields := folded(found))})
+
+
 def main(named: Iterable[str]) -> None:
     ops = {*json.loads((FOLDER / "declarations.json").read_text(encoding="utf-8")), *named}
     declared: dict[str, dict[str, Any]] = {op: {} for op in ops}
@@ -99,6 +117,7 @@ def main(named: Iterable[str]) -> None:
     write("legacy_ops", {op: span(releases) for op, releases in having.items()})
     write("declarations", {op: folded(by_release) for op, by_release in declared.items()})
     write_pir_tables()
+    write_translations()
 
 
 if __name__ == "__main__":

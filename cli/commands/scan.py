@@ -19,6 +19,14 @@ from ..session import Session, with_session
     help="The release that the model runs on now.  [default: the one that saved it]",
 )
 @click.option("--to", "new", metavar="RELEASE", required=True, help="The release to move it to.")
+@click.option(
+    "--route",
+    "routes",
+    metavar="ROUTE",
+    multiple=True,
+    help="How the model is served: executor, inference, inference-plain, pir, pir-plain, jit or "
+    "all. May be repeated.  [default: executor, inference]",
+)
 @options.shapes
 @options.accept
 @click.option(
@@ -40,6 +48,7 @@ def command(
     model: Path,
     old: str | None,
     new: str,
+    routes: tuple[str, ...],
     typed_shapes: tuple[str, ...],
     accept: tuple[str, ...],
     strict: bool,
@@ -55,16 +64,25 @@ def command(
     \b
     Examples:
       oprun scan my_model --to 3.3.1
+      oprun scan my_model --to 3.3.1 --route pir
       oprun scan det.pdmodel --from 2.6.2 --to 3.3.1 --shape image=1,3,640,640
     """
     from oprun.checks.folders import known_causes
+    from oprun.compare.causes.likeness import with_rows
     from oprun.checks.scan.run import Request, scan
     from oprun.reports.scan import show
 
     from ..parsing import named_shapes
 
     request = Request(
-        new, old, named_shapes(typed_shapes), known_causes(accept), strict, output, force
+        new,
+        old,
+        named_shapes(typed_shapes),
+        with_rows(known_causes(accept)),
+        strict,
+        output,
+        force,
+        routes,
     )
     session.show(show)
     scan(model, request, session.run, session.track)

@@ -2,7 +2,8 @@
 
 from oprun.core.call import Call
 from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_PHI
-from oprun.releases.rows import Row, computes, refuses
+from oprun.core.tensors import OPEN
+from oprun.releases.rows import Maybe, Row, any_of, computes, refuses
 
 from .conditions import (
     exceeds,
@@ -41,12 +42,17 @@ def _old_axes(call: Call) -> Call:
     return without(call, "AxesTensor")
 
 
-def _has_two_axes(call: Call) -> bool:
+def _has_two_axes(call: Call) -> Maybe:
     forms = [
         call.attrs.get("axes"),
         *(tensors_in(call, s) for s in ("AxesTensor", "AxesTensorList")),
     ]
-    return sum(map(bool, forms)) > 1 and _old_axes(call)["axes"] != call["axes"]
+    if sum(map(bool, forms)) < 2:
+        return False
+    old, new = _old_axes(call)["axes"], call["axes"]
+    if len(old) != len(new):
+        return True
+    return any_of(None if OPEN in (a, b) else a != b for a, b in zip(old, new, strict=True))
 
 
 def _overruled_shape_misfits(call: Call) -> bool:

@@ -26,6 +26,8 @@ class Release(NamedTuple):
     """The measured release that stands for it."""
     neighbour: str | None
     """If it lies between two measured releases, the other one."""
+    likenesses: tuple[tuple[str, str], ...] = ()
+    """Rows by which it does as another release, on the route and at the op in question."""
 
     @property
     def major(self) -> int:
@@ -59,9 +61,10 @@ class Release(NamedTuple):
 
     def stand_ins(self) -> Mapping[str, str]:
         """For each row that says when it changed, the release whose behaviour this one has."""
-        return (
+        found = (
             _stand_ins(self.numbers, max(self.measured, self.neighbour)) if self.neighbour else {}
         )
+        return found | dict(self.likenesses) if self.likenesses else found
 
 
 @functools.cache

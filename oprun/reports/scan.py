@@ -69,7 +69,7 @@ def _listed(names: list[str], most: int) -> str:
 
 
 def _finding(result: Result) -> Hashable:
-    return tuple(result.causes) or result.reason, result.remedy
+    return tuple(result.causes) or result.reason, result.remedy, tuple(result.by_route.items())
 
 
 def _show_findings(console: Console, status: str, groups: list[list[Result]]) -> None:

@@ -59,7 +59,13 @@ def scan(model: Path, request: Request, run: Run | None = None, track: Track = u
     old, new = releases_of(program, request.old, request.new)
     routes = _routes(request.routes, new)
     scanned = Scan(
-        program, old, new, request.shapes, strict=request.strict, accept=request.accept, routes=routes
+        program,
+        old,
+        new,
+        request.shapes,
+        strict=request.strict,
+        accept=request.accept,
+        routes=routes,
     )
     run.accepted = request.accept
     run.failing = tuple(status for status in FAILING if status not in request.accept)
@@ -197,7 +203,10 @@ class Scan:
         result.reason = verdict.reason
         result.cause, result.causes = causes[0].id if causes else None, [row.id for row in causes]
         result.remedy = self._remedy(verdict)
-        result.warnings, result.notes = list(verdict.warnings), list(verdict.notes)
+        # That a route keeps the old answer is no reason to warn.
+        kept = tuple(f"{row}:" for release in pair for row, _ in release.likenesses)
+        result.warnings = [each for each in verdict.warnings if not each.startswith(kept)]
+        result.notes = list(verdict.notes)
         if call is not None:
             result.attrs = _shown_attrs(call)
             result.notes[:0] = [
@@ -222,7 +231,11 @@ class Scan:
             self.distinct.setdefault(key_of(call), (step.op, call))
         if verdict.status not in ("same", "changed", "conditional"):
             return verdict
-        excuses = {found.row.id: self._reach.excuse(step, found) or self._shared_sizes.excuse(step.op, found) for found in verdict.findings}
+        excuses = {
+            found.row.id: self._reach.excuse(step, found)
+            or self._shared_sizes.excuse(step.op, found)
+            for found in verdict.findings
+        }
         if excused := {row: excuse for row, excuse in excuses.items() if excuse}:
             verdict = self._judge(call, pair, excused)
         if not (consequences := self._reach.consequences(step.op)):
@@ -235,7 +248,9 @@ class Scan:
         reason = sentences(verdict.reason, *(each.text for each in told))
         return replace(verdict, status="changed" if is_sure else "conditional", reason=reason)
 
-    def _judge(self, call: Call, pair: Pair | None = None, excused: Mapping[str, str] = {}) -> Verdict:
+    def _judge(
+        self, call: Call, pair: Pair | None = None, excused: Mapping[str, str] = {}
+    ) -> Verdict:
         pair = pair or (self.old, self.new)
         key = key_of(call), pair, *excused.items()
         if key not in self._verdicts:
@@ -250,7 +265,9 @@ class Scan:
             self._verdicts[key] = verdict
         return self._verdicts[key]
 
-    def _make_concrete(self, result: Result, step: Step, call: Call, verdict: Verdict, pair: Pair) -> None:
+    def _make_concrete(
+        self, result: Result, step: Step, call: Call, verdict: Verdict, pair: Pair
+    ) -> None:
         key, is_sure = (key_of(call), pair), verdict.status == "changed"
         if is_sure and any(found.stops and found.is_sure for found in verdict.findings):
             result.effect = "The program stops with an error."
