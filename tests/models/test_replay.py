@@ -13,12 +13,12 @@ from oprun.checks.context import Context
 from oprun.checks.folders import load_check
 from oprun.checks.replay import start
 from oprun.checks.replay.model import Request, replay_model
+from oprun.checks.replay.sides import Side
 from oprun.checks.replay.store import TensorStore
 from oprun.checks.replay.trace import Trace
 from oprun.checks.verify import Criteria
 from oprun.core.errors import KernelCrashError
 from oprun.core.tensors import fits
-from oprun.devices import open_device
 from oprun.programs import jobs
 from oprun.programs.infer import follow
 from oprun.programs.loading import load
@@ -32,27 +32,10 @@ peers = pytest.mark.peers
 CONVNET = SAVED / "convnet_v1"
 
 
-@pytest.fixture(scope="module")
-def paddle(peer_python):
-    """Each release is started once."""
-    devices = {}
-
-    def device(release, *, onednn=False):
-        if (release, onednn) not in devices:
-            with pytest.MonkeyPatch.context() as patch:
-                patch.setenv("FLAGS_use_mkldnn", str(int(onednn)))
-                devices[release, onednn] = open_device(f"paddle@{peer_python(release)}")
-        return devices[release, onednn]
-
-    yield device
-    for each in devices.values():
-        each.close()
-
-
 def replay(model, old, new, given=None, output=None, accept=()):
     context = Context("replay")
     context.open = {"old": old, "new": new}.get
-    request = Request(model, "old", "new", given or {}, output=output)
+    request = Request(model, "old", "new", given or {}, output=output, routes=["executor"])
     return replay_model(context, request, context.criteria(accept=accept))
 
 
@@ -80,8 +63,15 @@ def unpassed(run):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ([SAVED / "mixed_ops_pir.json"], "replay takes a ProgramDesc"),
-        ([CONVNET], "ref cannot run a model"),
+        ([CONVNET, "--device", "cpu"], "cpu cannot run a model"),
+        ([CONVNET, "--route", "infrence"], "did you mean 'inference'"),
+        ([CONVNET, "--from", "1.8.5"], "drop it, or --from"),
+        ([CONVNET, "--configure", "none.py"], "none.py is no file"),
+        ([CONVNET, "--configure", "x.npy"], "--configure is for a predictor"),
+        ([CONVNET, "--samples", "."], "x.npy is no sample"),
+        ([CONVNET, "--lod", "image=0,x"], "give offsets that rise from 0"),
+        ([CONVNET, "--lod", "imag=0,2"], "did you mean 'image'"),
+        ([EXPORTED / "sequences_v1", "--lod", "words=0,5,3"], "must rise from 0 to 3"),
         ([CONVNET, "-i", "imag=x.npy"], "did you mean 'image'"),
         ([CONVNET, "-i", "image=x.npy"], "is float64, and the model takes float32"),
         ([CONVNET, "-i", "image=x.npy", "--shape", "image=1,3,16,16"], "drop its --shape"),
@@ -96,7 +86,7 @@ def test_bad_input_is_refused(tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
     np.save("x.npy", np.zeros((1, 3, 16, 16)))
     one_op("save", [1], file_path="written").save(tmp_path)
-    outcome = oprun("replay", *arguments, "--against", "ref", "--device", "ref@3.3.1")
+    outcome = oprun("replay", "--against", "ref", "--device", "ref@3.3.1", *arguments)
     assert (outcome.exit_code, outcome.stdout) == (2, "")
     assert cause in outcome.stderr
 
@@ -117,7 +107,8 @@ def test_the_command_finds_the_pool_and_saves_it(tmp_path, peer_python, paddle):
     outcome = oprun("replay", CONVNET, "--against", old, "--device", new, "-o", tmp_path)
     assert outcome.exit_code == 1
     assert outcome.stdout.count("MISMATCH") == 1
-    for part in ("MISMATCH pool2d #6", "cause: P1", "off by up to", "2 mismatch, 14 pass"):
+    ending = "2 mismatch, 15 pass; fails on executor; holds for inference\n"
+    for part in ("MISMATCH pool2d #6", "cause: P1", "off by up to", ending):
         assert part in outcome.stdout
     check = load_check(tmp_path / "pool2d-6", Criteria())
     assert check.on(paddle("1.8.5")).status == "pass"
@@ -246,7 +237,7 @@ def test_followed_sizes_are_those_of_a_real_run(paddle, model, release, size):
     program = load(EXPORTED / model)
     shapes = dict.fromkeys(program.inputs, (1, 3, *size))
     tensors = start.gather(program, {}, shapes, None).tensors
-    trace = Trace(program, tensors)
+    trace = Trace(Side(paddle(release), program, {}, None, Path()), tensors)
     seen = dict(run_job(paddle(release), jobs.whole(program, tensors, trace.taps)))
     settled = 0
     for step in follow(program, shapes, targets.release(release)):

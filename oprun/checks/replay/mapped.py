@@ -5,7 +5,7 @@ from dataclasses import replace
 from oprun import catalog
 from oprun.cases import Case
 from oprun.checks.verify import Criteria
-from oprun.compare.causes import Side, describe_cause, explain_mismatch
+from oprun.compare.causes import Side, describe_cause, explain_mismatch, likeness
 from oprun.compare.outputs import compare
 from oprun.compare.trial import Trial
 from oprun.core.slots import slot_of
@@ -34,15 +34,15 @@ def judge(result: Result, case: Case, actual: Side, expected: Side, criteria: Cr
     result.attrs = case.call.shown_attrs
     if not any(d.worst_absolute or d.problem for d in result.outputs):
         return
-    if not actual.outputs.keys() >= case.expected.keys():
-        return
-    actual = actual._replace(outputs={slot: actual.outputs[slot] for slot in case.expected})
+    actual = actual._replace(
+        outputs={s: x for s, x in actual.outputs.items() if s in case.expected}
+    )
     by_local_bounds, passed_locally = result.outputs, result.status == "pass"
     if criteria.override is None:
         own = {
             slot: compare(slot, actual.outputs[slot], wanted, trial.tolerance(slot, wanted))
             for slot, wanted in case.expected.items()
-            if actual.outputs[slot].shape == wanted.shape
+            if slot in actual.outputs and actual.outputs[slot].shape == wanted.shape
         }
         result.outputs = [own.get(diff.name, diff) for diff in result.outputs]
         result.status = "pass" if all(diff.matches for diff in result.outputs) else "mismatch"
@@ -58,7 +58,9 @@ def judge(result: Result, case: Case, actual: Side, expected: Side, criteria: Cr
     rows = [row for name, row in table.rows().items() if name in causes]
     old, new = (side.device.paddle_release if side.device else None for side in (expected, actual))
     result.remedy = table.how_to_keep(rows, old, new)
-    if causes and criteria.accept.issuperset(causes):
+    like = likeness.releases_named(criteria.accept)
+    shared = (likeness.causes_shared(trial, (actual, expected), causes, each) for each in like)
+    if causes and criteria.accept.union(*shared).issuperset(causes):
         result.status = "pass"
         result.warnings.append(f"it differs by {', '.join(causes)}, which was accepted")
 

@@ -49,6 +49,10 @@ class Trace:
         self._shape_givers: dict[Variable, Op] = {}
         self._plan({variable for op in old.program.ops for variable in op.reads})
 
+    @property
+    def taps(self) -> list[Tap]:
+        return list(self._columns)
+
     def record(self, store: TensorStore) -> None:
         """Runs the program on the old side, and puts its tensors into `store`."""
 
@@ -62,7 +66,7 @@ class Trace:
         if not self._old.is_real:
             self._old.imitate(self._start, watch)
         elif self._columns:
-            job = jobs.whole(self._old.program, self._start, list(self._columns))
+            job = jobs.whole(self._old.program, self._start, self.taps)
             in_order = job._replace(in_order=True)
             for column, tensor in run_job(self._old.device, in_order, CALLS_IN_A_RUN):
                 store.add(column, tensor)
