@@ -9,6 +9,7 @@ from oprun.core.call import Call
 from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI
 from oprun.core.tensors import FLOAT64, HALVES, OPEN, Array, Tensor, accumulator, widen
 from oprun.core.tolerance import Tolerance, rounding_error
+from oprun.releases.rewriting import Value
 from oprun.releases.rows import (
     Behaviour,
     Effect,
@@ -19,6 +20,8 @@ from oprun.releases.rows import (
     computes,
     refuses,
 )
+
+from ..building import Builder
 
 _HARD_SWISH = {"threshold": 6.0, "scale": 6.0, "offset": 3.0}
 LOWEST_LOGIT = -64
@@ -73,6 +76,14 @@ def _as_in_complex64(call: Call, x: Array) -> Any:
     return call.with_args(x=x.astype(np.complex64)).invoke(call.kernel.tolerance)
 
 
+def _two_sided_mish(g: Builder, x: Value, threshold: float) -> Any:
+    if threshold <= 0:
+        return g.again(threshold=20.0)
+    # exp itself never falls to 0 (FUNC5), but the square of exp(x / 2) does.
+    root = g.op("exp", X=x / 2)
+    return g.where(x < -threshold, x * g.op("tanh", X=root * root), g.again())
+
+
 ROWS = (
     Row(
         id="ACT2",
@@ -96,6 +107,9 @@ ROWS = (
         behaviours=(computes(SINCE_PHI, "takes 6, 6 and 3", given=lambda: _HARD_SWISH),),
         size="With 4, 4 and 2, an input of 1 gives 0.667 in place of 0.75.",
         keep_old="Spell it out: x * brelu(x + offset, 0, threshold) / scale.",
+        rewrite=lambda g, x, threshold, scale, offset: (
+            x * g.op("brelu", X=x + offset, t_min=0.0, t_max=threshold) / scale
+        ),
     ),
     Row(
         id="ACT4",
@@ -107,6 +121,7 @@ ROWS = (
         size="With `beta` 2, an input of 1 gives 0.731 in place of 0.881.",
         keep_old="Spell it out: x * sigmoid(beta * x).",
         about=("beta",),
+        rewrite=lambda g, x, beta: x * g.op("sigmoid", X=x * beta),
     ),
     Row(
         id="ACT5",
@@ -121,6 +136,7 @@ ROWS = (
         ),
         size="With `alpha` 1.5, [-2, 2] gives [-2, 3] in place of [-3, 2].",
         keep_old="Use `elementwise_max` of x and alpha * x.",
+        rewrite=lambda g, x, alpha: g.binary("max", x, x * alpha),
     ),
     Row(
         id="ACT6",
@@ -132,14 +148,15 @@ ROWS = (
             computes(
                 FLUID,
                 "returns max(x, 0) + min(alpha * (exp(x) - 1), 0)",
-                gives=lambda x, alpha: np.maximum(x, 0) + np.minimum(alpha * np.expm1(x), 0),
+                gives=lambda x, alpha: np.maximum(x, 0) + np.minimum(alpha * (np.exp(x) - 1), 0),
                 tolerance=lambda x, alpha: Tolerance(
                     rounding_error(x.dtype, 4, np.abs(alpha * np.exp(widen(x))))
                 ),
             ),
         ),
         size="With `alpha` -1, [-1, 1] gives [0, -0.718] in place of [0.632, 1].",
-        keep_old="Spell it out: relu(x) - relu(alpha * (1 - exp(x))).",
+        keep_old="Spell it out: 0 `where` x is negative, and else x + alpha * (exp(x) - 1).",
+        rewrite=lambda g, x, alpha: g.where(x < 0, 0, x + (g.op("exp", X=x) - 1) * alpha),
     ),
     Row(
         id="ACT7",
@@ -158,6 +175,7 @@ ROWS = (
         size="With `threshold` 0, an input of 2 gives 1.928 in place of 1.944.",
         keep_old="For a threshold of 0 or less, use 20. Otherwise take x * tanh(exp(x)) `where` x "
         "is below -threshold.",
+        rewrite=_two_sided_mish,
     ),
     Row(
         id="ACT8",
@@ -239,7 +257,7 @@ ROWS = (
         title="dropout cannot scale a vector or a scalar",
         kernels=("dropout",),
         condition="X has rank 0 or 1, and `dropout_implementation` is downgrade_in_infer",
-        when=lambda x, mode: x.ndim < 2 and mode == "downgrade_in_infer",
+        when=lambda x, mode, is_test: is_test and x.ndim < 2 and mode == "downgrade_in_infer",
         behaviours=(refuses(RELEASES),),
     ),
     Row(
@@ -247,7 +265,7 @@ ROWS = (
         title="dropout scales in the half type itself",
         kernels=("dropout",),
         condition="X is of a half type, and `dropout_implementation` is downgrade_in_infer",
-        when=lambda x, mode: x.dtype in HALVES and mode == "downgrade_in_infer",
+        when=lambda x, mode, is_test: is_test and x.dtype in HALVES and mode == "downgrade_in_infer",
         trigger=Trigger.ROUNDING,
         behaviours=(
             computes(

@@ -75,6 +75,7 @@ ROWS = (
         trigger=Trigger.SPECIAL_VALUES,
         behaviours=(computes(SINCE_PHI, "returns 0", gives=lambda x: np.fmax(x, 0)),),
         keep_old="Use `brelu` with `t_min` 0 and `t_max` inf.",
+        rewrite=lambda g, x: g.op("brelu", X=x, t_min=0.0, t_max=np.inf),
     ),
     Row(
         id="ACT17",
@@ -94,7 +95,7 @@ ROWS = (
                 given=lambda x: {"x": np.where(_lost_nans(x), -np.inf, x)},
             ),
         ),
-        keep_old="None is exact, as the old result hangs on where the NaN lies.",
+        no_rewrite="The old result hangs on the value's place among the processor's vectors.",
     ),
     Row(
         id="ACT18",
@@ -113,7 +114,7 @@ ROWS = (
                 ),
             ),
         ),
-        keep_old="Add 0 * relu(x) to the result.",
+        no_rewrite="The old result hangs on the value's place among the processor's vectors.",
     ),
     Row(
         id="ACT19",
@@ -135,6 +136,7 @@ ROWS = (
             ),
         ),
         keep_old="Set `threshold` to 40.",
+        rewrite=lambda g: g.again(threshold=40.0),
     ),
     Row(
         id="ACT20",
@@ -151,7 +153,7 @@ ROWS = (
                 gives=lambda x, out: np.where(_old_exp_overflows(x), np.nan, out),
             ),
         ),
-        keep_old="Add 0 * exp(x) to the result.",
+        no_rewrite="The old result hangs on the value's place among the processor's vectors.",
     ),
     Row(
         id="ACT21",
