@@ -14,10 +14,12 @@ from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI, between, since
 from oprun.core.rule import Rule
 from oprun.core.tensors import FLOAT32, FLOAT64, FLOATS, INDICES, OPEN, Array, Tensor
 from oprun.core.tolerance import Tolerance, rounding_error
+from oprun.releases.rewriting import Value
 from oprun.releases.rows import Maybe, Row, Trigger, computes, refuses
 
 from . import rounding
 from .arithmetic.operands import both
+from .building import Builder
 from .machine_numbers import to_integer
 
 _PLAIN = "abs exp log sqrt rsqrt square reciprocal floor ceil round sign sin cos erf"
@@ -123,6 +125,12 @@ def _overflows_in_scaling(x: Array, decimals: int) -> Array:
 
 _special = partial(Row, trigger=Trigger.SPECIAL_VALUES)
 
+
+def _by_elementwise_pow(g: Builder, x: Value, y: float) -> Any:
+    factor = g.inputs.get("FactorTensor") or g.constant(y, x.dtype)
+    return g.op("elementwise_pow", X=x, Y=g.cast(factor, x.dtype))
+
+
 ROWS = (
     Row(
         id="FUNC1",
@@ -162,6 +170,8 @@ ROWS = (
                 ),
             ),
         ),
+        keep_old="Clear `decimals`, which releases before 3.0 ignore.",
+        rewrite=lambda g: g.again(decimals=None),
     ),
     Row(
         id="FUNC3",
@@ -187,6 +197,7 @@ ROWS = (
         ),
         size="exp(4) is 54 or 54.6, and the dtype changes",
         keep_old="Cast X to float64, and the result back to X's dtype.",
+        rewrite=lambda g, x: g.cast(g.again(X=g.cast(x, FLOAT64)), x.dtype),
     ),
     _special(
         id="FUNC5",
@@ -208,7 +219,7 @@ ROWS = (
                 gives=_exp_with_floor,
             ),
         ),
-        keep_old="Where an exact 0 matters, multiply the result by x > -87.68.",
+        no_rewrite="The old result hangs on the value's place among the processor's vectors.",
     ),
     _special(
         id="FUNC6",
@@ -220,6 +231,7 @@ ROWS = (
         behaviours=(
             computes(FLUID, "returns inf", gives=_blocks_give((_is_nan_in_a_last_block, np.inf))),
         ),
+        no_rewrite="The old result hangs on the value's place among the processor's vectors.",
     ),
     Row(
         id="FUNC7",
@@ -252,7 +264,7 @@ ROWS = (
                 ),
             ),
         ),
-        keep_old="Clip a positive X to [1.1754944e-38, 3.4028235e38] first.",
+        no_rewrite="The old result hangs on the value's place among the processor's vectors.",
     ),
     _special(
         id="FUNC9",
@@ -299,6 +311,7 @@ ROWS = (
                 ),
             ),
         ),
+        no_rewrite="The old result hangs on the value's place among the processor's vectors.",
     ),
     _special(
         id="FUNC11",
@@ -308,7 +321,8 @@ ROWS = (
         when=lambda x: x.dtype in FLOATS,
         when_values=lambda x: np.isnan(x).any(),
         behaviours=(computes(FLUID, "returns 0", gives=lambda out: np.nan_to_num(out)),),
-        keep_old="Use where(x == x, sign(x), 0).",
+        keep_old="Replace NaN by 0 first.",
+        rewrite=lambda g, x: g.again(X=g.without_nan(x, 0)),
     ),
     _special(
         id="FUNC12",
@@ -325,6 +339,7 @@ ROWS = (
             ),
         ),
         keep_old="Use elementwise_pow, with the factor in a tensor.",
+        rewrite=_by_elementwise_pow,
     ),
     Row(
         id="FUNC13",

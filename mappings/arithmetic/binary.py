@@ -3,14 +3,18 @@
 These rows come before those in `operands`, which may give the values another shape.
 """
 
+from typing import Any
+
 import numpy as np
 
 from oprun.core.broadcast import aligned
 from oprun.core.call import Call
 from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI, before, since
 from oprun.core.tensors import FLOAT64, FLOATS, INDICES, Array, Tensor, is_natural, widen
+from oprun.releases.rewriting import Value
 from oprun.releases.rows import Behaviour, Effect, Row, Trigger, computes, refuses
 
+from ..building import Builder
 from ..machine_numbers import to_integer
 
 
@@ -80,6 +84,22 @@ def _power_is_inexact(x: Array, y: Array, axis: int) -> bool:
     return bool(np.any(np.abs(_power_in_float64(x, y, axis)) > most) or np.any(abs(y / 1) > most))
 
 
+def _truncated_remainder(g: Builder, x: Value, y: Value, axis: int) -> Value:
+    x, y = g.aligned(x, y, axis)
+    return x - x / y * y
+
+
+def _remainder_twice(g: Builder, x: Value, y: Value, axis: int) -> Any:
+    x, y = g.aligned(g.cast(x, FLOAT64), g.cast(y, FLOAT64), axis)
+    return g.op("elementwise_mod", X=g.again(X=x, Y=y, axis=-1) + y, Y=y)
+
+
+def _with_nan_losing(g: Builder, call: Call, x: Value, y: Value) -> Any:
+    worst = -np.inf if call.kernel.name == "maximum" else np.inf
+    slot, first = ("X", x) if x.ndim >= y.ndim else ("Y", y)
+    return g.again(None, **{slot: g.without_nan(first, worst)})
+
+
 ROWS = (
     Row(
         id="ARITH1",
@@ -91,6 +111,7 @@ ROWS = (
         covers_invalid=True,
         size="any: [2] mod [[3]] gives 1 for 2",
         keep_old="Swap the inputs X and Y.",
+        rewrite=lambda g, x, y: g.again(X=y, Y=x),
     ),
     Row(
         id="ARITH2",
@@ -122,6 +143,7 @@ ROWS = (
         ),
         size="the divisor: -7 mod 2 gives -1 or 1",
         keep_old="Use x - elementwise_div(x, y) * y.",
+        rewrite=_truncated_remainder,
     ),
     Row(
         id="ARITH4",
@@ -143,7 +165,8 @@ ROWS = (
         trigger=Trigger.SPECIAL_VALUES,
         behaviours=_ADDS_THE_DIVISOR,
         size="6 mod 1e20 gives 0 or 6; 6 mod inf gives NaN or 6",
-        keep_old="Add Y to the result, and take the remainder by Y again.",
+        keep_old="In float64, add Y to the result, and take the remainder by Y again.",
+        rewrite=_remainder_twice,
     ),
     Row(
         id="ARITH6",
@@ -174,8 +197,9 @@ ROWS = (
         behaviours=(
             computes(before("3.1.1"), "returns the other operand", gives=_by_one_comparison),
         ),
-        keep_old="Use where(x > y, x, y) for the maximum, and < for the minimum, with the operand "
-        "of higher rank as x.",
+        keep_old="In X, or in Y if it has the higher rank, first replace NaN by -inf for the "
+        "maximum, or by inf.",
+        rewrite=_with_nan_losing,
     ),
     Row(
         id="ARITH9",
@@ -197,5 +221,7 @@ ROWS = (
                 gives=_power_sparing_zero,
             ),
         ),
+        no_rewrite="A negative power of 0 has no value, and the old result came from an undefined "
+        "conversion.",
     ),
 )

@@ -1,6 +1,7 @@
 """Where the releases differ on the shapes and dtypes of two operands, whatever the op."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from oprun.core.call import Call
 from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_PHI, before, since
 from oprun.core.slots import flatten
 from oprun.core.tensors import OPEN, Array, Shape, Tensor, differ, fits
+from oprun.releases.rewriting import NoRewriteError, Value
 from oprun.releases.rows import (
     Behaviour,
     Effect,
@@ -21,6 +23,7 @@ from oprun.releases.rows import (
     strays,
 )
 
+from ..building import Builder
 from .rules import KERNELS
 
 ELEMENTWISE = tuple(KERNELS.values())
@@ -59,7 +62,8 @@ def _reads_empty_operand(call: Call, x: Tensor, y: Tensor) -> bool:
 
 
 def _overhangs(x: Tensor, y: Tensor, axis: int) -> Maybe:
-    return both(overhang(x.shape, y.shape, axis) > 0, shapes_differ(x, y))
+    extra = overhang(x.shape, y.shape, axis)
+    return both(extra > 0 and set(y.shape[-extra:]) <= {1, OPEN}, shapes_differ(x, y))
 
 
 def _spoils_the_heap(x: Tensor, y: Tensor, axis: int, width: int) -> bool:
@@ -96,6 +100,17 @@ def _has_odd_complex(call: Call) -> bool:
     return not all(np.all((size > 1e-15) & (size < 1e15)) for size in sizes)
 
 
+def without_axis(g: Builder, x: Value, y: Value, axis: int) -> Any:
+    x, y = g.aligned(x, y, axis)
+    return g.again(X=x, Y=y, axis=-1)
+
+
+def _in_shifted_shape(g: Builder, x: Value, y: Value, axis: int) -> Value:
+    if OPEN in x.shape + y.shape:
+        raise NoRewriteError("the old shape hangs on sizes that only the run tells")
+    return g.first_values(without_axis(g, x, y, axis), _shifted_shape(x.meta, y.meta, axis))
+
+
 ROWS = (
     Row(
         id="ARITH10",
@@ -122,7 +137,9 @@ ROWS = (
             ),
         ),
         size="[2, 3, 4] with [3, 1, 1] at axis 1 gives the shape [3, 2, 3], or an error",
-        keep_old="Reshape Y so that it lines up with the end of X, and set axis to -1.",
+        keep_old="Drop Y's overhanging axes, set axis to -1, and put the first values of the "
+        "result in the old shape.",
+        rewrite=_in_shifted_shape,
     ),
     Row(
         id="ARITH11",
@@ -144,7 +161,8 @@ ROWS = (
         ),
         explanation="The sizes became twice as wide in 3.1, so that [2, 3, 4] with [4, 1] at "
         "axis 2 works before it and aborts from then on.",
-        keep_old="Reshape the shorter operand so that it has no trailing ones.",
+        keep_old="Drop the overhanging axes of the shorter operand, and set axis to -1.",
+        rewrite=without_axis,
     ),
     Row(
         id="ARITH12",
@@ -174,6 +192,8 @@ ROWS = (
             refuses(("2.6.2",)),
             refuses(("3.0.0",), only=_reads_empty_operand),
         ),
+        no_rewrite="It would take a branch around the op for empty tensors, and a rewrite has no "
+        "branches.",
     ),
     Row(
         id="ARITH15",

@@ -108,7 +108,7 @@ ROWS = (
         when=_rounds_to_half,
         behaviours=_truncating("rounds toward zero", _truncated_result),
         size="one last place on half of the values: 0.1% in float16, 0.8% in bfloat16",
-        keep_old="No op rounds toward zero. Accept the last place, or stay in float32.",
+        no_rewrite="No op rounds toward zero. Accept the last place, or stay in float32.",
     ),
     Row(
         id="ARITH18",
@@ -190,6 +190,7 @@ ROWS = (
         ),
         explanation="From 3.0 on, it raises an error unless the empty ones come first.",
         keep_old="Leave the empty inputs out.",
+        rewrite=lambda g, x: g.again(X=_without_empty_parts(x)["x"]),
     ),
     Row(
         id="ARITH24",
@@ -207,6 +208,8 @@ ROWS = (
                 shaped=lambda out: out.astype(out.dtype).reshape(()),
             ),
         ),
+        no_rewrite="The old result's rank hangs on whether the inputs are empty, and no op's does "
+        "now.",
     ),
     Row(
         id="ARITH25",
