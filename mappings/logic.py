@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,30 @@ from oprun.core.declaration import FLUID, SINCE_PHI, before, since
 from oprun.core.errors import InputError
 from oprun.core.known import as_array
 from oprun.core.rule import Rule
-from oprun.core.tensors import FLOATS, OPEN, Array, Shape, Tensor, differ, widen
+from oprun.core.tensors import (
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    INT32,
+    OPEN,
+    Array,
+    Shape,
+    Tensor,
+    differ,
+    fits,
+    widen,
+)
+from oprun.releases.rewriting import NoRewriteError, Value
 from oprun.releases.rows import Behaviour, Maybe, Row, Trigger, any_of, computes, refuses, strays
 
-from .arithmetic.operands import COMPARISONS, CONNECTIVES, SMALLEST_BUFFER, first_values
+from .arithmetic.operands import (
+    COMPARISONS,
+    CONNECTIVES,
+    SMALLEST_BUFFER,
+    first_values,
+    without_axis,
+)
+from .building import Builder
 
 RULES = (
     *(Rule(op, ignored_attrs=("force_cpu",)) for op in COMPARISONS),
@@ -98,7 +119,7 @@ _CLOSE_IS_EQUAL: tuple[Behaviour, ...] = (
     computes(before("3.1.1"), "takes a gap below 1e-8 for none", gives=_taken_for_equal(1e-8)),
     computes(since("3.1.1"), "takes a gap below 1e-15 for none", gives=_taken_for_equal(1e-15)),
 )
-_KEEP_THE_GAP = "For equal, use abs(x - y) < 1e-8; for not_equal, its logical_not."
+_KEEP_THE_GAP = "Take X and Y for equal where abs(x - y) < 1e-8, and after 1.8 also where x == y."
 
 
 def _same_infinities(x: Array, y: Array, axis: int) -> Array:
@@ -122,6 +143,27 @@ def _pairs_up_otherwise(x: Tensor, y: Tensor) -> Maybe:
     return None if OPEN in x.shape + y.shape else x.size == y.size
 
 
+def _by_the_gap(g: Builder, call: Call, x: Value, y: Value, axis: int) -> Any:
+    """The op itself then holds the answer against ones like X, so that its other rows still act."""
+    if x.dtype.kind == "c":
+        raise NoRewriteError("only real numbers are rewritten")
+    if g.old not in FLUID and call.invoke(_axis_changes_shape) is not False:
+        raise NoRewriteError("`axis` may have changed the old result's shape")
+    dtype = FLOAT64 if FLOAT64 in (x.dtype, y.dtype) else FLOAT32
+    one, other = g.aligned(g.cast(x, dtype), g.cast(y, dtype), axis)
+    is_close = g.cast(g.op("abs", X=one - other), FLOAT64) < 1e-8
+    if g.old not in FLUID:
+        is_close = is_close | g.binary("==", one, other)
+    ones = g.op("fill_any_like", X=one, value=1.0, dtype=INT32)
+    return g.again(X=ones, Y=g.cast(is_close, INT32), axis=-1)
+
+
+def _in_order(g: Builder, call: Call, x: Value, y: Value) -> Any:
+    if OPEN in x.shape + y.shape and not fits(call.outputs["out"].shape, x.shape):
+        raise NoRewriteError("the old shape hangs on sizes that only the run tells")
+    return g.again(Y=g.reshape(y, g.shape(x)))
+
+
 ROWS = (
     Row(
         id="LOGIC1",
@@ -134,6 +176,7 @@ ROWS = (
         behaviours=_CLOSE_IS_EQUAL,
         size="true for false: in float64, 1 equals 1.000000001",
         keep_old=_KEEP_THE_GAP,
+        rewrite=_by_the_gap,
     ),
     Row(
         id="LOGIC2",
@@ -146,6 +189,7 @@ ROWS = (
         behaviours=_CLOSE_IS_EQUAL,
         size="true for false: 0 equals 1e-9",
         keep_old=_KEEP_THE_GAP,
+        rewrite=_by_the_gap,
     ),
     Row(
         id="LOGIC3",
@@ -163,6 +207,7 @@ ROWS = (
             ),
         ),
         keep_old=_KEEP_THE_GAP,
+        rewrite=_by_the_gap,
     ),
     Row(
         id="LOGIC4",
@@ -178,6 +223,7 @@ ROWS = (
         kernels=COMPARISONS,
         condition="X has size 1 on an axis where Y has not",
         when=_x_broadcasts,
+        needs_unequal_sizes=True,
         behaviours=(
             strays(FLUID, "writes a result of another size", only=_misses_x_shaped_buffer),
             computes(
@@ -189,6 +235,7 @@ ROWS = (
         ),
         size="[1] < [0, 1, 2] gives one value or three",
         keep_old="Flatten the result, slice off as many values as X has, and reshape them like X.",
+        rewrite=lambda g, x: g.first_values(g.again(), g.shape(x)),
     ),
     Row(
         id="LOGIC6",
@@ -206,6 +253,7 @@ ROWS = (
             ),
         ),
         keep_old="Reshape Y so that it lines up with the end of X, and set axis to -1.",
+        rewrite=without_axis,
     ),
     Row(
         id="LOGIC7",
@@ -213,12 +261,14 @@ ROWS = (
         kernels=CONNECTIVES,
         condition="X and Y have as many elements, in shapes that do not line up",
         when=_pairs_up_otherwise,
+        needs_unequal_sizes=True,
         covers_invalid=True,
         behaviours=(
             computes(FLUID, "reads Y in X's shape", given=lambda x, y: {"y": y.reshape(x.shape)}),
         ),
         size="[n, 1] with [n] gives the shape [n, 1] or [n, n]",
         keep_old="Reshape Y like X first.",
+        rewrite=_in_order,
     ),
     Row(
         id="LOGIC8",
@@ -226,6 +276,7 @@ ROWS = (
         kernels=CONNECTIVES,
         condition="X and Y differ in their numbers of elements",
         when=_counts_differ,
+        needs_unequal_sizes=True,
         behaviours=(refuses(FLUID),),
     ),
 )
