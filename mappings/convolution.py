@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from oprun.core.call import Call
-from oprun.core.declaration import FLUID, SINCE_PHI, between
+from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI, between
 from oprun.core.rule import Rule
 from oprun.core.tensors import FLOAT32, OPEN, Array, Shape
 from oprun.releases.rows import Behaviour, Effect, Row, Trigger, computes, refuses
@@ -87,6 +87,7 @@ ROWS = (
         explanation="The attribute is newer than 1.8, so only a downgrade meets this.",
         size="The output is shorter by `output_padding`.",
         keep_old="Clear `output_padding`.",
+        rewrite=lambda g: g.again(output_padding=None),
     ),
     Row(
         id="CONV2",
@@ -103,6 +104,7 @@ ROWS = (
         ),
         explanation="Its inference allows anything below the dilation, but its kernel does not.",
         keep_old="Clear `output_padding`, which 1.8 ignores.",
+        rewrite=lambda g: g.again(output_padding=None),
     ),
     Row(
         id="CONV3",
@@ -136,5 +138,21 @@ ROWS = (
         "and oprun, ignore them.",
         size="The bias and the activation are lost.",
         keep_old="Follow the convolution with elementwise_add and the activation as ops.",
+    ),
+    Row(
+        id="CONV5",
+        title="The relu that was fused before a depthwise convolution is left out",
+        kernels=("depthwise_conv2d",),
+        condition="`fuse_relu_before_depthwise_conv` is set",
+        when=lambda fuse_relu_before_depthwise_conv: fuse_relu_before_depthwise_conv,
+        about=("fuse_relu_before_depthwise_conv",),
+        behaviours=(
+            computes(
+                RELEASES,
+                "convolves the negative inputs too",
+                given=lambda: {"fuse_relu_before_depthwise_conv": False},
+            ),
+        ),
+        explanation="Only the CUDA kernel reads the attribute.",
     ),
 )

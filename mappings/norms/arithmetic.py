@@ -171,7 +171,8 @@ ROWS = (
         ),
         size="The error grows as (mean / deviation)². In float32, [1000, 1000.1, 1000.2, 1000.3] "
         "gives NaN on 1.8.5, and up to ±47 later, in place of ±1.34.",
-        keep_old="Both results are wrong. Subtract the mean before the op.",
+        no_rewrite="The old result is the rounding noise of one order of summing. Both are wrong: "
+        "subtract the mean before the op.",
     ),
     Row(
         id="NORM17",
@@ -199,7 +200,8 @@ ROWS = (
             ),
             computes(RELEASES, "returns the bias alone", gives=_with_infinite_variance),
         ),
-        keep_old="Scale X down before the op.",
+        no_rewrite="The new result hangs on the plane's place among the processor's vectors. Both "
+        "are wrong: scale X down before the op.",
     ),
     Row(
         id="NORM19",

@@ -9,6 +9,7 @@ from oprun.core.call import Call
 from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI, since
 from oprun.core.tensors import OPEN, Array, Meta, Tensor, ceil_div
 from oprun.core.tolerance import Tolerance
+from oprun.releases.rewriting import NoRewriteError, Value, same_form
 from oprun.releases.rows import (
     Behaviour,
     Effect,
@@ -21,6 +22,7 @@ from oprun.releases.rows import (
     strays,
 )
 
+from ..building import Builder
 from .reduced import channel_axis, in_one_pass, own_bounds, terms, uses_batch
 
 _STATISTICS = ("mean", "variance")
@@ -101,6 +103,26 @@ def _is_batch_norm(call: Call) -> bool:
     return call.kernel.name == "batch_norm"
 
 
+def _with_momentum_attribute(g: Builder, momentum: float) -> Any:
+    if momentum is OPEN:
+        raise NoRewriteError("only the run tells its momentum")
+    return g.again(MomentumTensor=None, momentum=momentum)
+
+
+def _last_group_apart(g: Builder, call: Call, x: Value, groups: int) -> dict[str, Value]:
+    axis = channel_axis(call)
+    count = x.shape[axis]
+    cut = ceil_div(count, groups) * (groups - 1)
+
+    def part(start: int, end: int, groups: int) -> Any:
+        own = {n: g.slice(v, axis if n == "X" else 0, start, end) for n, v in g.inputs.items()}
+        return g.again(None, groups=groups, **own)
+
+    parts = part(0, cut, groups - 1), part(cut, count, 1)
+    axes = {"out": axis, "mean": 1, "variance": 1}
+    return {n: g.op("concat", X=[each[n] for each in parts], axis=at) for n, at in axes.items()}
+
+
 ROWS = (
     Row(
         id="NORM1",
@@ -121,6 +143,7 @@ ROWS = (
         ),
         size="Y is the same.",
         keep_old="Reshape Mean and Variance to [-1].",
+        rewrite=same_form,
     ),
     Row(
         id="NORM2",
@@ -131,7 +154,8 @@ ROWS = (
             uses_batch(call) and "ReserveSpace" not in (call.writes or ["ReserveSpace"])
         ),
         behaviours=(refuses(SINCE_PHI),),
-        keep_old="Give the op a ReserveSpace output, which nothing needs to read.",
+        no_rewrite="A rewrite can write only the outputs that oprun computes. Give the op a "
+        "ReserveSpace output by hand: nothing needs to read it.",
     ),
     Row(
         id="NORM3",
@@ -157,6 +181,7 @@ ROWS = (
         ),
         size="Only the running statistics change.",
         keep_old="Write the tensor's value into `momentum`.",
+        rewrite=_with_momentum_attribute,
     ),
     Row(
         id="NORM4",
@@ -224,7 +249,8 @@ ROWS = (
                 tolerance=_uneven_tolerance,
             ),
         ),
-        keep_old="`split` off the last group's channels, and normalise the two parts apart.",
+        keep_old="Slice off the last group's channels, and normalise the two parts apart.",
+        rewrite=_last_group_apart,
     ),
     Row(
         id="NORM9",
@@ -259,6 +285,7 @@ ROWS = (
         behaviours=(Behaviour(SINCE_PHI, Effect.OMITS, "writes only Out", outputs=("norm",)),),
         keep_old="Clear `is_test`.",
         about=("is_test",),
+        rewrite=lambda g: g.again(is_test=False),
     ),
     Row(
         id="NORM13",
@@ -289,7 +316,8 @@ ROWS = (
             refuses(("3.0.0",), only=lambda call: call.kernel.name != "p_norm"),
             refuses(since("3.1.1"), only=_is_batch_norm),
         ),
-        keep_old="Keep empty tensors away from the op.",
+        no_rewrite="It would take a branch around the op for empty tensors, and a rewrite has no "
+        "branches.",
     ),
     Row(
         id="NORM15",
@@ -309,6 +337,8 @@ ROWS = (
                 SINCE_3, "returns 0", only=lambda call: "porder" in call, gives=_zero_statistics
             ),
         ),
+        no_rewrite="It would take a branch around the op for empty tensors, and a rewrite has no "
+        "branches.",
     ),
     Row(
         id="NORM24",
@@ -328,6 +358,7 @@ ROWS = (
                 SINCE_PHI, Effect.CRASHES, "crashes in NHWC", lambda call: channel_axis(call) == 3
             ),
         ),
-        keep_old="Keep empty tensors away from the op.",
+        no_rewrite="It would take a branch around the op for empty tensors, and a rewrite has no "
+        "branches.",
     ),
 )
