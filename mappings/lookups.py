@@ -1,11 +1,16 @@
 """Ops that turn ids into rows."""
 
+from typing import Any
+
 import numpy as np
 
 from oprun.core.declaration import FLUID, SINCE_PHI
 from oprun.core.rule import Rule
-from oprun.core.tensors import BFLOAT16, INT32, Array
+from oprun.core.tensors import BFLOAT16, FLOAT32, INT32, Array
+from oprun.releases.rewriting import Substitute, Value
 from oprun.releases.rows import Behaviour, Effect, Row, Trigger, holds_int64, refuses, strays
+
+from .building import Builder
 
 _TABLE = {"Ids": "x", "W": "weight"}
 # These shape the gradient, or place the table on parameter servers.
@@ -39,6 +44,28 @@ def _escapes_the_check(x: Array, weight: Array, padding_idx: int) -> bool:
     return bool(np.any(outside != padding_idx))
 
 
+def _by_one_hot_v2(g: Builder, x: Value, num_classes: int, allow_out_of_range: bool) -> Any:
+    """In float32, which is all that PIR's one_hot gives."""
+    plain: dict[str, Any] = {"allow_out_of_range": False, "dtype": FLOAT32}
+    if not allow_out_of_range:
+        return g.again("one_hot_v2", X=x, **plain)
+    depth = g.inputs.get("depth_tensor") or g.constant(num_classes, x.dtype)
+    is_inside = (x >= 0) & (x < g.cast(depth, x.dtype))
+    rows = g.again("one_hot_v2", X=g.where(is_inside, x, 0), **plain)
+    return rows * g.unsqueeze(g.cast(is_inside, FLOAT32), x.ndim)
+
+
+SUBSTITUTES = (
+    Substitute(
+        ("one_hot",),
+        "Drop the last axis of `X` with squeeze2, and use one_hot_v2.",
+        lambda g, x, num_classes, allow_out_of_range: _by_one_hot_v2(
+            g, g.squeeze(x, x.ndim - 1), num_classes, allow_out_of_range
+        ),
+    ),
+)
+
+
 ROWS = (
     Row(
         id="LOOK1",
@@ -58,7 +85,8 @@ ROWS = (
         trigger=Trigger.VALUES,
         behaviours=(refuses(SINCE_PHI),),
         size="A row of zeros becomes an error.",
-        keep_old="Clip the ids to [0, depth - 1], and multiply each row by whether its id stayed.",
+        keep_old="Replace the ids that are out of range by 0, and multiply their rows by 0.",
+        rewrite=_by_one_hot_v2,
     ),
     Row(
         id="LOOK3",

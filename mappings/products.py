@@ -1,6 +1,7 @@
 """Matrix products."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI
 from oprun.core.rule import Rule
 from oprun.core.tensors import FLOAT32, OPEN, Array, Meta, Shape, Tensor, differ
 from oprun.core.tolerance import Tolerance, rounding_error
+from oprun.releases.rewriting import NoRewriteError, Value, same_form
 from oprun.releases.rows import (
     Behaviour,
     Effect,
@@ -20,6 +22,8 @@ from oprun.releases.rows import (
     refuses,
     strays,
 )
+
+from .building import Builder
 
 RULES = (
     Rule("mul", "matmul_with_flatten"),
@@ -139,6 +143,41 @@ def _float32_error(call: Call, x: Array, y: Array) -> Tolerance:
     return Tolerance(np.where(np.abs(size + np.iinfo(x.dtype).min) < error, np.inf, error))
 
 
+def _as_matrices(g: Builder, x: Value, y: Value, transpose_x: bool, transpose_y: bool) -> Any:
+    out = g.again(
+        X=g.unsqueeze(x, 0) if x.ndim == 1 else x, Y=g.unsqueeze(y, 1) if y.ndim == 1 else y
+    )
+    sides = ((out.ndim - 2, x, transpose_x), (out.ndim - 1, y, transpose_y))
+    sizes = {axis: each.shape[0] if flag else 1 for axis, each, flag in sides if each.ndim == 1}
+    if OPEN in sizes.values():
+        raise NoRewriteError("the old rank hangs on the length of a vector")
+    dropped = [axis for axis, size in sizes.items() if size == 1]
+    return g.squeeze(out, *dropped) if dropped else out
+
+
+def _paired_in_order(g: Builder, x: Value, y: Value) -> Any:
+    batch = [g.size(x, axis) for axis in range(x.ndim - 2)]
+    return g.again(Y=g.reshape(y, [*batch, g.size(y, -2), g.size(y, -1)]))
+
+
+def _head_by_head(g: Builder, call: Call, x: Value, y: Value, head_number: int) -> Any:
+    inner = x.ndim - 1 - call["transpose_x"]
+    depth, columns = (y.ndim - 2, y.ndim - 1)[:: -1 if call["transpose_y"] else 1]
+    if min(x.ndim, y.ndim) < 2 or OPEN in (x.shape[inner], y.shape[depth], y.shape[columns]):
+        raise NoRewriteError("its heads are not matrices of known sizes")
+
+    def head(whole: Value, axis: int, number: int) -> Value:
+        width = whole.shape[axis] // head_number
+        return g.slice(whole, axis, number * width, (number + 1) * width)
+
+    shared = depth if y.shape[depth] == x.shape[inner] else columns
+    heads = [
+        g.again(X=head(x, inner, number), Y=head(y, shared, number), head_number=1)
+        for number in range(head_number)
+    ]
+    return g.op("concat", X=heads, axis=heads[0].ndim - 1)
+
+
 ROWS = (
     Row(
         id="PROD1",
@@ -150,6 +189,7 @@ ROWS = (
         size="The shape only.",
         changed_in="2.5",
         keep_old="Reshape the result to [1].",
+        rewrite=same_form,
     ),
     Row(
         id="PROD2",
@@ -169,6 +209,7 @@ ROWS = (
         explanation="From 3.0 on, matmul is matmul_v2 times `alpha`.",
         size="With both set, [1, 2] and [3, 4] give 11 in place of [[3, 4], [6, 8]].",
         keep_old="Reshape a vector `X` to [1, n], and a vector `Y` to [n, 1].",
+        rewrite=_as_matrices,
     ),
     Row(
         id="PROD3",
@@ -182,6 +223,7 @@ ROWS = (
         ),
         size="Batches of 3x1 and 1x3 give 9 products in place of 3.",
         keep_old="Reshape `Y` so that its batch has the shape of `X`'s.",
+        rewrite=_paired_in_order,
     ),
     Row(
         id="PROD4",
@@ -201,6 +243,7 @@ ROWS = (
         ),
         size="The heads' products are added up, not joined.",
         keep_old="Split `X` and `Y` into heads, multiply each pair, and concat on the last axis.",
+        rewrite=_head_by_head,
     ),
     Row(
         id="PROD5",
@@ -224,6 +267,7 @@ ROWS = (
         behaviours=(computes(BEFORE_3, "returns zeros", gives=lambda out: np.zeros_like(out)),),
         size="0 becomes NaN.",
         keep_old="Apply fill_any_like, with a value of 0, to the result.",
+        rewrite=lambda g: g.full_like(g.again(), 0),
     ),
     Row(
         id="PROD7",
@@ -244,7 +288,8 @@ ROWS = (
                 shaped=_without_batch,
             ),
         ),
-        keep_old="Use matmul_v2, which is right from 3.1 on.",
+        no_rewrite="It would take a branch around the op for empty tensors, and a rewrite has no "
+        "branches. matmul_v2 is right from 3.1 on.",
     ),
     Row(
         id="PROD8",
@@ -254,6 +299,7 @@ ROWS = (
         when=has_empty_input,
         trigger=Trigger.EMPTY,
         behaviours=(refuses(("2.6.2",)), *_EMPTY_ON_3_0),
+        no_rewrite="The old result's shape was an accident, and the later one is right.",
     ),
     Row(
         id="PROD9",
@@ -289,6 +335,7 @@ ROWS = (
             ),
         ),
         keep_old="Use matmul_v2, which is right from 3.1 on.",
+        rewrite=lambda g, x, y: g.op("matmul_v2", X=x, Y=y),
     ),
     Row(
         id="PROD11",
