@@ -9,6 +9,7 @@ from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_PHI, since
 from oprun.core.rule import Rule
 from oprun.core.tensors import FLOAT64, INT32, INT64, OPEN, Array, Meta
 from oprun.core.tolerance import Tolerance
+from oprun.releases.rewriting import Value
 from oprun.releases.rows import (
     Behaviour,
     Effect,
@@ -20,6 +21,8 @@ from oprun.releases.rows import (
     refuses,
     strays,
 )
+
+from .building import Builder
 
 RULES = (
     Rule("yolo_box"),
@@ -91,6 +94,33 @@ def _has_candidates(scores: Array, score_threshold: float, background_label: int
     return not np.all(scores[:, is_object] <= score_threshold)
 
 
+def _stretched_boxes(g: Builder, x: Value, img_size: Value, clip_bbox: bool) -> Any:
+    outputs = g.again(clip_bbox=False)
+    height, width = (g.cast(size, x.dtype) for size in g.sizes([g.size(x, 2), g.size(x, 3)]))
+    boxes = outputs["boxes"] * g.op(
+        "concat", X=[width / height, g.constant(1, x.dtype)] * 2, axis=0
+    )
+    if clip_bbox:
+        last = g.unsqueeze(g.cast(g.op("flip", X=img_size, axis=[1]), x.dtype) - 1, 1)
+        near = g.binary("max", g.without_nan(g.slice(boxes, 2, 0, 2), 0), 0)
+        far = g.binary("min", g.without_nan(g.slice(boxes, 2, 2, 4), 2**31), last)
+        boxes = g.op("concat", X=[near, far], axis=2)
+    return outputs | {"boxes": boxes}
+
+
+def _with_counts(g: Builder, offsets: Value) -> Any:
+    counts = g.slice(offsets, 0, 1, 2**31 - 1) - g.slice(offsets, 0, 0, -1)
+    return g.again(RoisLod=None, RoisNum=g.cast(counts, INT32))
+
+
+def _on_one_plane(g: Builder) -> Any:
+    def plane(x: Value) -> Any:
+        sizes = g.sizes([1, 1, g.size(x, 2), g.size(x, 3)])
+        return g.op("fill_constant", ShapeTensorList=sizes, shape=[], dtype=x.dtype, value=0.0)
+
+    return g.again(Input=plane(g.inputs["Input"]), Image=plane(g.inputs["Image"]))
+
+
 ROWS = (
     Row(
         id="DET1",
@@ -109,6 +139,7 @@ ROWS = (
         ),
         size="x1 and x2 change by the factor height / width: 24 and 40 become 12 and 20 on 1x2.",
         keep_old="Turn `clip_bbox` off, multiply x1 and x2 by width / height, and then clip.",
+        rewrite=_stretched_boxes,
     ),
     Row(
         id="DET2",
@@ -124,6 +155,8 @@ ROWS = (
                 gives=lambda out, var: {"out": np.zeros_like(out), "var": np.zeros_like(var)},
             ),
         ),
+        keep_old="Give it zeros of shape [1, 1, height, width] for Input and Image.",
+        rewrite=_on_one_plane,
     ),
     Row(
         id="DET3",
@@ -142,6 +175,7 @@ ROWS = (
             refuses(SINCE_PHI, "raises an error", only=lambda boxes: boxes.shape[0] != 0),
         ),
         keep_old="Give the differences of the offsets as RoisNum, in int32: [0, 2, 3] is [2, 1].",
+        rewrite=_with_counts,
     ),
     Row(
         id="DET4",
@@ -163,6 +197,7 @@ ROWS = (
             Behaviour(FLUID, Effect.UNMODELLED, "reads whole pixels, and divides their sum"),
             Behaviour(SINCE_PHI, Effect.UNMODELLED, "returns 0 for a bin of several samples"),
         ),
+        no_rewrite="oprun has no model of either result.",
     ),
     Row(
         id="DET6",
@@ -174,6 +209,8 @@ ROWS = (
         trigger=Trigger.VALUES,
         behaviours=(strays(SINCE_PHI, "asks for memory without end, and fails"),),
         explanation="oprun gives 0 for a bin without samples.",
+        keep_old="Clear `aligned`, which 1.8 ignores.",
+        rewrite=lambda g: g.again(aligned=False),
     ),
     Row(
         id="DET7",
@@ -185,6 +222,8 @@ ROWS = (
         trigger=Trigger.VALUES,
         behaviours=(computes(SINCE_PHI, "returns NaN for it", gives=_nan_without_samples),),
         explanation="oprun gives 0 for a bin without samples.",
+        keep_old="Clear `aligned`, which 1.8 ignores.",
+        rewrite=lambda g: g.again(aligned=False),
     ),
     Row(
         id="DET8",
@@ -210,7 +249,8 @@ ROWS = (
             ),
         ),
         size="The values stay, but nothing in them tells which image a detection is of.",
-        keep_old="Fetch RoisNum too. Its running sum is the old lod.",
+        no_rewrite="No op with a PIR form sets a lod. Fetch RoisNum too: its running sum is the "
+        "old lod.",
     ),
     Row(
         id="DET10",
