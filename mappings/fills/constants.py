@@ -12,6 +12,7 @@ from oprun.core.call import Call
 from oprun.core.declaration import BEFORE_3, FLUID, SINCE_3, SINCE_PHI, between
 from oprun.core.rule import Rule
 from oprun.core.tensors import FLOAT32, FLOAT64, FLOATS, HALVES, INT64, OPEN, DType
+from oprun.releases.rewriting import NoRewriteError
 from oprun.releases.rows import (
     Behaviour,
     Effect,
@@ -23,6 +24,8 @@ from oprun.releases.rows import (
     refuses,
 )
 from oprun.sampling import Draw
+
+from ..building import Builder
 
 TYPED_LISTS = {
     "bool": "bool_values",
@@ -175,6 +178,24 @@ RULES = (
         ignored_attrs=("force_cpu",),
     ),
 )
+
+
+def _filling(g: Builder, number: float) -> Any:
+    return g.again(value=float(number), str_value=str(number))
+
+
+def _in_two_parts(g: Builder, call: Call) -> Any:
+    """float64 holds each of them exactly."""
+    number = _leading_digits(call)
+    return _filling(g, number - number % 2**32) + number % 2**32
+
+
+def _as_cast(g: Builder, call: Call, value: float) -> Any:
+    if call.dtype.kind == "i":
+        raise NoRewriteError("the old result came from an undefined conversion")
+    return _filling(g, 1 if call.dtype.kind == "b" else math.copysign(math.inf, value))
+
+
 ROWS = (
     Row(
         id="FILL1",
@@ -194,6 +215,7 @@ ROWS = (
         explanation="Later releases read `inf`, `-inf` and `nan`, and no other spelling.",
         size="A mask of -inf was a mask of 0.",
         keep_old="Fill in 0.",
+        rewrite=lambda g: _filling(g, 0),
     ),
     Row(
         id="FILL2",
@@ -212,7 +234,8 @@ ROWS = (
             ),
         ),
         size="The largest int64 becomes the lowest.",
-        keep_old="Use assign_value, which keeps every digit.",
+        keep_old="Fill in the upper 32 bits, and add the lower ones.",
+        rewrite=_in_two_parts,
     ),
     Row(
         id="FILL3",
@@ -258,7 +281,8 @@ ROWS = (
         condition="`value` is finite, and beyond the dtype's range",
         when=_overflows,
         behaviours=(refuses(SINCE_PHI),),
-        keep_old="Fill in the value that the cast gave, such as 1 for bool.",
+        keep_old="Fill in what the cast gave: 1 for bool, and an infinity for a float.",
+        rewrite=_as_cast,
     ),
     Row(
         id="FILL7",
@@ -280,7 +304,8 @@ ROWS = (
                 },
             ),
         ),
-        keep_old="Use fill_constant, with the batch size from shape and slice.",
+        no_rewrite="fill_constant could take the batch size from shape, but not from the input's "
+        "lod.",
     ),
     Row(
         id="FILL8",
@@ -293,6 +318,7 @@ ROWS = (
         behaviours=(refuses(SINCE_3),),
         explanation="Paddle's loader converts the op in a saved model.",
         keep_old="Write the numbers in `values`.",
+        rewrite=lambda g, values: g.again(values=list(values)),
     ),
     Row(
         id="FILL9",
@@ -310,6 +336,7 @@ ROWS = (
             ),
         ),
         keep_old="Copy the typed list to `values`.",
+        rewrite=lambda g, call: g.again(values=list(_typed_list(call))),
     ),
     Row(
         id="FILL10",
@@ -319,7 +346,8 @@ ROWS = (
         when=has_empty_input,
         trigger=Trigger.EMPTY,
         behaviours=(Behaviour(FLUID, Effect.RETURNS_NOTHING, "leaves the output as it was"),),
-        keep_old="Put the assign in a conditional block that an empty tensor skips.",
+        no_rewrite="It would take a branch around the op for empty tensors, and a rewrite has no "
+        "branches.",
     ),
     Row(
         id="FILL18",
@@ -329,5 +357,6 @@ ROWS = (
         when=lambda call: call.hint("place_type") not in (-1, 0),
         behaviours=(refuses(SINCE_PHI, "raises an error in a CPU build"),),
         keep_old="Set `place_type` to -1.",
+        rewrite=lambda g: g.again(place_type=-1),
     ),
 )

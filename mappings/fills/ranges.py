@@ -87,6 +87,7 @@ ROWS = (
         ),
         explanation="A model that 1.8.5 saved has no `dtype`. No CPU kernel gives a half float.",
         keep_old="Set `dtype` to that of `Start`.",
+        rewrite=lambda g, start: g.again(dtype=start.dtype),
     ),
     Row(
         id="FILL15",
