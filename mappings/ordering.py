@@ -11,6 +11,7 @@ from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, SINCE_PHI
 from oprun.core.rule import Rule
 from oprun.core.tensors import FLOATS, INDICES, INT64, OPEN, Array, widen
 from oprun.releases.imitation import NoResultError
+from oprun.releases.rewriting import Value
 from oprun.releases.rows import (
     Effect,
     Maybe,
@@ -24,6 +25,7 @@ from oprun.releases.rows import (
 )
 
 from . import cpp_sorting
+from .building import Builder
 from .cpp_sorting import Leads
 
 RULES = (
@@ -129,6 +131,24 @@ def _fluid_refuses_k(call: Call) -> bool:
 
 _IN_SELECTIONS_ORDER = "picks and orders them as `std::nth_element` happens to"
 
+
+def _on_a_longer_axis(g: Builder, x: Value, k: int) -> Any:
+    """The heap takes a later value only if it is larger, so what is appended never gets in."""
+    lowest = -np.inf if x.dtype in FLOATS else np.iinfo(x.dtype).min
+    column = g.full_like(g.slice(x, x.ndim - 1, 0, 1), lowest)
+    repeats, ones = 64 * (g.inputs["K"] if k is OPEN else k), [1] * (x.ndim - 1)
+    if k is OPEN:
+        losers = g.op(
+            "tile",
+            X=column,
+            repeat_times_tensor=g.sizes([*ones, repeats]),
+            repeat_times=[*ones, -1],
+        )
+    else:
+        losers = g.op("tile", X=column, repeat_times=[*ones, repeats])
+    return g.again(X=g.op("concat", X=[x, losers], axis=x.ndim - 1))
+
+
 ROWS = (
     Row(
         id="ORD1",
@@ -196,6 +216,7 @@ ROWS = (
         ),
         explanation="Left out, `dtype` means int64 on every release.",
         keep_old="Ask for int64, and cast the output.",
+        rewrite=lambda g: g.again(dtype=INT64),
     ),
     Row(
         id="ORD4",
@@ -210,7 +231,8 @@ ROWS = (
             refuses(("3.0.0",), only=lambda call: call.get("k")),
             refuses(since("3.1.1"), only=lambda call: "K" in call.inputs),
         ),
-        keep_old="Keep empty batches away from the op, or move on to 3.1.1.",
+        no_rewrite="It would take a branch around the op for empty tensors, and a rewrite has no "
+        "branches.",
     ),
     Row(
         id="ORD5",
@@ -276,7 +298,8 @@ ROWS = (
         ),
         explanation="Nothing changed where the axis is more than 64 times as long as `k`.",
         size="The top 2 of [1, 0, 1, 0, 1] are at [2, 0] before 3.0, and at [2, 4] from then on.",
-        keep_old="No op gives the old order. Break the ties, for example by adding a small ramp.",
+        keep_old="Append 64 * `k` times -inf to the axis, so that the old algorithm is chosen.",
+        rewrite=_on_a_longer_axis,
     ),
     Row(
         id="ORD8",
@@ -301,7 +324,7 @@ ROWS = (
             ),
         ),
         size="The top 2 of [1, NaN, 0, 2] were [1, NaN], and now are [NaN, 2].",
-        keep_old="There is nothing to keep: the later order is the right one.",
+        no_rewrite="The old order was an accident of the sort's steps. The later one is right.",
     ),
     Row(
         id="ORD9",

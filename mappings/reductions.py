@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oprun.core.call import Call
-from oprun.core.declaration import FLUID, RELEASES, SINCE_PHI, before, since
+from oprun.core.declaration import FLUID, RELEASES, SINCE_3, SINCE_PHI, before, since
 from oprun.core.rule import Rule
 from oprun.core.tensors import (
     BFLOAT16,
@@ -22,7 +22,7 @@ from oprun.core.tensors import (
 )
 from oprun.core.tolerance import Tolerance, rounding_error
 from oprun.releases.imitation import NoResultError
-from oprun.releases.rewriting import same_form
+from oprun.releases.rewriting import NoRewriteError, Value, same_form
 from oprun.releases.rows import (
     Effect,
     Maybe,
@@ -34,6 +34,7 @@ from oprun.releases.rows import (
     strays,
 )
 
+from .building import Builder
 from .c_arithmetic import quotient, running_sum
 
 NUMERIC, TRUTHS = ("sum", "mean", "max", "min", "prod"), ("all", "any")
@@ -174,6 +175,31 @@ def _is_lone_and_exclusive(x: Array, exclusive: bool) -> Maybe:
     return None if OPEN in x.shape else True
 
 
+def _passing_over_nan(g: Builder, call: Call, x: Value) -> Any:
+    if g.old not in FLUID:
+        raise NoRewriteError("the old result hangs on where the NaN lies")
+    return g.again(X=g.without_nan(x, -np.inf if call.kernel.name == "max" else np.inf))
+
+
+def _sum_over_count(g: Builder, call: Call, x: Value) -> Any:
+    if not call.knows("axis"):
+        raise NoRewriteError("only the run tells its axes")
+    (count,) = g.sizes([math.prod(g.size(x, axis) for axis in _axes(call))])
+    return g.again("reduce_sum", out_dtype=x.dtype) / g.cast(count, x.dtype)
+
+
+def _zero_if_lone(g: Builder, x: Value) -> Value:
+    out = g.again()
+    counts = g.cast(g.full_like(out, 0), INT32) + math.prod(g.shape(x))
+    return g.where(counts > 1, out, 0)
+
+
+def _cast_first(g: Builder, call: Call, x: Value) -> Any:
+    if g.old in SINCE_3:
+        raise NoRewriteError("the old dtype hangs on whether the input is empty")
+    return g.again(X=g.cast(x, _out_dtype(call)))
+
+
 ROWS = (
     Row(
         id="RED1",
@@ -196,6 +222,7 @@ ROWS = (
         behaviours=(computes(FLUID, "gives int32, which wraps", given=lambda: {"dtype": INT32}),),
         size="The output has another dtype.",
         keep_old="Set `out_dtype` to 2, which is int32.",
+        rewrite=lambda g: g.again(out_dtype=INT32),
     ),
     Row(
         id="RED3",
@@ -206,6 +233,7 @@ ROWS = (
         behaviours=(computes(SINCE_PHI, "ignores it", given=lambda: {"dtype": None}),),
         size="The output has another dtype.",
         keep_old="Cast the input first.",
+        rewrite=lambda g, x, dtype: g.again(X=g.cast(x, dtype), out_dtype=None, in_dtype=None),
     ),
     Row(
         id="RED4",
@@ -253,7 +281,8 @@ ROWS = (
         ),
         explanation="As 1.8.5 does, oprun gives what changes no result: 0 for a sum, and the "
         "lowest value for a maximum.",
-        keep_old="Concatenate that value to the input along a reduced axis.",
+        no_rewrite="Only a reduced axis can be padded, so an empty batch would take a branch "
+        "around the op.",
     ),
     Row(
         id="RED7",
@@ -269,6 +298,7 @@ ROWS = (
         ),
         size="The maximum of [2, NaN, 1] is 2 on 1.8.5, 1 on 2.6.2, and NaN later.",
         keep_old="For the result of 1.8.5, first replace NaN by -inf for a maximum, or by inf.",
+        rewrite=_passing_over_nan,
     ),
     Row(
         id="RED8",
@@ -292,6 +322,7 @@ ROWS = (
         "`dim` takes in every axis and there are 8 terms or more.",
         size="From 3.1.1 on, the mean of [16777217] is 16777216.",
         keep_old="Use reduce_sum, and divide by the count with elementwise_div.",
+        rewrite=_sum_over_count,
     ),
     Row(
         id="RED9",
@@ -332,7 +363,8 @@ ROWS = (
             computes(SINCE_PHI, "ignores `exclusive`", given=lambda: {"exclusive": False}),
         ),
         size="[5] gives [5], not [0].",
-        keep_old="Subtract the input from a cumsum without `exclusive`.",
+        keep_old="Take 0 `where` the input has one element.",
+        rewrite=_zero_if_lone,
     ),
     Row(
         id="RED13",
@@ -351,7 +383,8 @@ ROWS = (
             ),
         ),
         explanation="From 3.1.1 on, int64 is given where it is due.",
-        keep_old="Cast the output.",
+        keep_old="Cast the input first.",
+        rewrite=_cast_first,
     ),
     Row(
         id="RED14",
@@ -363,7 +396,8 @@ ROWS = (
         behaviours=(
             computes(since("3.1.1"), "gives NaN + 0i", gives=lambda out: np.full_like(out, np.nan)),
         ),
-        keep_old="Multiply the output by 1 + i.",
+        no_rewrite="It would take a branch around the op for empty tensors, and a rewrite has no "
+        "branches.",
     ),
     Row(
         id="RED15",
