@@ -78,6 +78,8 @@ ROWS = (
             ),
         ),
         explanation="oprun returns an empty tensor with a row for each segment.",
+        no_rewrite="It would take a branch around the op for empty tensors, and a rewrite has no "
+        "branches.",
     ),
     Row(
         id="T16",

@@ -15,5 +15,7 @@ def _value_and_result(call: Call) -> Mapping[str, Array]:
 
 
 _RENAMES = {"Input": "x", "Result": "out"}
-TAKE, PUT = Rule("take_along_axis", renames=_RENAMES), Rule("put_along_axis", renames=_RENAMES)
+TAKE = Rule("take_along_axis", renames=_RENAMES)
+# Arguments of the Python function, which Paddle's tests write on the op. It reads `Include_self`.
+PUT = Rule("put_along_axis", renames=_RENAMES, ignored_attrs=("broadcast", "include_self"))
 RULES = (TAKE, TAKE.gradient(), PUT, PUT.gradient(fillers=_value_and_result))

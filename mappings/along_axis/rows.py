@@ -10,10 +10,13 @@ from oprun.core.declaration import SINCE_3, SINCE_PHI, between, since
 from oprun.core.tensors import FLOATS, HALVES, INDICES, OPEN, Shape
 from oprun.releases.rows import Behaviour, Effect, Maybe, Row, Trigger, any_of, computes, strays
 
+from .rewrites import by_flat_addresses
+
 PUT, PUT_GRAD = "put_along_axis", "put_along_axis_grad"
 KERNELS = ("take_along_axis", "take_along_axis_grad", PUT, PUT_GRAD)
 TRUNCATING = between("2.6.2", "3.2.2")
 """The releases whose integer mean rounds toward zero."""
+_KEEP_THE_ADDRESSES = "Flatten the tensors, and compute the addresses as the old release did."
 
 
 def _malformed(call: Call) -> bool:
@@ -91,6 +94,8 @@ ROWS = (
             _IN_PUT_GRAD,
         ),
         explanation="From the first line that is outside the tensor. oprun counts from the end.",
+        rewrite=by_flat_addresses,
+        keep_old=_KEEP_THE_ADDRESSES,
     ),
     Row(
         id="T3",
@@ -105,6 +110,8 @@ ROWS = (
             _IN_PUT_GRAD,
         ),
         explanation="From the last line that is outside the tensor. oprun refuses it.",
+        rewrite=by_flat_addresses,
+        keep_old=_KEEP_THE_ADDRESSES,
     ),
     Row(
         id="T4",
@@ -115,6 +122,8 @@ ROWS = (
         behaviours=(computes(between("2.6.2", "3.2.2"), "reads and writes the wrong elements"),),
         explanation="In 3.3.1, PyTorch and oprun, such an Index covers the corner of Input.",
         size="Whole elements change places.",
+        rewrite=by_flat_addresses,
+        keep_old=_KEEP_THE_ADDRESSES,
     ),
     Row(
         id="T5",
@@ -188,6 +197,8 @@ ROWS = (
         explanation="oprun rounds down, and divides by the true count. A count that wraps to 0, "
         "as 256 does in uint8, crashes Paddle.",
         size="A negative mean is lower by 1 in 3.3.1.",
+        no_rewrite="The op no longer rounds toward zero, and gives no sums or counts to do it "
+        "with.",
     ),
     Row(
         id="T12",
