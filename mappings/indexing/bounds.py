@@ -8,7 +8,7 @@ from oprun.core.declaration import BEFORE_3, FLUID, SINCE_3
 from oprun.core.tensors import OPEN, is_natural
 from oprun.releases.rows import Maybe, Row, Trigger, any_of, computes, refuses, strays
 
-from ..shapes.conditions import all_of, holder, tensors_in
+from ..shapes.conditions import all_of, holder, is_built, tensors_in
 from . import rewrites
 
 _FAR = 2**31 - 1
@@ -69,11 +69,20 @@ def _rewrites(
     return given
 
 
+def lacks_placeholders(call: Call) -> bool:
+    """Whether a list holds bounds whose attribute is empty, and no single tensor holds any."""
+    names = ("starts", "ends", "strides")
+    if not is_built(call) or tensors_in(call, *(f"{name.title()}Tensor" for name in names)):
+        return False
+    return any(holder(call, name) and not call.attrs.get(name) for name in names)
+
+
 def reaches_the_kernel(call: Call) -> bool:
     """Whether 1.8 gets through inferring a strided_slice's shape without stray accesses."""
     if call.kernel.name != "strided_slice":
         return True
-    return bool(call["infer_flags"]) and all(axis >= 0 for axis in call["axes"])
+    is_complete = bool(call["infer_flags"]) and not lacks_placeholders(call)
+    return is_complete and all(axis >= 0 for axis in call["axes"])
 
 
 def _wrapped(span: Span, *, clamps: bool) -> tuple[int, int]:

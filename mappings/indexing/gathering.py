@@ -169,6 +169,6 @@ ROWS = (
         condition="the last axis of Index has length 0, and the result has rank 8 or more",
         when=lambda x, index: x.ndim + index.ndim > 8 and has_zero(index.shape[-1:]),
         trigger=Trigger.EMPTY,
-        behaviours=(refuses(since("3.1.1")),),
+        behaviours=(refuses(since("3.1.1"), only=lambda call: call.has_work),),
     ),
 )

@@ -28,7 +28,7 @@ from ..shapes.conditions import (
     tensors_in,
     without,
 )
-from .bounds import reaches_the_kernel
+from .bounds import lacks_placeholders, reaches_the_kernel
 
 _BOUNDS = ("starts", "ends", "strides")
 
@@ -171,7 +171,9 @@ ROWS = (
         when=lambda call: bool(_doubly_held(call)),
         behaviours=(
             computes(
-                FLUID, "obeys the list", given=lambda call: without(call, *_doubly_held(call))
+                FLUID,
+                "obeys the list",
+                given=lambda call: without(call, *_doubly_held(call)).settings,
             ),
         ),
         keep_old="Remove the single tensor.",
@@ -258,5 +260,14 @@ ROWS = (
         trigger=Trigger.EMPTY,
         behaviours=(refuses(since("3.1.1"), "gives a tensor that cannot be read"),),
         no_rewrite="The later releases cannot give that empty tensor from this op.",
+    ),
+    Row(
+        id="IDX31",
+        title="strided_slice reads the attribute beside a list of bounds",
+        kernels=("strided_slice",),
+        condition="the op is being built with bounds in a list, and their attribute is empty",
+        when=lacks_placeholders,
+        behaviours=(Behaviour(FLUID, Effect.CRASHES, "crashes"),),
+        explanation="Paddle's Python layers fill the attribute with -1.",
     ),
 )

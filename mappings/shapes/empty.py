@@ -1,7 +1,7 @@
 """Where releases differ on tensors with no elements."""
 
 from oprun.core.call import Call
-from oprun.core.declaration import BEFORE_3, FLUID, RELEASES, SINCE_3, before, between, since
+from oprun.core.declaration import BEFORE_3, FLUID, SINCE_3, SINCE_PHI, before, between, since
 from oprun.core.tensors import OPEN, Shape, Tensor
 from oprun.releases.rows import (
     Behaviour,
@@ -125,7 +125,7 @@ ROWS = (
         condition="the other sections leave nothing for the one that is -1",
         when=_rest_is_empty,
         trigger=Trigger.EMPTY,
-        behaviours=(refuses(RELEASES),),
+        behaviours=(refuses(SINCE_PHI), refuses(FLUID, only=lambda axis: axis >= 0)),
     ),
     Row(
         id="SHAPE20",

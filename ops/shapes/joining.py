@@ -36,7 +36,7 @@ def _common(parts: list[Meta]) -> Meta:
 def _infer_concat(x: list[Meta], axis: int) -> Meta:
     ranks = [part.ndim for part in x]
     if 0 in ranks:
-        raise InputError(f"`x.{ranks.index(0)}` is a scalar, which has no axis to be joined along")
+        raise InputError(f"tensor {ranks.index(0)} of `x` is a scalar, which has no axis to join")
     if len(set(ranks)) > 1:
         raise InputError(f"the tensors of `x` must have one rank, not {ranks}")
     if axis is OPEN:
