@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from oprun.core.tensors import FLOAT32, FLOAT64
 from oprun.releases.rewriting import Detour, NoRewriteError, Value
 
 from ..building import Builder
@@ -24,6 +25,12 @@ def _as_arithmetic(g: Builder, x: Value, scale: Value, bias: Value, data_layout:
     return x * g.reshape(scale, shape) + g.reshape(bias, shape)
 
 
+def _if_float32(x: Value) -> Value:
+    if x.dtype != FLOAT32:
+        raise NoRewriteError("oneDNN does not take its dtype")
+    return x
+
+
 _ELEMENTWISE = tuple(f"elementwise_{name}" for name in ("add", "sub", "mul", "div"))
 _RESHAPES = "Translated as it is, it would reshape sequences, which fails."
 
@@ -41,5 +48,24 @@ DETOURS = (
         "The predictor's fusion of its translation with the bias fails.",
         _as_matmul,
         passes=("matmul_reshape_add_fuse_pass",),
+    ),
+    Detour(
+        ("elementwise_add",),
+        "The predictor's fusion of it with a product drops the sequence offsets.",
+        lambda g, x, y, axis: g.op("elementwise_sub", X=x, Y=y * -1, axis=axis),
+        passes=("matmul_elementwise_add_fuse_pass",),
+        on_sequences=True,
+    ),
+    Detour(
+        ("transpose2",),
+        "The predictor's fusion of it with a reshape fails, so a product with 1 keeps them apart.",
+        lambda g, x: _if_float32(x) and g.again() * 1,
+        passes=("operator_reshape_onednn_fuse_pass",),
+    ),
+    Detour(
+        ("bilinear_interp_v2", "nearest_interp_v2"),
+        "Under PIR the predictor cannot hand a resize to oneDNN, which it leaves alone in float64.",
+        lambda g, x: g.again(X=g.cast(_if_float32(x), FLOAT64)),
+        passes=("onednn_placement_pass",),
     ),
 )

@@ -70,6 +70,7 @@ class Trait(enum.Enum):
     RANDOM = "gives another result on each run"
     REACHES_OUTSIDE = "uses files, the network or code from outside the program"
     STEERS = "chooses a branch, whose variables alone hold anything"
+    IN_PLACE = "leaves its first result in its first operand too"
     MISDECLARED = "was saved with output sizes that a run need not have"
 
 

@@ -47,7 +47,7 @@ def reaching(ops: Iterable[Op], wanted: Iterable[Variable]) -> set[Variable]:
     needs: dict[Variable | Op, list[Variable | Op]] = defaultdict(list)
     for op in ops:
         needs[op] += op.reads
-        for variable in op.writes:
+        for variable in roles.changed_by(op):
             needs[variable].append(op)
         for body in op.bodies:
             needs[op] += [inner for inner in body.ops if roles.role(inner) is Role.YIELD]

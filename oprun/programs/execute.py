@@ -69,6 +69,7 @@ class _Run:
         self.fetched: dict[Op, Tensor] = {}
         self._release, self._watch = release, watch
         self._spent = {op: vs for block in program.blocks for op, vs in _last_uses(block).items()}
+        self._sharing: dict[Variable, set[Variable]] = {}
         self._guard = LoopGuard(self.values)
 
     def _value(self, variable: Variable) -> Any:
@@ -98,8 +99,16 @@ class _Run:
         else:
             with _blamed_on(op):
                 self._store(self._handed_on(op, plumbing) if plumbing else self._computed(op))
+            self._overwrite(op)
         if self._watch:
             self._watch(op, read, self._held(op.writes))
+
+    def _overwrite(self, op: Op) -> None:
+        """Its operand may itself be the result of work in place, and so on back."""
+        for operand, result in zip(roles.overwritten(op), op.writes, strict=False):
+            sharing = self._sharing[result] = self._sharing.setdefault(operand, {operand})
+            sharing.add(result)
+            self._store(dict.fromkeys(self._held([operand, *sharing]), self._value(result)))
 
     def _held(self, variables: list[Variable]) -> dict[Variable, Value]:
         return {v: self.values[v] for v in variables if v in self.values}

@@ -123,11 +123,14 @@ class _Walk:
             elif plumbing is None or role is Role.CARRY:
                 found = self._carried(op, plumbing) if plumbing else self._computed(step)
                 self._values |= self._as_declared(step, found) | found
+                self._values.update(
+                    zip(roles.overwritten(op), map(self._value, op.writes), strict=False)
+                )
         return yielded
 
     def _overwritten(self, op: Op) -> dict[Variable, Value]:
         """What the op's bodies write that has a value already."""
-        writes = {v for body in op.bodies for inner in body.walk() for v in inner.writes}
+        writes = {v for body in op.bodies for inner in body.walk() for v in roles.changed_by(inner)}
         return {v: self._value(v) for v in writes if v in self._values or v.is_list}
 
     def _branch(self, op: Op) -> None:

@@ -23,7 +23,7 @@ class LoopGuard:
     def watching(self, loop: Op) -> Callable[[], None]:
         """Gives what to call before each pass. That raises `InputError`."""
         body = loop.bodies[0]
-        changing = {*body.arguments, *(v for op in body.walk() for v in op.writes)}
+        changing = {*body.arguments, *(v for op in body.walk() for v in roles.changed_by(op))}
         steering = list(_steering(loop) & changing)
         earlier: list[Any] | None = None
         passes = 0

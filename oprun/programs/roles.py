@@ -39,6 +39,15 @@ def carried_to(op: Op) -> list[Variable]:
     return op.writes if op.is_pir else [v for slot in sorted(op.outputs) for v in op.outputs[slot]]
 
 
+def overwritten(op: Op) -> tuple[Variable, ...]:
+    """The operand of a PIR op that works in place. Later ops may read either it or the result."""
+    return op.inputs.get("0", ()) if op.is_pir and has(op, Trait.IN_PLACE) else ()
+
+
+def changed_by(op: Op) -> list[Variable]:
+    return [*op.writes, *overwritten(op)]
+
+
 def legacy_op(wanted: Role) -> tuple[str, Plumbing]:
     """The op that has this role in a ProgramDesc."""
     return next((op, entry) for op, entry in _plumbing().items() if entry.role is wanted)

@@ -127,7 +127,7 @@ def test_assert_matches():
 
 
 def test_the_public_surface():
-    assert oprun.__all__ == ["DeviceError", "InputError", "assert_matches", "run"]
+    assert oprun.__all__ == ["DeviceError", "InputError", "assert_matches", "run", "run_model"]
 
 
 @pytest.mark.parametrize(

@@ -6,39 +6,26 @@ import pytest
 from oprun import catalog
 from oprun.core.errors import UnsupportedError
 from oprun.core.known import as_meta
-from oprun.core.roles import Role
 from oprun.core.tensors import INT64, Meta
-from oprun.programs import calls, facts, roles
+from oprun.programs import calls, facts
+from oprun.programs.execute import execute
 from oprun.programs.graph import Attribute, Op, Variable
 from oprun.programs.infer import follow
+from oprun.programs.jobs import Tensor
 from oprun.programs.loading import load
 from oprun.releases import targets
-from oprun.releases.imitation import foretell
 
 from .building import EXPORTED
 
 
 def run(program, inputs, release):
-    """Every variable of a program whose bodies yield nothing."""
+    """Every tensor of a program, as it was last written."""
     values = {variable: inputs[name] for name, variable in program.inputs.items()}
 
-    def through(block):
-        for op in block.ops:
-            plumbing, given = roles.plumbing(op), roles.Given(op, value_of, np.asarray)
-            if plumbing is None:
-                call = calls.bind(op, value_of)
-                values.update(calls.written(op, call, foretell(call, release)))
-            elif plumbing.role is Role.CARRY:
-                values.update(zip(roles.carried_to(op), plumbing.carry(given), strict=True))
-            while op.bodies and plumbing.holds(given):
-                through(op.bodies[0])
-                if plumbing.role is Role.BRANCH:
-                    break
+    def watch(op, read, written):
+        values.update({v: x.array for v, x in written.items() if isinstance(x, Tensor)})
 
-    def value_of(variable):
-        return values.get(variable, [] if variable.is_list else None)
-
-    through(program.blocks[0])
+    execute(program, {name: Tensor(inputs[name]) for name in program.inputs}, release, watch)
     return values
 
 

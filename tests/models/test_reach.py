@@ -8,7 +8,8 @@ from .building import EXPORTED, SAVED, Builder, one_op
 
 
 def flagged(model, old=None, new="3.3.1", **options):
-    return [r for r in scan(model, Request(new, old, **options)).results if r.status != "same"]
+    request = Request(new, old, routes=("executor",), **options)
+    return [r for r in scan(model, request).results if r.status != "same"]
 
 
 def verdicts(*arguments, **options):

@@ -291,7 +291,7 @@ def test_an_unknown_attribute_is_listed(tmp_path):
     ],
 )
 def test_a_measured_release_stands_for_another(name, measured, neighbour):
-    assert targets.release(name) == (name, measured, neighbour)
+    assert targets.release(name) == targets.Release(name, measured, neighbour)
 
 
 def test_a_release_between_two_that_differ_is_not_called_same(tmp_path):

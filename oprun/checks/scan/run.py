@@ -199,12 +199,17 @@ class Scan:
             findings = verdict.findings if verdict.status == "missing" else []
             verdict = Verdict("missing", obstacle, findings)
         causes = verdict.causes
+        by_route = {row for release in pair for row, _ in release.likenesses}
+        is_guess = any(r.neighbour for r in pair) and by_route.issuperset(row.id for row in causes)
+        if verdict.status == "changed" and causes and is_guess:
+            # The release that was not measured may do by these rows as the route does.
+            verdict = replace(verdict, status="conditional")
         result = Result(op.type, op.label, self.new.name, verdict.status, self.old.name)
         result.reason = verdict.reason
         result.cause, result.causes = causes[0].id if causes else None, [row.id for row in causes]
         result.remedy = self._remedy(verdict)
         # That a route keeps the old answer is no reason to warn.
-        kept = tuple(f"{row}:" for release in pair for row, _ in release.likenesses)
+        kept = tuple(f"{row}:" for row in by_route)
         result.warnings = [each for each in verdict.warnings if not each.startswith(kept)]
         result.notes = list(verdict.notes)
         if call is not None:
