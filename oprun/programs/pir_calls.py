@@ -1,5 +1,6 @@
 """A PIR op as the call of the legacy op that has the same kernel."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -68,6 +69,20 @@ def _legacy_name(name: str, form: Form, signature: Signature, among: Iterable[st
             return candidate
     letters = form.renames.get(name, name).replace("_", "").lower()
     return next((each for each in known if each.replace("_", "").lower() == letters), None)
+
+
+def with_legacy_names(op: Op) -> Op:
+    """A PIR op with its legacy type and input slots, by which `roles.operand` knows it."""
+    if not op.is_pir or legacy_type(op) not in catalog.rules():
+        return op
+    form = _form(op)
+    signature = catalog.signature(form.op)
+    slots = {
+        str(place): _legacy_name(name, form, signature, sorted(signature.accepted_inputs))
+        for place, name in enumerate(form.operands)
+    }
+    inputs = {slots.get(place) or place: variables for place, variables in op.inputs.items()}
+    return dataclasses.replace(op, type=form.op, inputs=inputs)
 
 
 def bind(op: Op, value_of: Callable[[Variable], Any], lods: Mapping[Variable, Lod]) -> Call:

@@ -15,6 +15,7 @@ from oprun.core.tensors import FLOATS, OPEN, Array, Meta, Shape
 
 from .graph import Op, Program, Variable
 from .jobs import Tensor
+from .pir_calls import with_legacy_names
 from .roles import operand
 
 BATCH = 2
@@ -63,7 +64,7 @@ class Seeder:
         self._batch = batch
         self._bytes = 0
         self._uses: dict[Variable, list[tuple[Op, str]]] = defaultdict(list)
-        for op in program.ops:
+        for op in map(with_legacy_names, program.ops):
             for slot, variables in (*op.inputs.items(), *op.held_attrs.items()):
                 for variable in variables:
                     self._uses[variable].append((op, slot))

@@ -83,8 +83,8 @@ def show_routes(console: Console, run: Run) -> None:
                 console.print(line(f"    {call}", "bold"), soft_wrap=True)
     headings, rows = wording.route_grid(run)
     grid = table(*headings)
-    for route, status, *rest in rows:
-        grid.add_row(route, text(status, status_style(status)), *map(line, rest))
+    for route, verdict, *rest in rows:
+        grid.add_row(route, text(verdict, status_style(verdict)), *map(line, rest))
     if rows:
         console.print()
         console.print(grid)

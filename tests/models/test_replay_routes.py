@@ -71,9 +71,12 @@ def test_a_route_that_an_imitation_lacks_is_not_checked():
     assert wording.verdict(run).endswith("; holds for executor; not checked: the route jit")
 
 
-def test_an_op_that_the_imitated_release_lacks_is_a_failure():
-    run = replay(EXPORTED / "pad2d_v1.pdmodel", "ref@1.8.5", "ref@3.3.1")
-    assert statuses(run) == {"executor": "error"}
+@pytest.mark.parametrize(
+    ("model", "op"), [("pad2d_v1.pdmodel", "pad2d"), ("joined_sizes_v1", "concat")]
+)
+def test_an_op_that_the_imitated_release_cannot_run_is_a_failure(model, op):
+    run = replay(EXPORTED / model, "ref@1.8.5", "ref@3.3.1")
+    assert [(r.op, r.status) for r in run.failures] == [(op, "error"), ("fetch", "error")]
 
 
 def test_a_constant_output_counts_only_on_real_values():
@@ -114,7 +117,9 @@ def test_offsets_split_an_input_into_sequences():
     model = SERVED / "gru_v1"
     words = f"words={model}/inputs/words.npy"
     for given in (["-i", words], []):
-        _, found = oprun_json("replay", model, *given, "--lod", "words=0,4,13,15", "-d", "ref@3.3.1")
+        _, found = oprun_json(
+            "replay", model, *given, "--lod", "words=0,4,13,15", "-d", "ref@3.3.1"
+        )
         assert found["results"][-1]["outputs"][0]["shape"][0] == 3
 
 
@@ -133,6 +138,11 @@ def test_a_pir_model_is_compared_op_by_op_with_no_paddle():
     run = replay(SERVED / "resize_json", "ref@3.3.1", "ref")
     assert run.exit_status == 0
     assert {"pd_op.conv2d", "pd_op.nearest_interp", "fetch"} < {r.op for r in run.results}
+
+
+def test_seeded_values_suit_a_pir_model():
+    """Its segment ids must not decrease."""
+    assert not replay(SAVED / "mixed_ops_pir.json", "ref@3.3.1", "ref").failures
 
 
 @pytest.mark.parametrize("guilty", [["a"], ["h"], ["c", "f"]])

@@ -1,6 +1,7 @@
 """One op of a replay by itself, on Paddle or on an imitation."""
 
 import contextlib
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from oprun.compare.local_bounds import Nudge
 from oprun.core.call import Call
 from oprun.core.errors import InputError, UnsupportedError
 from oprun.core.tensors import Array
+from oprun.core.tolerance import Override
 from oprun.devices.base import Device
 from oprun.devices.outside.paddle import PaddleDevice
 from oprun.programs import calls, pir_calls
@@ -20,6 +22,7 @@ from oprun.programs.graph import Op, Variable
 from oprun.programs.jobs import Tensor
 from oprun.programs.on_paddle import run_alone
 from oprun.programs.pir_jobs import Cutter
+from oprun.results import Result
 
 from . import mapped
 
@@ -42,11 +45,22 @@ class OpCheck(UnmappedCheck):
         call = call.replace(inputs={name: nudge(array) for name, array in call.inputs.items()})
         if isinstance(device, PaddleDevice):
             return run_alone(device, call, self._wanted)
-        if (call := catalog.mapped_if_valid(call)).mapping is None:
+        if not isinstance(self._trusted, PaddleDevice) and call.op in catalog.rules():
+            # An imitation ran it, so only the new release's scalars can have made it invalid.
+            call = call.replace(mapping=catalog.signature(call.op, call.inputs))
+        elif (call := catalog.mapped_if_valid(call)).mapping is None:
             raise UnsupportedError("oprun has no mapping for this call, so only Paddle can run it")
         found = device.run(call)
         names = {name: name if name in found else f"{name}.0" for name in self._wanted}
         return {name: found[theirs] for name, theirs in names.items() if theirs in found}
+
+    def exactly_on(self, device: Device) -> Result:
+        """With no bound, and so with none of the reruns that measure one."""
+        exact = copy.copy(self)
+        exact.criteria = replace(self.criteria, override=Override.of(0.0, 0.0))
+        result = exact.on(device)
+        self.actual = exact.actual
+        return result
 
     def expect(self, outputs: Mapping[str, Array]) -> None:
         self.case = replace(self.case, expected=dict(outputs))

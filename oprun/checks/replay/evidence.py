@@ -5,6 +5,7 @@ from collections.abc import Callable
 from oprun.core.roles import Takes
 from oprun.core.tensors import Array
 from oprun.programs.graph import Op, Program, Variable
+from oprun.programs.pir_calls import with_legacy_names
 from oprun.programs.roles import operand
 
 
@@ -23,7 +24,11 @@ class Evidence:
         """Some op before it gave values that the inputs move, and that are not all alike."""
         inputs = set(self._fed)
         for op in program.ops:
-            fed = [variable for variable in _values_read(op) if variable in self._fed]
+            fed = [
+                variable
+                for variable in _values_read(with_legacy_names(op))
+                if variable in self._fed
+            ]
             arrays = {variable: seen(op, variable) for variable in fed}
             telling = [variable for variable in fed if not _is_blank(arrays[variable])]
             if any(

@@ -179,7 +179,8 @@ class _Comparison:
 
     def _check_ops(self, replay: Replay) -> list[Result]:
         """Their results go before those of the routes."""
-        context, request, found = self.context, self.request, []
+        context, request = self.context, self.request
+        found: list[Result] = []
         for op in context.track(replay.ops, "replaying"):
             result, case = replay.check(op)
             context.run.results.insert(len(found), result)
@@ -187,7 +188,7 @@ class _Comparison:
             if request.output is None or result.status not in FAILED:
                 continue
             if case is None:
-                result.notes.append("It was not saved: a case cannot hold this PIR op.")
+                result.notes.append("It was not saved, since no case can show this failure.")
                 continue
             name = f"{re.sub(r'[^A-Za-z0-9_]', '_', op.type)[:100]}-{op.place}"
             with context.noting_bad_input():

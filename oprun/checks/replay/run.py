@@ -9,9 +9,11 @@ from oprun.compare import causes
 from oprun.core.errors import InputError, KernelError, UnsupportedError
 from oprun.core.tensors import Shape
 from oprun.devices.base import Device
+from oprun.devices.imitated import Imitated
 from oprun.programs.calls import named
 from oprun.programs.graph import Op, Variable
 from oprun.programs.jobs import Tensor
+from oprun.programs.obstacles import obstacle
 from oprun.results import FAILED, Result
 
 from . import mapped
@@ -67,6 +69,8 @@ class Replay:
             self._new_shapes.pop(variable, None)
         if old.identity == new.identity:
             return self._skipped(op.type, op.label, self._against_itself), None
+        if isinstance(new, Imitated) and (why := obstacle(op, new.paddle_release or "")):
+            return Result(op.type, op.label, new.name, "error", old.name, why), None
         source = f"{old.describe()}, op {op.label} of {self._program.path.name}"
         check_with = functools.partial(
             self._trace.check, op, self._seen, Terms(self._criteria, old, source)
@@ -98,9 +102,17 @@ class Replay:
         return Result(op_type, label, self._new.name, "skipped", self._old.name, reason)
 
     def _judge(self, check: OpCheck) -> Result:
-        result = check.on(self._new)
+        """An op that is within its own bound needs none to be measured."""
+        ordinary = check.ordinary()
+        if ordinary and self._criteria.override is None:
+            result = self._explained(check.exactly_on(self._new), check, ordinary)
+            if result.status != "mismatch":
+                return result
+        return self._explained(check.on(self._new), check, ordinary)
+
+    def _explained(self, result: Result, check: OpCheck, ordinary: Case | None) -> Result:
         result.against = self._old.name
-        if ordinary := check.ordinary():
+        if ordinary:
             actual = causes.Side(check.actual, self._new)
             expected = causes.Side(ordinary.expected, self._old)
             mapped.judge(result, ordinary, actual, expected, self._criteria)

@@ -171,8 +171,9 @@ class Served:
         assert result is not None
         if len(self.samples) > 1:
             result.samples = worst.tally
-        is_doubtful = result.status == "pass" and not worst.moved and worst.first is not None
-        if is_doubtful and (reason := self.why_no_proof(variable, worst.first)):
+        is_doubtful = result.status == "pass" and not worst.moved
+        first = worst.first if is_doubtful else None
+        if first is not None and (reason := self.why_no_proof(variable, first)):
             result.status, result.reason = "skipped", reason
         return result
 

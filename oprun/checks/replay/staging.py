@@ -32,7 +32,7 @@ def stage(
         model.write_bytes(program.encoded)
         if not program.weights:
             (folder / "__model__").symlink_to(model)
-            return Files(model, None, folder / "log")
+            return Files(model, None, model.with_suffix(".log"))
         if source is not None and source.is_file():
             weights.symlink_to(source.resolve())
         else:
@@ -42,4 +42,4 @@ def stage(
             facts = {"stop_gradient": False, "trainable": True}
             info = {weight.name: facts for weight in program.weights}
             Path(f"{weights}.info").write_bytes(pickle.dumps(info, protocol=2))
-    return Files(model, weights, folder / "log")
+    return Files(model, weights, model.with_suffix(".log"))
