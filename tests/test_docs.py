@@ -54,7 +54,7 @@ def run_step(command, shown, source_tree):
 
 @pytest.mark.parametrize("page", ["README.md", *swept("docs/commands.md", "docs/ci.md")])
 def test_commands_of_a_page(page, here):
-    for folder in ("examples", "fixtures"):
+    for folder in ("examples", "fixtures", *["tests"] * (page == "README.md")):
         Path(folder).symlink_to(ROOT / folder)
     follow(page, ROOT)
 
