@@ -103,8 +103,8 @@ def devices(default: str) -> Callable[[Function], Function]:
         "-d",
         "device_names",
         multiple=True,
-        help="ref, cpu, gpu[:N], ref@RELEASE, or paddle, torch, onnxruntime or FILE.py with an "
-        f"optional @PYTHON. May be repeated.  [default: {default}]",
+        help="ref, cpu, gpu[:N], ref@RELEASE, or paddle, paddle:TYPE[:N], torch, onnxruntime or "
+        f"FILE.py with an optional @PYTHON. May be repeated.  [default: {default}]",
     )
 
 
@@ -155,8 +155,9 @@ accept = click.option(
     "--accept",
     metavar="CAUSE",
     multiple=True,
-    help="Pass what this cause explains, such as P2a or tie-break. `skipped` passes what could "
-    "not be checked, and `uncovered` the ops that scan cannot judge.",
+    help="Pass what this cause explains, such as P2a or tie-break. `like@RELEASE` passes every "
+    "cause that this Paddle release has too, `skipped` what could not be checked, and `uncovered` "
+    "the ops that scan cannot judge.",
 )
 accept_skipped = click.option(
     "--accept",
@@ -187,4 +188,5 @@ device_settings = stack(
         metavar="SECONDS",
         help=f"For one call in a child process.  [default: {TIMEOUT:g}]",
     ),
+    click.option("--show-stderr", is_flag=True, help="Stream a child process's standard error."),
 )

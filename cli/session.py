@@ -87,11 +87,15 @@ class Session(Context):
     """One run of a checking command. The command adds to `run` and calls `show`."""
 
     def __init__(
-        self, reports: dict[str, Path], threads: int | None = None, timeout: float = options.TIMEOUT
+        self,
+        reports: dict[str, Path],
+        threads: int | None = None,
+        timeout: float = options.TIMEOUT,
+        show_stderr: bool = False,
     ) -> None:
         self.progress = Progress()
         command = click.get_current_context().command.name or ""
-        super().__init__(command, threads, timeout, self.progress.compiling)
+        super().__init__(command, threads, timeout, self.progress.compiling, show_stderr)
         self._reports = reports
         self._render: Callable[[Console, Run], None] | None = None
 
@@ -131,13 +135,14 @@ class Session(Context):
 def with_session(*, devices: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Put last among a command's decorators. Adds the report options and passes a `Session`.
 
-    With `devices`, it adds --threads and --timeout too.
+    With `devices`, it adds --threads, --timeout and --show-stderr too.
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def run(threads: int | None = None, timeout: float = options.TIMEOUT, **given: Any) -> None:
-            session = Session(take_reports(given), threads, timeout)
+            show_stderr = given.pop("show_stderr", False)
+            session = Session(take_reports(given), threads, timeout, show_stderr)
             sys.exit(session.perform(lambda: command(session, **given)))
 
         with_reports = options.reports(run)

@@ -67,12 +67,7 @@ class Choice:
 
     @property
     def _dtypes(self) -> list[DType]:
-        known = [dtype.name for dtype in ALL_DTYPES]
-        names = parsing.words(self.dtype_names) or ["float32"]
-        for name in names:
-            if name not in known:
-                raise unknown_name("dtype", name, known)
-        return [np.dtype(name) for name in dict.fromkeys(names)]
+        return dtypes_named(self.dtype_names or ["float32"])
 
     def _own(self) -> Workload:
         assert self.shape is not None
@@ -80,3 +75,13 @@ class Choice:
         sizes = (first * self.scale, *rest)
         attrs = parsing.attrs(self.op, self.typed_attrs)
         return workloads.of_shape(self.op, sizes, attrs)
+
+
+def dtypes_named(typed: Sequence[str]) -> list[DType]:
+    """From --dtype, which may be repeated or hold a list."""
+    known = [dtype.name for dtype in ALL_DTYPES]
+    names = parsing.words(typed) or typed  # an empty one must not stand for all
+    for name in names:
+        if name not in known:
+            raise unknown_name("dtype", name, known)
+    return [np.dtype(name) for name in dict.fromkeys(names)]

@@ -68,7 +68,7 @@ def windows(
     cells, inside, divisor = 0, True, 1.0
     for axis, (length, size) in enumerate(zip(plane, kernel_size)):
         if global_pooling or adaptive:
-            count = 1 if global_pooling else size
+            count = (length if adaptive else 1) if global_pooling else size
             start = np.arange(count) * length // count
             stop = -(-np.arange(1, count + 1) * length // count)
             part = stop - start

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import resources
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from oprun.core import limits
 from oprun.core.call import Call
 from oprun.core.errors import InputError, unknown_name
 from oprun.core.tensors import BFLOAT16, Array
+from oprun.core.tolerance import Override
 from oprun.files import npy
 from oprun.files.atomic import staged
 from oprun.files.folders import entries, is_tensor, walk
@@ -24,23 +26,38 @@ from oprun.files.folders import entries, is_tensor, walk
 FORMAT = 1
 MANIFEST = "case.toml"
 EXPECTED = case_slips.EXPECTED
+EARLIER = "earlier"
+_EARLIER_KEY_TYPES: dict[str, type] = {"op": str, "attrs": dict, "lod": dict, "bfloat16": list}
 _MANIFEST_NAMES = (MANIFEST, f"{MANIFEST}.txt")  # as Notepad saves it
 _TOML_REMINDER = 'values are written as true, "max" or [3, 3]'
-_TOML_TYPES = {int: "a number", str: "text in quotes", list: "a list", dict: "a table"}
+_TOML_TYPES: dict[type, str] = {
+    int: "a number",
+    str: "text in quotes",
+    list: "a list",
+    dict: "a table",
+}
+_TOML_TYPES |= {Real: "a number", bool: "true or false"}
 _KEY_TYPES: dict[str, type] = {
     "format": int,
     "op": str,
     "source": str,
     "error": str,
     "expected": list,
+    "ignored": list,
+    "rtol": Real,
+    "atol": Real,
+    "any_dtype": bool,
+    "backward_of": str,
     "bfloat16": list,
     "attrs": dict,
     "outputs": list,
     "attr_kinds": dict,
     "in_place": dict,
     "lod": dict,
+    "earlier": list,
 }
 _SAVED_OP_KEYS = ("attr_kinds", "in_place")
+_UNMAPPED_KEYS = (*_SAVED_OP_KEYS, "any_dtype", "backward_of")
 
 
 @dataclass(frozen=True)
@@ -55,6 +72,16 @@ class Case:
     folder: Path | None = None
     expects_all: bool = False
     """Whether an output with no expected value has lost its file."""
+    earlier: tuple[Call, ...] = ()
+    """Calls to make first, for a fault that shows only after them."""
+    tolerance: Override | None = None
+    """The case's own, in place of the op's."""
+    ignored: tuple[str, ...] = ()
+    """The outputs that are not to be compared."""
+    any_dtype: bool = False
+    """For an op with no mapping: whether only the expected values count, and not their dtype."""
+    backward_of: str | None = None
+    """The op whose backward pass Paddle is to run, for a gradient that has no mapping."""
 
 
 def bundled_folder() -> Path:
@@ -112,11 +139,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         if key not in _KEY_TYPES:
             problem = unknown_name("key", key, _KEY_TYPES)
             raise InputError(f"{path}: {problem} (attributes go under [attrs])")
-        if not isinstance(value, _KEY_TYPES[key]):
+        if not isinstance(value, _KEY_TYPES[key]) or (value is True and _KEY_TYPES[key] is Real):
             raise InputError(f"{path}: {key} must be {_TOML_TYPES[_KEY_TYPES[key]]}, not {value!r}")
     if "op" not in manifest:
         raise InputError(f'{path} names no op; add a line such as op = "pool2d"')
-    if "outputs" not in manifest and (stray := [key for key in _SAVED_OP_KEYS if key in manifest]):
+    if "outputs" not in manifest and (stray := [key for key in _UNMAPPED_KEYS if key in manifest]):
         raise InputError(f"{path}: {stray[0]} is only for a case that lists its outputs")
     return manifest
 
@@ -138,6 +165,9 @@ def load(folder: Path) -> Case:
     expected = tensors(expected_files)
     try:
         call = _call(manifest, inputs)
+        earlier = _earlier_calls(folder, manifest.get(EARLIER, []))
+        tolerance = Override.of(manifest.get("rtol"), manifest.get("atol"))
+        ignored = _ignored(manifest, call, expected)
     except InputError as error:
         raise InputError(f"{folder}: {error}") from None
     if call.mapping is not None and call.writes is None:
@@ -158,7 +188,48 @@ def load(folder: Path) -> Case:
         error=manifest.get("error"),
         folder=folder,
         expects_all=call.writes is None and case_slips.promises_outputs(manifest),
+        earlier=earlier,
+        tolerance=tolerance,
+        ignored=ignored,
+        any_dtype=manifest.get("any_dtype", False),
+        backward_of=manifest.get("backward_of"),
     )
+
+
+def _ignored(manifest: Mapping[str, Any], call: Call, expected: Iterable[str]) -> tuple[str, ...]:
+    names = tuple(map(str, manifest.get("ignored", ())))
+    if call.mapping is not None:
+        call.signature.require_known_outputs(names)
+    if both := [name for name in expected if name in names]:
+        raise InputError(f"{both[0]} is ignored, and has an expected file; remove one of the two")
+    return names
+
+
+def _earlier_calls(case: Path, tables: list[Any]) -> tuple[Call, ...]:
+    """Each `[[earlier]]` table has its inputs in `earlier/1`, `earlier/2` and so on."""
+    if (case / EARLIER / str(len(tables) + 1)).exists():
+        raise InputError(f"{EARLIER}/{len(tables) + 1} has no [[{EARLIER}]] table in {MANIFEST}")
+    calls = []
+    for number, table in enumerate(tables, 1):
+        is_table = isinstance(table, dict) and "op" in table
+        if not is_table or not all(
+            isinstance(x, _EARLIER_KEY_TYPES.get(k, ())) for k, x in table.items()
+        ):
+            raise InputError(f"[[{EARLIER}]] takes an op, and may have attrs, lod and bfloat16")
+        folder, marked = case / EARLIER / str(number), table.get("bfloat16", [])
+        paths = filter(is_tensor, entries(folder) if folder.is_dir() else ())
+        inputs = {path.stem: npy.load(path, bfloat16=path.stem in marked) for path in paths}
+        try:
+            calls.append(_call(table, inputs).validated())
+        except InputError as error:
+            raise InputError(f"{EARLIER}/{number}: {error}") from None
+    return tuple(calls)
+
+
+def _earlier_table(call: Call) -> dict[str, Any]:
+    marked = sorted(slot for slot, array in call.inputs.items() if array.dtype == BFLOAT16)
+    table = {"op": call.op, "bfloat16": marked, "attrs": dict(call.attrs), "lod": dict(call.lod)}
+    return {key: value for key, value in table.items() if value}
 
 
 def _call(manifest: Mapping[str, Any], inputs: Mapping[str, Array]) -> Call:
@@ -167,7 +238,8 @@ def _call(manifest: Mapping[str, Any], inputs: Mapping[str, Array]) -> Call:
     if "outputs" not in manifest:
         return catalog.bind(op, inputs, catalog.signature(op, inputs).parse_attrs(attrs), lod=lod)
     saved = {key: manifest.get(key, {}) for key in _SAVED_OP_KEYS}
-    return catalog.mapped_if_valid(Call(op, inputs, attrs, None, lod, manifest["outputs"], **saved))
+    call = Call(op, inputs, attrs, None, lod, manifest["outputs"], **saved)
+    return call if "backward_of" in manifest else catalog.mapped_if_valid(call)
 
 
 def require_free(folder: Path, *, force: bool = False) -> None:
@@ -183,6 +255,8 @@ def require_free(folder: Path, *, force: bool = False) -> None:
 
 def _own_files(case: Path, at: str, names: list[str]) -> list[str]:
     """Those that a new case replaces. Whatever else the user keeps there stays."""
+    if Path(at) == case / EARLIER:
+        return [name for name in names if name.isdigit()]
     if Path(at) != case and not (Path(at).parent == case and Path(at).name.lower() == EXPECTED):
         return []
     return [name for name in names if name.lower() in _MANIFEST_NAMES or is_tensor(Path(name))]
@@ -203,12 +277,17 @@ def save(case: Case, folder: Path, *, force: bool = False) -> None:
         "source": case.source or None,
         "error": case.error,
         "expected": None if case.error else sorted(case.expected),
+        "ignored": list(case.ignored) or None,
+        **(vars(case.tolerance) if case.tolerance else {}),
+        "any_dtype": case.any_dtype or None,
+        "backward_of": case.backward_of,
         "bfloat16": sorted({slot for slot, array in tensors if array.dtype == BFLOAT16}) or None,
         "attrs": dict(case.call.attrs),
         "outputs": case.call.writes and list(case.call.writes),
         "attr_kinds": dict(case.call.attr_kinds) or None,
         "in_place": dict(case.call.in_place) or None,
         "lod": dict(case.call.lod) or None,
+        EARLIER: list(map(_earlier_table, case.earlier)) or None,
     }
     with staged(folder) as draft:
         if folder.is_dir():
@@ -220,5 +299,9 @@ def save(case: Case, folder: Path, *, force: bool = False) -> None:
         (draft / MANIFEST).write_text(text, encoding="utf-8", errors="replace")
         for slot, array in case.call.inputs.items():
             npy.write(draft / f"{slot}.npy", array)
+        for number, call in enumerate(case.earlier, 1):
+            (draft / EARLIER / str(number)).mkdir(parents=True)
+            for slot, array in call.inputs.items():
+                npy.write(draft / EARLIER / str(number) / f"{slot}.npy", array)
         for slot, array in case.expected.items():
             npy.write(draft / EXPECTED / f"{slot}.npy", array)

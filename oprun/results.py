@@ -85,6 +85,8 @@ class Timing:
     samples: list[list[float]]
     """By block; each block has buffers of its own."""
     copy_samples: list[list[float]]
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """Of the inputs, by legacy slot."""
     with_transfers: float | None = None
     """On a GPU, the whole call from and to host memory."""
     speedup: float | None = None
@@ -159,6 +161,8 @@ class Result:
     warnings: list[str] = field(default_factory=list)
     route: str | None = None
     """How the model was served, for a result of a whole model."""
+    by_route: dict[str, str] = field(default_factory=dict)
+    """For a scanned op, its status on each route. `status` is the worst of them."""
     blamed_pass: str | None = None
     cure: list[str] = field(default_factory=list)
     """Lines for the predictor's `config`, which were run and gave the old answer."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from oprun.core.call import Call
 from oprun.core.errors import InputError
 from oprun.core.tensors import INDICES, DType, Meta, Shape, fits, shape_text
 
@@ -12,6 +13,12 @@ def wrap_axis(axis: int, rank: int, name: str = "axis") -> int:
     if not -rank <= axis < rank:
         raise InputError(f"`{name}` must lie in [{-rank}, {rank}) for rank {rank}, not {axis}")
     return axis % rank
+
+
+def resolved_axis(call: Call, axis: int | Sequence[int]) -> dict[str, int | list[int]]:
+    """A `Kernel.resolve` for one axis of the first input, or several."""
+    rank = call.x.ndim
+    return {"axis": axis % rank if isinstance(axis, int) else [entry % rank for entry in axis]}
 
 
 def require_choice(name: str, value: str, choices: Sequence[str]) -> None:

@@ -54,6 +54,8 @@ the two sides share are left out.
 - Stray memory, a crash or an error cannot be reproduced. Such a row is named if its condition
   holds and the device is that very release.
 - `--accept` passes a failure only if it names every cause. The result keeps them, with a note.
+- `--accept like@RELEASE` passes a result that is right, or that this release's own rows reproduce.
+  A mismatch of another device says which releases do the same.
 
 If no row fits, a diagnosis may:"""
 EVIDENCE = {
@@ -63,10 +65,12 @@ EVIDENCE = {
     "are mixed up",
     "rounding": f"The error is within {ROUNDING_SLACK} times the op's bound, or is that of a "
     "running sum, or of float64 worked out in float32. Never for values that are only moved or "
-    "selected",
+    "selected, nor, but on Paddle's own CPU kernels, for errors that [lean one way](tolerances.md)",
     "unwritten": "Every wrong element holds the fill byte, in two runs with different fills",
     "input-modified": "The input's bytes differ after the call. Accepting it does not excuse "
     "wrong outputs",
+    "overrun": "The guard bytes around an input, or an array that the kernel allocated, differ "
+    "after the call. Accepting it does not excuse wrong outputs",
 }
 
 

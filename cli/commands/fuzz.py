@@ -9,7 +9,7 @@ from oprun.core.errors import InputError
 from .. import generating, options
 from ..session import Session, with_session
 
-CASES = 424
+CASES = 568
 
 
 @click.command("fuzz")
@@ -17,6 +17,13 @@ CASES = 424
 @options.devices(default=options.DEFAULT_DEVICE)
 @options.against
 @generating.series(CASES)
+@click.option(
+    "--dtype",
+    "dtype_names",
+    metavar="NAME",
+    multiple=True,
+    help="Only this dtype; repeatable.  [default: all that the device does not skip]",
+)
 @click.option(
     "--large",
     is_flag=True,
@@ -37,6 +44,7 @@ def command(
     against: str | None,
     seed: int | None,
     cases: int,
+    dtype_names: tuple[str, ...],
     large: bool,
     output: Path | None,
     force: bool,
@@ -52,20 +60,22 @@ def command(
     \b
     Examples:
       oprun fuzz pool2d --device my_kernels.py -o failures
+      oprun fuzz pool2d --device paddle:npu --dtype float32 --accept like@3.3.1
       oprun fuzz all --device paddle --against paddle@old/bin/python
     """
     from oprun.checks.calls import ops_named
-    from oprun.checks.fuzz.plan import Plan
-    from oprun.checks.fuzz.run import fuzz
+    from oprun.checks.fuzz.run import fuzz, plans_for
     from oprun.devices import default_devices
     from oprun.reports import generated
 
-    ops = ops_named(op)
+    from ..workload_options import dtypes_named
+
+    ops, dtypes = ops_named(op), dtypes_named(dtype_names)
     if output is not None and output.exists() and not output.is_dir():
         raise InputError(f"-o {output} is a file; name a folder for the failing cases")
     seed = generating.announce_seed(session, seed)
     criteria = session.criteria(against, rtol, atol, accept)
-    plans = [Plan(name, seed, cases, large) for name in ops]
+    plans = plans_for(ops, seed, cases, large, dtypes)
     session.show(generated.show_fuzz)
     names = device_names or default_devices(op)
     fuzz(session, plans, names, criteria, output=output, force=force)

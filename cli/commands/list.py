@@ -9,15 +9,19 @@ from ..session import describe
 
 
 @click.command("list")
+@options.devices(default="ref, cpu and gpu")
 @options.json
-def command(json_path: Path | None) -> None:
+def command(device_names: tuple[str, ...], json_path: Path | None) -> None:
     """List the ops, and their dtypes on each device.
 
+    A device that is named is asked what it really has.
+
     \b
-    Example:
+    Examples:
       oprun list --json -
+      oprun list --device paddle:npu@env/bin/python
     """
     from oprun.checks.inventory import kernel_inventory
     from oprun.reports.inventory import show_kernels
 
-    describe({"kernels": kernel_inventory()}, json_path, show_kernels)
+    describe({"kernels": kernel_inventory(device_names)}, json_path, show_kernels)

@@ -68,8 +68,8 @@ def command(
       oprun scan det.pdmodel --from 2.6.2 --to 3.3.1 --shape image=1,3,640,640
     """
     from oprun.checks.folders import known_causes
-    from oprun.compare.causes.likeness import with_rows
     from oprun.checks.scan.run import Request, scan
+    from oprun.compare.causes.likeness import with_rows
     from oprun.reports.scan import show
 
     from ..parsing import named_shapes

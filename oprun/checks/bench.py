@@ -129,6 +129,7 @@ def time_workload(call: Call, entries: Sequence[Entry], contest: Contest) -> Non
         failure = lane.failure or copies[device.on_card].failure
         if failure is None:
             result.timing = _timing(lane.blocks, copies[device.on_card].blocks, nbytes)
+            result.timing.shapes = {slot: x.shape for slot, x in call.inputs.items()}
             if device.on_card and isinstance(device, TunedDevice):
                 result.timing.with_transfers = _whole_call(device, call)
         else:

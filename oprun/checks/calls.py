@@ -71,7 +71,7 @@ def random_recipes(
     """`random_calls`, each with how it was made."""
     signature = catalog.signature(op)
     kernel = signature.kernel
-    dtype = draw.pick("dtype", _by_weight(kernel)) if dtype is None else dtype
+    dtype = draw.pick("dtype", dtypes_by_weight(kernel)) if dtype is None else dtype
     sample = (kernel.sample or partial(default_sample, signature))(draw, dtype)
     origin = catalog.call_of(op, sample)
     if draw.flag("omit defaults"):
@@ -100,7 +100,7 @@ def random_recipes(
         yield Recipe(double), double
 
 
-def _by_weight(kernel: Kernel) -> list[DType]:
+def dtypes_by_weight(kernel: Kernel) -> list[DType]:
     """An op that is only a reference is there for models, which have few dtypes."""
     if catalog.is_tuned(kernel):
         return list(kernel.dtypes)

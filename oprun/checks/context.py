@@ -30,13 +30,14 @@ class Context:
         threads: int | None = None,
         timeout: float = TIMEOUT,
         on_compile: Callable[[str | None], None] | None = None,
+        streams_stderr: bool = False,
     ) -> None:
         from oprun import environment
         from oprun.results import Run
 
         self.run = Run(command, environment=environment.describe())
         self.threads, self.timeout = threads, timeout
-        self._on_compile = on_compile
+        self._on_compile, self._streams_stderr = on_compile, streams_stderr
         self._devices: dict[str, Device] = {}
         self._closing = contextlib.ExitStack()
         self._rerun_flags = ["--threads", str(threads)] if threads else []
@@ -51,7 +52,7 @@ class Context:
         from oprun.devices.base import Settings
 
         if name not in self._devices:
-            settings = Settings(self.threads, self.timeout, self._on_compile)
+            settings = Settings(self.threads, self.timeout, self._on_compile, self._streams_stderr)
             device = self._closing.enter_context(open_device(name, settings))
             self.run.environment["devices"][name] = device.describe()
             self._devices[name] = device

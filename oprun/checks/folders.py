@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from oprun import case_slips, cases, catalog
 from oprun.checks.verify import CaseCheck, Criteria
-from oprun.compare.causes import cause_names
+from oprun.compare.causes import cause_names, likeness
 from oprun.core.errors import InputError, unknown_name
 from oprun.devices import default_device
 from oprun.files.folders import entries, is_dangling, is_tensor, walk
@@ -87,8 +87,10 @@ def default_device_for(folder: Path) -> str:
 def known_causes(typed: Iterable[str]) -> frozenset[str]:
     """Causes and `GAPS`, from an option that may be repeated, or hold a list with commas."""
     causes = [name.strip() for entry in typed for name in entry.split(",")]
-    known = [*GAPS, *cause_names()]
+    known = [*GAPS, *cause_names(), *likeness.NAMES]
     for cause in causes:
+        if cause not in known and cause.startswith(likeness.PREFIX):
+            raise InputError(f"{cause} is not measured; choose from {', '.join(likeness.NAMES)}")
         if cause not in known:
             raise unknown_name("cause", cause, known)
     return frozenset(causes)

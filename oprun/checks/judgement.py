@@ -1,8 +1,8 @@
 """From a result's failures and their causes to its status."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from oprun.compare.causes import describe_cause
+from oprun.compare.causes import describe_cause, likeness
 from oprun.core.errors import InputError, KernelError, UnsupportedError
 from oprun.results import Result
 
@@ -13,10 +13,16 @@ def set_error(result: Result, error: InputError | KernelError) -> None:
     if isinstance(error, KernelError):
         result.status, result.cause = error.status, error.cause
         result.causes = [error.cause] if error.cause else []
+        note_printed(result, error)
     elif isinstance(error, UnsupportedError):
         result.status = "skipped"
     else:
         result.status, result.reason = "error", f"refused a valid call: {error}"
+
+
+def note_printed(result: Result, error: KernelError) -> None:
+    if error.printed:
+        result.notes.append(f"standard error:\n{error.printed}")
 
 
 class Judgement:
@@ -36,14 +42,22 @@ class Judgement:
         explain: Callable[[], list[str]],
         *,
         complete: bool = True,
+        shared: Callable[[list[str], str], Collection[str]] | None = None,
     ) -> None:
-        """`explain` gives the failure's causes, which are all of them unless not `complete`."""
+        """`explain` gives the failure's causes, which are all of them unless not `complete`.
+
+        `shared` gives those of them that a release has too. Without it, their names decide.
+        """
         result, accept = self.result, self._accept
         causes = explain() if self._explain else []
         if result.causes and not causes:
             result.notes.append("the causes that are named do not explain all of this")
         result.status, result.reason = status, reason
         result.causes += [cause for cause in causes if cause not in result.causes]
+        if shared is None:
+            accept = likeness.with_rows(accept)
+        elif not accept.issuperset(causes):
+            accept = accept.union(*(shared(causes, r) for r in likeness.releases_named(accept)))
         self.is_final |= not (causes and complete and accept.issuperset(causes))
 
     def close(self) -> Result:

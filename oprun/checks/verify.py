@@ -1,13 +1,15 @@
 """One case on one device: run it, compare, and give the verdict."""
 
+import contextlib
 import functools
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from oprun.cases import Case
-from oprun.checks.judgement import Judgement
+from oprun.checks.judgement import Judgement, note_printed
 from oprun.checks.refusals import require_well_formed
-from oprun.compare.causes import Side, explain_mismatch, rows
+from oprun.compare.causes import Side, explain_mismatch, likeness, rows
+from oprun.compare.elements import is_inexact
 from oprun.compare.outputs import compare
 from oprun.compare.trial import Trial, run_isolated, tolerances_under
 from oprun.core import limits
@@ -15,13 +17,15 @@ from oprun.core.declaration import RELEASES
 from oprun.core.errors import InputError, KernelError, MisbehaviourError, UnsupportedError
 from oprun.core.slots import by_slot, slot_of
 from oprun.core.tensors import Array
-from oprun.core.tolerance import Override
+from oprun.core.tolerance import Override, Tolerance
 from oprun.devices import open_device
 from oprun.devices.base import Device
 from oprun.devices.ref import Reference
 from oprun.releases import table
 from oprun.releases.imitation import Faults
 from oprun.results import OutputDiff, Result
+
+_CHANNELS_LAST = ("NHWC", "NDHWC")
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class _NothingToCompareError(KernelError):
 
 
 def _require_expected_files(case: Case, produced: Iterable[str]) -> None:
-    lost = [slot for slot in produced if slot not in case.expected]
+    lost = [slot for slot in produced if slot not in (*case.expected, *case.ignored)]
     # What Paddle leaves without content cannot have come from it.
     if lost and (
         lost := sorted({*lost} - {*open_device(f"ref@{RELEASES[-1]}").undefined_outputs(case.call)})
@@ -130,8 +134,17 @@ class CaseCheck:
             return
         else:
             status, reason = error.status, str(error)
+            note_printed(judgement.result, error)
         release = device.paddle_release
-        judgement.fail(status, reason, lambda: rows.explain_failure(self.case.call, release, error))
+        judgement.fail(
+            status,
+            reason,
+            lambda: rows.explain_failure(self.case.call, release, error),
+            shared=functools.partial(self._rows_shared, device),
+        )
+
+    def _rows_shared(self, device: Device, causes: list[str], release: str) -> set[str]:
+        return likeness.rows_shared(self.case.call, causes, device.paddle_release, release)
 
     def _judge_without_expectation(
         self, device: Device, judgement: Judgement, error: _NothingToCompareError
@@ -146,7 +159,8 @@ class CaseCheck:
                 own = error.causes
             except (InputError, KernelError) as failure:
                 own = rows.explain_failure(self.case.call, device.paddle_release, failure)
-        judgement.fail("error", str(error), lambda: error.causes)
+        shared = functools.partial(self._rows_shared, self._against)
+        judgement.fail("error", str(error), lambda: error.causes, shared=shared)
         if error.causes and (own == error.causes or not judgement.is_final):
             judgement.result.status, judgement.is_final = "skipped", True
 
@@ -167,6 +181,7 @@ class CaseCheck:
                 "mismatch",
                 f"accepted a call that must be refused: {self.case.error}",
                 lambda: rows.explain_acceptance(self.case.call, device.paddle_release, outputs),
+                shared=functools.partial(self._rows_shared, device),
             )
 
     def _check_outputs(self, device: Device, judgement: Judgement) -> None:
@@ -178,6 +193,9 @@ class CaseCheck:
         for slot in device.undefined_outputs(self.case.call):
             if expected.pop(slot, None) is not None:
                 result.notes.append(f"{slot} was not compared: {device.name} does not define it")
+        for slot in self.case.ignored:
+            if expected.pop(slot, None) is not None:
+                result.notes.append(f"{slot} was not compared: the case ignores it")
         if not expected:
             raise UnsupportedError("there is no output to compare")
         self._run_with_each_fill(device, judgement, Side(expected, expectation.device))
@@ -186,13 +204,14 @@ class CaseCheck:
         result, turn = judgement.result, self.criteria.fill_turn
         matched: Mapping[str, Array] = {}
         for fill in device.fills if turn is None else [device.fills[turn % len(device.fills)]]:
+            self._make_earlier_calls(device, fill)
             try:
                 self.actual = run_isolated(device, self.case.call, fill)
             except MisbehaviourError as error:
                 if error.outputs is None or error.cause is None:
                     raise
                 self.actual = error.outputs
-                judgement.fail("mismatch", str(error), functools.partial(list, [error.cause]))
+                judgement.fail("mismatch", str(error), functools.partial(list, error.causes))
             result.outputs = self.compare(self.actual, expected.outputs, expected.device)
             if all(diff.matches for diff in result.outputs):
                 if any(x.tobytes() != self.actual[slot].tobytes() for slot, x in matched.items()):
@@ -205,15 +224,38 @@ class CaseCheck:
                     "mismatch",
                     varies if matched else result.reason,
                     lambda: self._explain(device, expected),
+                    shared=functools.partial(self._causes_shared, device, expected),
                 )
+                if judgement.is_final and result.causes and (own := self._side(device, expected)):
+                    result.notes += filter(None, [likeness.remark(self._trial, own)])
             if judgement.is_final:
                 break
 
-    def _explain(self, device: Device, expected: Side) -> list[str]:
+    def _make_earlier_calls(self, device: Device, fill: int | None) -> None:
+        """They only leave behind what the case's own call is to meet, and are not judged."""
+        if self.case.earlier:
+            device.forget()
+        for call in self.case.earlier:
+            with contextlib.suppress(InputError, KernelError):
+                run_isolated(device, call, fill)
+
+    def _side(self, device: Device, expected: Side) -> Side | None:
+        """None if the device left an output out."""
         if not self.actual.keys() >= expected.outputs.keys():
+            return None
+        return Side({slot: self.actual[slot] for slot in expected.outputs}, device)
+
+    def _causes_shared(
+        self, device: Device, expected: Side, causes: list[str], release: str
+    ) -> set[str]:
+        if (own := self._side(device, expected)) is None:
+            return self._rows_shared(device, causes, release)
+        return likeness.causes_shared(self._trial, (own, expected), causes, release)
+
+    def _explain(self, device: Device, expected: Side) -> list[str]:
+        if (own := self._side(device, expected)) is None:
             return rows.explain_no_output(self.case.call, device.paddle_release)
-        actual = {slot: self.actual[slot] for slot in expected.outputs}
-        return explain_mismatch(self._trial, Side(actual, device), expected)
+        return explain_mismatch(self._trial, own, expected)
 
     def compare(
         self,
@@ -222,13 +264,24 @@ class CaseCheck:
         source: Device | None = None,
     ) -> list[OutputDiff]:
         """`source` gave `expected`. A release has the bound of what it really computes."""
-        override, call = self.criteria.override, self.case.call
+        override, call = self.criteria.override or self.case.tolerance, self.case.call
+        bounds: Mapping[str, Tolerance | Override]
         bounds = {slot: self._trial.tolerance(slot, wanted) for slot, wanted in expected.items()}
         if source is not None and (release := source.paddle_release) in RELEASES:
             faults = Faults(release, table.departures(call, release))
             if faults.rows and not any(each.needs_model for each in faults.rows.values()):
                 bounds = tolerances_under(call, faults, expected)
-        return [compare(s, actual.get(s), x, override or bounds[s]) for s, x in expected.items()]
+        if override is not None:
+            # A test's tolerance holds for integers too, as where an image is rounded to uint8.
+            whole = Tolerance(override.atol // 1) if override is self.case.tolerance else override
+            bounds = {s: override if is_inexact(x.dtype) else whole for s, x in expected.items()}
+        last = any(
+            value in _CHANNELS_LAST for value in call.attrs.values() if isinstance(value, str)
+        )
+        return [
+            compare(slot, actual.get(slot), x, bounds[slot], channels_last=last)
+            for slot, x in expected.items()
+        ]
 
     def _expectation_for(self, device: Device) -> Expectation:
         if self.criteria.against is not None or not self.case.expected:
@@ -242,7 +295,7 @@ class CaseCheck:
                 expectation.outputs[slot] = array
             else:
                 expectation.notes.append(f"{slot} was not compared: it has no defined content")
-        for slot in (slot for slot in produced if slot not in self.case.expected):
+        for slot in (s for s in produced if s not in (*self.case.expected, *self.case.ignored)):
             if device.identity == self._against.identity:
                 expectation.notes.append(f"{slot} was not compared: it has no expected file")
             else:

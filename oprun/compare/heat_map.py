@@ -37,7 +37,9 @@ def places(start: int, wrong: Array, count: int, tensor_size: int) -> Places:
     return Places(start + probes[wrong[probes]], count)
 
 
-def heat_map(shape: Shape, order: Order, found: Sequence[Places]) -> HeatMap | None:
+def heat_map(
+    shape: Shape, order: Order, found: Sequence[Places], *, channels_last: bool = False
+) -> HeatMap | None:
     offsets = np.concatenate([each.offsets for each in found])
     weights = np.concatenate([np.full(len(kept), count / len(kept)) for kept, count in found])
 
@@ -47,9 +49,11 @@ def heat_map(shape: Shape, order: Order, found: Sequence[Places]) -> HeatMap | N
 
     def spread(axis: int) -> tuple[float, int]:
         used = int(np.count_nonzero(np.bincount(bin_numbers(axis, COLUMNS))))
-        return used / min(COLUMNS, shape[axis]), -axis
+        is_channels = channels_last and axis == len(shape) - 1
+        return used / min(COLUMNS, shape[axis]), 0 if is_channels else -axis
 
-    # The axes along which the differences bunch up say the most; among equals, the last.
+    # The axes along which the differences bunch up say the most. Among equals it is the last,
+    # which for an image in either layout means its height and width.
     axes = sorted(sorted((axis for axis, size in enumerate(shape) if size > 1), key=spread)[:2])
     if not axes:
         return None

@@ -27,6 +27,7 @@ def compare(
     tolerance: Tolerance | Override = SELECTED,
     *,
     any_dtype: bool = False,
+    channels_last: bool = False,
 ) -> OutputDiff:
     """Judge every element of `actual`. Neither byte order nor memory order matters."""
     dtype = _native(expected.dtype)
@@ -40,7 +41,7 @@ def compare(
     else:
         if not is_inexact(dtype) and not is_inexact(_native(actual.dtype)):
             tolerance = SELECTED if isinstance(tolerance, Override) else Tolerance(tolerance.error)
-        _compare_values(diff, _Pair(actual, expected, tolerance))
+        _compare_values(diff, _Pair(actual, expected, tolerance), channels_last)
     return diff
 
 
@@ -143,7 +144,7 @@ class _Tally:
         self.worst = _worst(self.worst + found)
 
 
-def _compare_values(diff: OutputDiff, pair: _Pair) -> None:
+def _compare_values(diff: OutputDiff, pair: _Pair, channels_last: bool) -> None:
     tallies = _tally_in_threads(pair)
     diff.tolerance, diff.compared = _describe(pair.tolerance), pair.expected.size
     diff.finite = sum(tally.finite for tally in tallies)
@@ -153,7 +154,7 @@ def _compare_values(diff: OutputDiff, pair: _Pair) -> None:
     diff.worst_elements = _worst(element for tally in tallies for element in tally.worst)
     if diff.differing:
         found = [each for tally in tallies for each in tally.places]
-        diff.heat_map = heat_map(diff.shape, pair.order, found)
+        diff.heat_map = heat_map(diff.shape, pair.order, found, channels_last=channels_last)
     if not diff.finite:
         diff.warning = (
             "holds no finite value" if diff.compared else "is empty: 0 elements were compared"

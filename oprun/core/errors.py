@@ -25,6 +25,8 @@ class KernelError(RuntimeError):
 
     status = "error"
     cause: str | None = None
+    printed = ""
+    """What a child process wrote to standard error during the call that ended it."""
 
 
 class KernelCrashError(KernelError):
@@ -42,9 +44,9 @@ class MisbehaviourError(KernelError):
     outputs: dict[str, Any] | None = None
     """What the kernel returned all the same."""
 
-    def __init__(self, reason: str, cause: str | None = None) -> None:
+    def __init__(self, reason: str, *causes: str) -> None:
         super().__init__(reason)
-        self.cause = cause
+        self.causes, self.cause = causes, next(iter(causes), None)
 
 
 def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:

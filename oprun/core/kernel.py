@@ -73,6 +73,9 @@ class Kernel:
     misread: Callable[..., Mapping[str, Any]] | None = None
     """The attributes as a kernel takes them that is wrong about where the channels are, if no
     layout's name says so."""
+    resolve: Callable[..., Mapping[str, Any]] | None = None
+    """The attributes that leave a kernel something to work out, worked out: axes that count from
+    the end, paddings and windows. A kernel file may ask for them."""
     unread: Callable[..., tuple[str, ...]] | None = None
     """The inputs whose values play no part, which a benchmark does not count as moved."""
     gradient_of: str | None = None

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -25,6 +25,8 @@ class Settings:
     """Seconds that a call may take in a child process."""
     on_compile: Callable[[str | None], None] | None = None
     """Told what is being compiled, and then None when that is done."""
+    streams_stderr: bool = False
+    """Whether a child's standard error appears on ours as it is written."""
 
     @property
     def thread_count(self) -> int:
@@ -73,6 +75,13 @@ class Device(ABC):
     def offers(self, kernel: Kernel) -> bool:
         """False if it is sure to skip every call of the kernel."""
         return True
+
+    def dtypes(self, op: str) -> Collection[str] | None:
+        """The names of those in which it has the op. None if only a call can tell."""
+        return None
+
+    def forget(self) -> None:  # noqa: B027 (only a child can be made to)
+        """Lose whatever earlier calls have left behind."""
 
     def undefined_outputs(self, call: Call) -> tuple[str, ...]:
         """Slots that this device is known to leave without content."""
@@ -129,6 +138,9 @@ class TunedDevice(Device):
 
     def offers(self, kernel: Kernel) -> bool:
         return catalog.is_tuned(kernel)
+
+    def dtypes(self, op: str) -> Collection[str]:
+        return [dtype.name for dtype in catalog.dtypes(catalog.signature(op).kernel, self.module)]
 
     def implementation(self, call: Call) -> Implementation:
         found = catalog.implementation(call.kernel, self.module)

@@ -37,10 +37,12 @@ class Child:
         python: str = sys.executable,
         environment: Mapping[str, str] | None = None,
         show_prints: bool = False,
+        streams: bool = False,
         forks: bool = False,
     ) -> None:
         self._greeting = (worker, dict(setup), forks)
-        self._launch = (python, {**os.environ, **(environment or {})}, Path.cwd(), show_prints)
+        variables = {**os.environ, **(environment or {})}
+        self._launch = (python, variables, Path.cwd(), show_prints, streams)
         self._forks = forks
         self._interpreter: Interpreter | None = None
         self._process: Process | None = None

@@ -1,5 +1,8 @@
 """`ref@RELEASE`: what a Paddle release's CPU kernels do, with no Paddle installed."""
 
+from collections.abc import Collection
+
+from oprun import catalog
 from oprun.core.call import Call
 from oprun.core.declaration import RELEASES
 from oprun.core.errors import InputError, KernelCrashError, UnsupportedError
@@ -29,6 +32,10 @@ class Imitated(Device):
 
     def describe(self) -> str:
         return f"{Reference().describe()}, with the known behaviour of Paddle {self._release}"
+
+    def dtypes(self, op: str) -> Collection[str]:
+        declared = catalog.signature(op).declared.get(self._release)
+        return declared.dtypes if declared else ()
 
     def undefined_outputs(self, call: Call) -> tuple[str, ...]:
         return table.omitted(call, self._release)

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -22,7 +23,9 @@ from oprun.workers import wire
 
 _SECONDS_TO_DIE = 2.0
 _LONGEST_TIMEOUT = 1e8
-_LOG_TAIL_BYTES = 16384
+_LOG_KEPT_BYTES = 16384
+"""Of each end. A sanitizer names the fault first, and most other programs last."""
+_RELAY_SECONDS = 0.1
 
 
 class Process(ABC):
@@ -32,8 +35,10 @@ class Process(ABC):
     log: IO[bytes]
     """What it has printed since the exchange began."""
 
-    def __init__(self) -> None:
+    def __init__(self, streams: bool) -> None:
         self._owner = os.getpid()
+        self.streams = streams
+        self._relayed = 0
 
     @property
     @abstractmethod
@@ -53,23 +58,50 @@ class Process(ABC):
 
     def exchange(self, message: object, timeout: float) -> Any:
         pieces = wire.encode(message)
-        self.log.seek(0)
+        self._relayed = self.log.seek(0)
         self.log.truncate()
         try:
             self.channel.settimeout(min(timeout, _LONGEST_TIMEOUT))
             wire.send(self.channel, pieces)
+            if self.streams:
+                self._relay_until_answered(timeout)
             return wire.receive(self.channel)
-        except TimeoutError:
-            self.stop()
-            raise KernelTimeoutError(f"no result after {timeout:g} s") from None
-        except (EOFError, OSError, ValueError):
+        except (EOFError, OSError, ValueError) as error:
             try:
-                raise KernelCrashError(self._cause_of_death()) from None
+                failure: KernelError = KernelTimeoutError(f"no result after {timeout:g} s")
+                if not isinstance(error, TimeoutError):
+                    failure = KernelCrashError(self._cause_of_death())
+                failure.printed = self._printed()
+                self._relay()
+                raise failure from None
             finally:
                 self.stop()
         except BaseException:
             self.stop()
             raise
+
+    def _relay_until_answered(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        with selectors.PollSelector() as selector:
+            selector.register(self.channel, selectors.EVENT_READ)
+            while not selector.select(_RELAY_SECONDS):
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                self._relay()
+        self._relay()
+
+    def _relay(self) -> None:
+        # The child shares the file's position, which `pread` leaves alone.
+        while self.streams and (new := os.pread(self.log.fileno(), 1 << 16, self._relayed)):
+            self._relayed += os.write(2, new)
+
+    def _printed(self) -> str:
+        log, kept = self.log.fileno(), _LOG_KEPT_BYTES
+        size = os.fstat(log).st_size
+        if size <= 2 * kept:
+            return os.pread(log, size, 0).decode(errors="replace").strip()
+        ends = (os.pread(log, kept, start) for start in (0, size - kept))
+        return b"\n...\n".join(ends).decode(errors="replace").strip()
 
     def _cause_of_death(self) -> str:
         status = self.exit_status()
@@ -80,11 +112,11 @@ class Process(ABC):
         else:
             names = {member.value: member.name for member in signal.Signals}
             cause = f"killed by {names.get(-status, -status)} ({signal.strsignal(-status)})"
-        self.log.seek(max(self.log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
-        printed, _, stack = self.log.read().decode(errors="replace").partition("Fatal Python")
+        printed, _, stack = self._printed().partition("Fatal Python")
         for file, line in re.findall(r'File "(.+\.py)", line (\d+)', stack)[:1]:
             cause += f" at {Path(file).name}, line {line}"
-        last_words = printed.strip().splitlines()[-1:]
+        summary = re.findall(r"^SUMMARY: (\w+Sanitizer.*)", printed, re.MULTILINE)
+        last_words = (summary or printed.strip().splitlines())[-1:]
         return ": ".join([cause, *(line.strip()[:300] for line in last_words)])
 
 
@@ -92,9 +124,14 @@ class Interpreter(Process):
     """A new Python, in a process group of its own that ends with it."""
 
     def __init__(
-        self, python: str, environment: Mapping[str, str], folder: Path, show_prints: bool
+        self,
+        python: str,
+        environment: Mapping[str, str],
+        folder: Path,
+        show_prints: bool,
+        streams: bool,
     ) -> None:
-        super().__init__()
+        super().__init__(streams)
         with contextlib.ExitStack() as kept, contextlib.ExitStack() as handed_over:
             self.log = kept.enter_context(tempfile.TemporaryFile(buffering=0))
             self.channel, far_end = socket.socketpair()
@@ -141,7 +178,7 @@ class Fork(Process):
     """
 
     def __init__(self, original: Interpreter, timeout: float) -> None:
-        super().__init__()
+        super().__init__(original.streams)
         self._original = original
         self._ended = False
         self.log = original.log

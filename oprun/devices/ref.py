@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oprun import catalog
 from oprun.core.call import Call
 from oprun.core.tensors import Array
 from oprun.devices.base import Device, Settings, by_legacy_slot
@@ -14,6 +15,9 @@ class Reference(Device):
 
     def describe(self) -> str:
         return f"NumPy {np.__version__} reference"
+
+    def dtypes(self, op: str) -> list[str]:
+        return [dtype.name for dtype in catalog.signature(op).kernel.dtypes]
 
     def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
         return by_legacy_slot(call, call.validated().compute())

@@ -12,25 +12,20 @@ from oprun.results import FAILED, Run
 def show_fuzz(console: Console, run: Run) -> None:
     """Every unexplained failure in full, and one for each cause. Then a line for each kind."""
     _show_counts(console, run)
-    kinds = sorted(run.totals["failures"], key=lambda kind: (kind["cause"] or "", kind["op"]))
-    failures = {(result.op, result.device, result.case): result for result in run.failures}
+    kinds = wording.failure_kinds(run)
     several_devices = len({result.device for result in run.results}) > 1
     table = terminal.table("cause", "op", "failure", right=("calls", "shrunk to"))
     shown = set()
-    for kind in kinds:
-        op, device, cause = kind["op"], kind["device"], kind["cause"]
-        results = [failures[op, device, example["case"]] for example in kind["shrunk"]]
-        if cause is None or (cause, device) not in shown:
+    for (cause, op, device, *figures), results in kinds:
+        is_explained = bool(results[0].causes)
+        if not is_explained or (cause, device) not in shown:
             shown.add((cause, device))
             for result in results:
                 terminal.show_failure(console, result)
-        wrong = next((f" in {diff.name}" for diff in results[0].outputs if not diff.matches), "")
         table.add_row(
-            text(cause) if cause else text("unexplained", "bold red"),
+            text(cause, "" if is_explained else "bold red"),
             text(wording.plain(f"{op} on {device}" if several_devices else op)),
-            kind["status"] + wrong,
-            f"{kind['calls']:,}",
-            wording.counted(min(example["elements"] for example in kind["shrunk"]), "element"),
+            *figures,
         )
     if kinds:
         console.print(table)

@@ -27,6 +27,7 @@ def render(run: Run) -> str:
         _tag("h1", f"oprun {run.command}"),
         _tag("p", wording.verdict(run), id="verdict", kind=wording.overall(run)),
         _routes(run),
+        _causes(run, anchors),
         _list(wording.remarks(run)),
         _folded("What was skipped", wording.skip_reasons(run)),
         _filters(run),
@@ -83,6 +84,15 @@ def _environment(run: Run) -> list[str]:
     ]
 
 
+def _causes(run: Run, anchors: dict[int, str]) -> Element | None:
+    """Each kind of failure that `fuzz` found, with links to its shrunk calls."""
+    rows = []
+    for cells, results in wording.failure_kinds(run):
+        links = (_tag("a", r.case, kind="mark", href=f"#{anchors[id(r)]}") for r in results)
+        rows.append(_tag("tr", *(_tag("td", cell) for cell in cells), _tag("td", *links)))
+    return _table([*wording.FAILURE_KIND_COLUMNS, "cases"], rows, id="causes") if rows else None
+
+
 def _filters(run: Run) -> Element | None:
     if not run.results:
         return None
@@ -131,7 +141,8 @@ def _routes(run: Run) -> Element | None:
     for route, status, *rest in rows:
         outcome = "failed" if status in run.failing else "passed" if status == "pass" else "open"
         mark = _tag("span", status, kind=f"mark {outcome}")
-        lines.append(_tag("tr", *(_tag("td", cell) for cell in (route, mark, *rest))))
+        cells: list[Child] = [route, mark, *rest]
+        lines.append(_tag("tr", *(_tag("td", cell) for cell in cells)))
     return _table(headings, lines, id="routes") if rows else None
 
 
@@ -148,10 +159,16 @@ def _bars(run: Run) -> Element | None:
             _tag("span", kind="limit", style=f"left:{1 / full:.1%}"),
             kind=f"bar {wording.outcome(run, result)}",
         )
-        numbers = (_tag("td", cell, kind="number") for cell in wording.timing_cells(timing))
-        cells = (_tag("td", result.case), _tag("td", result.device), *numbers, _tag("td", bar))
+        numbers = (_tag("td", cell, kind="number") for cell in wording.timing_row(run, timing))
+        shapes = _tag("div", ", ".join(wording.shapes_text(timing)), kind="quiet")
+        cells = (
+            _tag("td", result.case, shapes),
+            _tag("td", result.device),
+            *numbers,
+            _tag("td", bar),
+        )
         rows.append(_tag("tr", *cells, **_filterable([result])))
-    headings = ["workload", "device", *wording.TIMING_COLUMNS, "speed; the line is a copy's"]
+    headings = ["workload", "device", *wording.timing_columns(run), "speed; the line is a copy's"]
     return _tag("div", _table(headings, rows, id="timings"), _list(wording.means_text(run)))
 
 

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from oprun.core.tensors import ALL_DTYPES, FLOATS
 from oprun.reports.terminal import table, text
-from oprun.reports.wording import typed_value
+from oprun.reports.wording import counted, plain, typed_value
 
 _FLOATS = [dtype.name for dtype in FLOATS]
 _ALL = [dtype.name for dtype in ALL_DTYPES]
@@ -22,12 +22,13 @@ def show_kernels(console: Console, document: dict[str, Any]) -> None:
                 alike.setdefault(_dtypes_text(dtypes), []).append(device)
         label = op if op == kernel["kernel"] else f"{op} ({kernel['kernel']})"
         for dtypes, devices in alike.items():
-            kernels.add_row(label, " ".join(devices), dtypes)
+            kernels.add_row(label, text(plain(" ".join(devices))), dtypes)
             label = ""
-    kernels.columns[0].max_width, kernels.columns[1].no_wrap = 32, True
+    kernels.columns[0].max_width, kernels.columns[1].min_width = 32, len("ref cpu gpu")
     console.print(kernels)
     others = [name for name in _ALL if name not in _FLOATS]
-    legend = f"\n{len(by_op)} ops. floats: {' '.join(_FLOATS)}. all: floats {' '.join(others)}."
+    count = counted(len(by_op), "op")
+    legend = f"\n{count}. floats: {' '.join(_FLOATS)}. all: floats {' '.join(others)}."
     console.print(text(legend, "dim"))
 
 

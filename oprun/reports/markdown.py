@@ -72,9 +72,12 @@ def _grid(run: Run) -> str:
 
 def _timings(run: Run) -> str:
     return _table(
-        ["workload", "device", *wording.TIMING_COLUMNS, "status"],
+        ["workload", "device", *wording.timing_columns(run), "status", "inputs"],
         (
-            [_code(r.case), _code(r.device), *wording.timing_cells(r.timing), r.status]
+            [
+                *(_code(r.case), _code(r.device), *wording.timing_row(run, r.timing), r.status),
+                _code(", ".join(wording.shapes_text(r.timing)) or "none"),
+            ]
             for r in run.results
             if r.timing
         ),

@@ -1,9 +1,11 @@
 """The sentences and groupings that every report format shares."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from oprun.core.tensors import shape_text
 from oprun.results import PASSED, Element, HeatMap, OutputDiff, Result, Run, SampleTally, Timing
 
 Row = TypeVar("Row")
@@ -107,7 +109,8 @@ def account(result: Result) -> list[str]:
             lines.append("  " + ", ".join(f"{name} {cell}" for name, cell in cells))
     if result.timing:
         cells = zip(TIMING_COLUMNS, timing_cells(result.timing), strict=True)
-        lines.append(", ".join(f"{name} {cell}" for name, cell in cells if cell))
+        figures = [f"{name} {cell}" for name, cell in cells if cell]
+        lines.append(", ".join([*shapes_text(result.timing), *figures]))
     return lines + explanation(result) + ([f"rerun: {result.rerun}"] if result.rerun else [])
 
 
@@ -145,7 +148,7 @@ def means_text(run: Run) -> list[str]:
     for means in run.totals.get("geometric_means", ()):
         over = counted(means["workloads"], "gradient" if means["gradients"] else "workload")
         line = f"{means['device']}, {over}: {means['share_of_copy']:.0%} of copy"
-        if means["speedup"] is not None:
+        if means["speedup"] is not None and not has_time_ratios(run):
             line += f", {means['speedup']:.2f}x the fastest other"
             if means["with_another_device"] < means["workloads"]:
                 line += f" on the {means['with_another_device']} that have one"
@@ -225,8 +228,35 @@ def explanation(result: Result) -> list[str]:
 
 def skip_reasons(run: Run) -> list[str]:
     """The commonest first."""
-    reasons = Counter((r.device, r.reason) for r in run.results if r.status == "skipped")
-    return [f"{n:,} skipped on {device}: {why}" for (device, why), n in reasons.most_common()]
+    reasons: Counter[tuple[str, str]] = Counter()
+    lacking: dict[tuple[str, str], dict[str, None]] = {}
+    for result in (result for result in run.results if result.status == "skipped"):
+        why = str(result.reason)
+        if missing := re.fullmatch(r"(.+ has no function) (\w+)", why):
+            why = missing[1]
+            lacking.setdefault((result.device, why), {})[missing[2]] = None
+        reasons[result.device, why] += 1
+    return [
+        f"{n:,} skipped on {device}: {why} {', '.join(lacking.get((device, why), ()))}".rstrip()
+        for (device, why), n in reasons.most_common()
+    ]
+
+
+FAILURE_KIND_COLUMNS = ("cause", "op", "device", "failure", "calls", "shrunk to")
+
+
+def failure_kinds(run: Run) -> list[tuple[tuple[str, ...], list[Result]]]:
+    """For each kind that `fuzz` found, its cells and its shrunk calls. The unexplained lead."""
+    failures = {(result.op, result.device, result.case): result for result in run.failures}
+    found = []
+    for kind in sorted(run.totals.get("failures", ()), key=lambda k: (k["cause"] or "", k["op"])):
+        op, device = kind["op"], kind["device"]
+        results = [failures[op, device, example["case"]] for example in kind["shrunk"]]
+        wrong = next((f" in {diff.name}" for diff in results[0].outputs if not diff.matches), "")
+        size = counted(min(example["elements"] for example in kind["shrunk"]), "element")
+        cells = (op, device, kind["status"] + wrong, f"{kind['calls']:,}", size)
+        found.append(((kind["cause"] or "unexplained", *cells), results))
+    return found
 
 
 def first_few(lines: list[str], most: int) -> list[str]:
@@ -263,13 +293,38 @@ TIMING_COLUMNS = ("median", "spread", "GB/s", "of copy", "vs other")
 
 
 def timing_cells(timing: Timing) -> tuple[str, ...]:
+    is_judged = timing.time_ratio is not None
     return (
         duration(timing.median),
         f"{timing.spread:.0%}",
         f"{timing.gb_per_second:,.{0 if timing.gb_per_second >= 100 else 1}f}",
         f"{timing.share_of_copy:.0%}",
-        "" if timing.speedup is None else f"{timing.speedup:.2f}x",
+        f"{timing.speedup:.2f}x" if timing.speedup is not None and not is_judged else "",
     )
+
+
+def has_time_ratios(run: Run) -> bool:
+    """Then those are the only ratios shown: a speed beside a time reads as its opposite."""
+    return any(result.timing and result.timing.time_ratio for result in run.results)
+
+
+def timing_columns(run: Run) -> tuple[str, ...]:
+    return (*TIMING_COLUMNS[:-1], "time ratio (99%)") if has_time_ratios(run) else TIMING_COLUMNS
+
+
+def timing_row(run: Run, timing: Timing) -> tuple[str, ...]:
+    cells = timing_cells(timing)
+    return (*cells[:-1], ratio_text(timing)) if has_time_ratios(run) else cells
+
+
+def shapes_text(timing: Timing) -> list[str]:
+    """Each shape once, with the first input that has it."""
+    firsts = {shape: slot for slot, shape in reversed(timing.shapes.items())}
+    return [
+        f"{slot} {shape_text(shape)}"
+        for slot, shape in timing.shapes.items()
+        if firsts[shape] == slot
+    ]
 
 
 def axes_text(heat_map: HeatMap) -> str:

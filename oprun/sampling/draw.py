@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 EDGES = tuple(sorted({(1 << power) + step for power in range(1, 25) for step in (-1, 0, 1)}))
 """Lengths on either side of a vector, a tile, a warp, a block, a grid or a narrow integer."""
+COMMON = (2, 3, 5, 7, 14, 56, 224)
+"""The windows and sizes of real networks, for which kernels keep paths of their own."""
 STRETCHED = (66_000, 70_000)
 """Lengths past 65,535, where a 16-bit number and two of a CUDA grid's three axes end."""
 STRETCHED_AXES = (
@@ -34,7 +36,8 @@ class Draw:
 
     Calls that share a `coverage` spread their picks over all combinations. `smooth` asks for a
     point where finite differences can be taken. `stretched` asks for one very long dimension:
-    a sample lists those it has, at most 24, and takes them `in_turn`.
+    a sample lists those it has, at most 24, and takes them `in_turn`. `common` asks for the sizes
+    of real networks, and for moderate values that suit any attributes, half of them near ties.
     """
 
     def __init__(
@@ -45,16 +48,20 @@ class Draw:
         *,
         smooth: bool = False,
         stretched: bool = False,
+        common: bool = False,
     ) -> None:
         self.rng = np.random.default_rng(seed)
         self.budget = budget
         self.smooth = smooth
         self.stretched = stretched
-        self.fills_budget = budget >= 20_000
+        self.common = common
+        self.fills_budget = budget >= 20_000 and not common
         """Such a budget is there to cross a kernel's size thresholds, so most of it is used."""
         self.beyond_int32 = budget > 2**31
         self._coverage = coverage or Coverage()
-        self._picks: list[Pick] = [("scale", bisect.bisect(_SCALES, budget))]
+        self._picks: list[Pick] = [
+            ("scale", "common" if common else bisect.bisect(_SCALES, budget))
+        ]
         self._asked: Counter[str] = Counter()
 
     def pick(self, name: str, options: Sequence[Option]) -> Option:
@@ -86,6 +93,8 @@ class Draw:
     def length(self, most: int) -> int:
         """From 1 to `most`: often small, often at an edge, sometimes any."""
         most = max(most, 1)
+        if self.common:
+            return self.choice([size for size in COMMON if size <= most] or [1])
         if self.chance(0.35):
             return self.choice([edge for edge in EDGES if edge <= most])
         return self.integer(1, min(most, 7) if self.chance(0.7) else most)
@@ -107,6 +116,8 @@ class Draw:
             return ()
         if self.stretched:
             return self.stretched_shape(rank, self.in_turn(f"long axis of {rank}", range(rank)))
+        if self.common:
+            return self._common_shape(rank, room)
         side = int(room ** (1 / rank) + 1e-9)
         filled = self.fills_budget
         may_be_empty = [axis for axis in range(rank) if axis not in never_empty]
@@ -140,6 +151,15 @@ class Draw:
             sizes[self.pick(f"empty axis of {rank}", may_be_empty)] = 0
         return tuple(sizes)
 
+    def _common_shape(self, rank: int, room: int) -> Shape:
+        fitting = [size for size in COMMON if size <= room >> min(rank - 1, 2)] or [min(room, 2)]
+        sizes = [self.in_turn(f"common size up to {fitting[-1]}", fitting)]
+        if rank > 1 and sizes[0] ** 2 <= room and self.chance(0.5):
+            sizes *= 2  # a square image
+        while len(sizes) < rank:
+            sizes.insert(0, self.length(room // math.prod(sizes) >> (rank - len(sizes) - 1)))
+        return tuple(map(int, np.roll(sizes, self.choice([0, 0, *range(rank)]))))
+
     def stretched_shape(self, rank: int, long: int, doubled: int = 1) -> Shape:
         """Some other axes are `doubled`, lest a kernel merge them all into one line."""
         sizes = [1] * rank
@@ -172,7 +192,9 @@ class Draw:
             return kinds.integers(self.rng, size, dtype, kind)
         if self.smooth:
             return kinds.smooth(self.rng, size).astype(dtype)
-        if telling:
+        if self.common and "close" in among and self.flag("near ties"):
+            return kinds.near_ties(self.rng, size, dtype).astype(dtype)
+        if telling or (self.common and "normal" in among):
             return self.rng.standard_normal(size).astype(dtype)
         kind = self.pick("floats", among)
         if kind == "patchwork":

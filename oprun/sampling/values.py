@@ -47,6 +47,12 @@ def smooth(rng: np.random.Generator, size: int) -> Array:
     return np.asarray(rng.uniform(0.25, 2, size) * rng.choice([-1, 1], size))
 
 
+def near_ties(rng: np.random.Generator, size: int, dtype: DType) -> Array:
+    """Neighbours in `dtype`. Just under a power of two, they are closest for their size."""
+    steps = np.round(rng.standard_normal(size) * 2) * float(ml_dtypes.finfo(dtype).eps)
+    return np.asarray((1.875 + steps) * rng.choice([-1, -0.5, 0.5, 1]))
+
+
 def floats(rng: np.random.Generator, size: int, dtype: DType, kind: str, sign: str) -> Array:
     """In float64, for the caller to round to `dtype`."""
     info = ml_dtypes.finfo(dtype)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import inspect
 import sys
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
 
 from .base import Worker
 from .dirty_memory import dirty_memory
-from .wire import bytes_of
+from .guards import GuardedHeap, GuardedInputs
+from .wire import bytes_of, dtype_named
 
 if TYPE_CHECKING:
     from .wire import Array
@@ -34,24 +37,40 @@ class KernelFile(Worker):
         self._module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         # Not the loader: its cache misses an edit of the same length within the same second.
         exec(compile(self._path.read_bytes(), path, "exec", dont_inherit=True), vars(self._module))
-        self._rehearsal: tuple[Inputs, list[tuple[Array, int]]] | None = None
+        self._rehearsal: tuple[GuardedInputs, list[tuple[Array, int]]] | None = None
 
     def library(self) -> tuple[str, str]:
         return f"{self._path.name} with NumPy", np.__version__
 
     def introduce(self) -> dict[str, Any]:
-        names = [name for name, value in vars(self._module).items() if callable(value)]
-        return {**super().introduce(), "functions": names}
+        functions = {name: x for name, x in vars(self._module).items() if callable(x)}
+        asks = {name: _parameters(function) for name, function in functions.items()}
+        return {**super().introduce(), "functions": asks}
 
     def prepare(self, **call: Any) -> Callable[[], Any]:
+        """`asked` is for a function that asks for more than the call: see `KernelFileDevice`."""
         function = getattr(self._module, call["kernel"], None)
         if not callable(function):
             raise NotImplementedError(f"{self._path.name} has no function {call['kernel']}")
-        inputs: dict[str, Any] = {}
-        for name, array in call["inputs"].items():
-            slot, is_listed, _ = name.partition(".")
-            inputs[slot] = [*inputs.get(slot, ()), array] if is_listed else array
-        return functools.partial(function, **inputs, **call["attrs"])
+        arguments = {**_gathered(call["inputs"]), **call["attrs"]}
+        asked = call.get("asked")
+        if asked is None:
+            return functools.partial(function, **arguments)
+        arguments = {name: x for name, x in arguments.items() if name not in asked["left_out"]}
+        if asked["resolved"] is not None:
+            arguments["resolved"] = SimpleNamespace(**asked["resolved"])
+        if not asked["outputs"]:
+            return functools.partial(function, **arguments)
+
+        def work() -> list[Any]:
+            outputs = {
+                name: form and np.empty(form[0], dtype_named(form[1]))
+                for name, form in asked["outputs"].items()
+            }
+            function(**arguments, **_gathered(outputs))
+            return list(outputs.values())
+
+        return work
 
     def prepare_timed(self, **call: Any) -> Callable[[], Any]:
         """A view of an input is right, but has put off the work; so copying it is timed too."""
@@ -63,50 +82,76 @@ class KernelFile(Worker):
         return lambda: [np.array(x, order="C") for x in _as_list(work())]
 
     def rehearse(
-        self, kernel: str, inputs: Inputs, attrs: dict[str, Any], fill: int | None, sizes: list[int]
+        self, inputs: Inputs, fill: int | None, sizes: list[int], **call: Any
     ) -> list[int] | None:
         """Make the next `run` the second call on these buffers. Its values differ from these.
 
         Returns checksums of the inputs and results after the call, or None if it raised.
         """
         self._rehearsal = None
-        work = self.prepare(kernel=kernel, inputs=inputs, attrs=attrs)
-        given = [x for x in inputs.values() if x is not None]
+        buffers = GuardedInputs(inputs)
+        work = self.prepare(inputs=buffers.arrays, **call)
+        given = [x for x in buffers.arrays.values() if x is not None]
         forms = list(map(_form, given))
         try:
-            with dirty_memory(fill, sizes):
-                results = [np.asarray(x) for x in _as_list(work()) if isinstance(x, _RESULTS)]
+            with dirty_memory(fill, sizes), GuardedHeap(fill, sum(sizes)).serving():
+                returned = _as_list(work())
         except Exception:
             return None  # what matters is how it fares on the real values
+        results = [np.asarray(x) for x in returned if isinstance(x, _RESULTS)]
         if forms == list(map(_form, given)):
             own = [r for r in results if not any(np.may_share_memory(r, x) for x in given)]
-            self._rehearsal = inputs, [(result, _checksum(result)) for result in own]
+            self._rehearsal = buffers, [(result, _checksum(result)) for result in own]
         return list(map(_checksum, (*given, *results)))
 
     def run(
-        self, kernel: str, inputs: Inputs, attrs: dict[str, Any], fill: int | None, sizes: list[int]
+        self, inputs: Inputs, fill: int | None, sizes: list[int], **call: Any
     ) -> dict[str, Any]:
-        buffers, earlier_results = self._rehearsal or (inputs, [])
+        buffers, earlier_results = self._rehearsal or (GuardedInputs(inputs), [])
+        given = {name: x for name, x in buffers.arrays.items() if x is not None}
+        for name, buffer in given.items() if self._rehearsal else ():
+            buffer[...] = inputs[name]
         self._rehearsal = None
-        for name, buffer in buffers.items():
-            if buffer is not None and buffer is not inputs[name]:
-                buffer[...] = inputs[name]
-        watched = {name: (x.view(), _checksum(x)) for name, x in buffers.items() if x is not None}
-        work = self.prepare(kernel=kernel, inputs=buffers, attrs=attrs)
-        with dirty_memory(fill, sizes):
+        watched = {name: (x.view(), _checksum(x)) for name, x in given.items()}
+        work, heap = self.prepare(inputs=buffers.arrays, **call), GuardedHeap(fill, sum(sizes))
+        with dirty_memory(fill, sizes), heap.serving():
             returned = _as_list(work())
         for result in returned:
             if not (result is None or isinstance(result, _RESULTS)):
                 kind = f"{type(result).__module__}.{type(result).__name__}"
-                raise TypeError(f"{kernel} returned a {kind}, not a NumPy array")
-        arrays = [np.asarray(result) for result in returned if result is not None]
+                raise TypeError(f"{call['kernel']} returned a {kind}, not a NumPy array")
+        arrays = {str(at): np.asarray(x) for at, x in enumerate(returned) if x is not None}
         return {
-            "outputs": [None if result is None else np.asarray(result) for result in returned],
+            "outputs": [arrays.get(str(at)) for at in range(len(returned))],
+            # Each with an input's name, a result's place, or None for another array.
+            "overruns": [*buffers.overruns(), *heap.overruns(arrays)],
             "changed_inputs": [name for name, watch in watched.items() if _changed(*watch)],
             "changed_earlier_result": any(_changed(*watch) for watch in earlier_results),
             "repeated_earlier_result": bool(earlier_results)
-            and [checksum for _, checksum in earlier_results] == list(map(_checksum, arrays)),
+            and [total for _, total in earlier_results] == list(map(_checksum, arrays.values())),
         }
+
+
+def _parameters(function: Callable[..., Any]) -> dict[str, Any]:
+    """Those that must be given, and all that may be: None if it takes any keyword."""
+    try:
+        found = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # a function in C need not tell
+        return {"required": [], "taken": None}
+    named = [p for p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    return {
+        "required": [p.name for p in named if p.default is p.empty],
+        "taken": None if any(p.kind is p.VAR_KEYWORD for p in found) else [p.name for p in named],
+    }
+
+
+def _gathered(tensors: dict[str, Any]) -> dict[str, Any]:
+    """With `x.0` and `x.1` as the list `x`."""
+    slots: dict[str, Any] = {}
+    for name, array in tensors.items():
+        slot, is_listed, _ = name.partition(".")
+        slots[slot] = [*slots.get(slot, ()), array] if is_listed else array
+    return slots
 
 
 def _as_list(returned: Any) -> list[Any]:

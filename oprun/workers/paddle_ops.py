@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator
 import numpy as np
 import paddle
 
+from . import paddle_backward
 from .base import L2_SWEEP_BYTES, CardClock, Worker
+from .paddle_plug_in import PlugIn
 from .paddle_registry import Registry, core, fluid
 from .serving import RefusedError
 
@@ -61,7 +63,9 @@ class PaddleClock(CardClock):
 
 
 class Paddle(Worker):
-    def __init__(self, on_card: bool = False, threads: int = 1) -> None:
+    def __init__(
+        self, on_card: bool = False, threads: int = 1, custom: tuple[str, int] | None = None
+    ) -> None:
         if hasattr(paddle, "enable_static"):
             paddle.enable_static()
         # Paddle's own handlers can hang on a damaged heap, and turn one signal into another.
@@ -69,11 +73,22 @@ class Paddle(Worker):
             signal.signal(fatal, signal.SIG_DFL)
         self.card = PaddleClock() if on_card else None
         self.place = fluid.CUDAPlace(0) if on_card else fluid.CPUPlace()
-        self._registry = Registry(on_card, threads)
+        self._registry = Registry(on_card, threads, custom)
+        self.plug_in = PlugIn(*custom, self._registry) if custom else None
+        if self.plug_in:
+            self.place = self.plug_in.place
         core.set_num_threads(threads)
 
     def library(self) -> tuple[str, str]:
         return "Paddle", paddle.__version__
+
+    def introduce(self) -> dict[str, Any]:
+        facts = super().introduce()
+        facts["description"] += f" on {self.plug_in.name}" if self.plug_in else ""
+        return facts
+
+    def dtypes(self, op: str) -> list[str]:
+        return self._registry.dtypes(op) if self._registry.has_op(op) else []
 
     def run(self, dtype: str | None, wanted: list[str], **call: Any) -> dict[str, Array]:
         """The `wanted` outputs that the op wrote. `call` holds the arguments of `build`.
@@ -85,6 +100,9 @@ class Paddle(Worker):
             raise NotImplementedError(f"{lacks} op {op}")
         # Asked all the same, it might take a oneDNN kernel that computes something else.
         as_read = "bfloat16" if dtype == "uint16" else dtype
+        if self.plug_in:
+            given = [x.dtype.name for x in call["inputs"].values()]
+            self.plug_in.require_kernel(op, given if dtype is None else [dtype])
         if dtype is not None and as_read not in self._registry.dtypes(op):
             raise NotImplementedError(f"{lacks} {op} kernel for {dtype}")
         scope = core.Scope()
@@ -100,13 +118,50 @@ class Paddle(Worker):
         tensors = {
             name: scope.var(_written(name, call["in_place"])).get_tensor() for name in wanted
         }
+        if self.plug_in:
+            self.plug_in.require_written_there(op, tensors.values())
         # Paddle may notice only now that an output's shape is not that of its memory.
         with refusals():
             return {slot: np.array(x) for slot, x in tensors.items() if x._is_initialized()}
 
+    def backward(
+        self, dtype: str, upstream: dict[str, Array], varied: list[str], **call: Any
+    ) -> dict[str, Array]:
+        """The gradient of each of the `varied` inputs that has one. `upstream` is by output."""
+        self._require_kernel(call["op"], dtype)
+        arriving = {_written(name, {}): array for name, array in upstream.items()}
+        outputs = paddle_backward.declared_outputs(call["op"], call["outputs"])
+        with refusals():
+            program = build(**{**call, "outputs": outputs})
+        gradients = paddle_backward.append(program, arriving, varied, refusals)
+        for op in program.global_block().ops if self.plug_in else ():
+            self._require_kernel(op.type, dtype)
+        scope = core.Scope()
+        try:
+            with refusals():
+                _load(scope, self.place, call["inputs"], call["lod"])
+                _load(scope, self.place, {f"arriving_{n}": x for n, x in arriving.items()}, {})
+                fluid.Executor(self.place).run(program, scope=scope)
+        except RefusedError as error:
+            if paddle_backward.NO_KERNEL.search(str(error)):
+                raise NotImplementedError(f"{call['op']} has no gradient for {dtype}") from None
+            raise
+        tensors = {name: scope.var(variable).get_tensor() for name, variable in gradients.items()}
+        if self.plug_in:
+            self.plug_in.require_written_there(f"{call['op']}_grad", tensors.values())
+        with refusals():
+            return {name: np.array(x) for name, x in tensors.items() if x._is_initialized()}
+
+    def _require_kernel(self, op: str, dtype: str) -> None:
+        if self.plug_in:
+            self.plug_in.require_kernel(op, [dtype])
+        if dtype not in self.dtypes(op):
+            raise NotImplementedError(f"Paddle {paddle.__version__} has no {op} kernel for {dtype}")
+
     def prepare(self, **call: Any) -> Callable[[], Any]:
         with refusals():
-            return _resident(self.place, **call)
+            work = _resident(self.place, **call)
+        return self.plug_in.awaited(work) if self.plug_in else work
 
 
 def build(

@@ -27,6 +27,8 @@ class PaddleWithPrograms(Paddle):
         `inputs` has an array and a LoD for each variable, and is emptied to save memory.
         """
         self._taps = {}
+        if self.plug_in:
+            self.plug_in.require_kernels(encoded.tobytes())
         scope = core.Scope()
         try:
             while inputs:

@@ -19,8 +19,11 @@ _DTYPE_NAMES.update({"complex<float>": "complex64", "complex<double>": "complex1
 
 
 class Registry:
-    def __init__(self, on_card: bool, threads: int) -> None:
+    def __init__(self, on_card: bool, threads: int, custom: tuple[str, int] | None = None) -> None:
         self._place = r"gpu|CUDAPlace" if on_card else r"cpu|CPUPlace"
+        if custom:
+            self._place = rf"^\({custom[0]},|Place\({custom[0]}:"
+        self._is_custom = bool(custom)
         self._has_phi = hasattr(core, "_get_phi_kernel_name")
         if self._has_phi:
             self._phi = core._get_registered_phi_kernels("all")
@@ -44,6 +47,9 @@ class Registry:
     def dtypes(self, op: str) -> list[str]:
         """Those of the op's plain kernels."""
         keys = [*self._phi.get(self.kernel(op), []), *self._fluid.get(op, [])]
+        if self._is_custom:
+            # The op picks between the two, and a plug-in need not have both.
+            keys += self._phi.get(f"{self.kernel(op)}_raw", [])
         here = [key for key in keys if re.search(self._place, key, re.I)]
         return sorted({_dtype_name(key) for key in here if not re.search("DNN|STRIDED", key)})
 

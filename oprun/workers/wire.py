@@ -31,7 +31,7 @@ def _dtype_name(dtype: np.dtype[Any]) -> str:
     return dtype.name
 
 
-def _dtype_named(name: str) -> np.dtype[Any]:
+def dtype_named(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
         importlib.import_module("ml_dtypes")  # teaches NumPy the name
     dtype = np.dtype(name)
@@ -47,7 +47,7 @@ def encode(message: Any) -> list[bytes | Array]:
         if not isinstance(value, (np.ndarray, np.generic)):
             raise TypeError(f"a {type(value).__name__} cannot be sent to another process")
         name = _dtype_name(value.dtype)
-        buffers.append(bytes_of(np.asarray(value, dtype=_dtype_named(name), order="C")))
+        buffers.append(bytes_of(np.asarray(value, dtype=dtype_named(name), order="C")))
         return {_ARRAY_KEY: [name, value.shape]}
 
     text = json.dumps(message, default=set_aside).encode()
@@ -79,7 +79,7 @@ def receive(channel: socket.socket) -> Any:
         if _ARRAY_KEY not in entry:
             return entry
         name, shape = entry[_ARRAY_KEY]
-        return read(shape, _dtype_named(name))
+        return read(shape, dtype_named(name))
 
     (length,) = _LENGTH.unpack(read(_LENGTH.size).data)
     if length > _LONGEST_TEXT:

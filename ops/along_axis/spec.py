@@ -12,6 +12,7 @@ from ..validation import (
     require_index_dtype,
     require_like_output,
     require_rank,
+    resolved_axis,
     wrap_axis,
 )
 from . import reference, samples, ties, tolerance
@@ -80,6 +81,7 @@ def check_index(x: Array, index: Array, axis: int) -> None:
 
 TAKE = Kernel(
     name="take_along_axis",
+    resolve=resolved_axis,
     inputs=("x", "index"),
     attrs={"axis": AttrType.INT},
     dtypes=DTYPES,
@@ -93,6 +95,7 @@ TAKE = Kernel(
 )
 PUT = Kernel(
     name="put_along_axis",
+    resolve=resolved_axis,
     inputs=("x", "index", "value"),
     attrs={"axis": AttrType.INT, "reduce": AttrType.STRING, "include_self": AttrType.BOOL},
     dtypes=DTYPES,

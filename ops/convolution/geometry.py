@@ -108,6 +108,15 @@ def _checked(rank: int, x: Meta, filter: Meta, call: Call) -> tuple[int, list[Ax
     return channels, axes_of(tuple(lengths), filter.shape[2:], *moves)
 
 
+def resolve(x: Meta, filter: Meta, call: Call) -> dict[str, Any]:
+    _, axes = _checked(x.ndim - 2, x, filter, call)
+    return {
+        "paddings": [padding for axis in axes for padding in (axis.before, axis.after)],
+        "dilations": [axis.dilation for axis in axes],
+        "padding_algorithm": "EXPLICIT",
+    }
+
+
 def _laid_out(x: Meta, channels: int, lengths: Shape, data_format: str) -> Meta:
     rest = (*lengths, channels) if data_format in CHANNELS_LAST else (channels, *lengths)
     return x.reshape((x.shape[0], *rest))

@@ -43,6 +43,7 @@ def _mixed(weights: Array, x: Array) -> Array:
 def _convolution(rank: int, **sampling: Any) -> dict[str, Any]:
     return {
         "infer": lambda x, filter, call: geometry.infer_convolution(rank, x, filter, call),
+        "resolve": geometry.resolve,
         "dtypes": FLOATS,
         "tolerance": sums(lambda filter: math.prod(filter.shape[1:])),
         "sample": partial(samples.convolution, rank=rank, **sampling),
@@ -70,9 +71,24 @@ def conv2d(
     return np.moveaxis(out, 1, channel_axis)
 
 
-@kernel("conv3d", **_convolution(3))
-@kernel("depthwise_conv2d", **_convolution(2, depthwise=True))
-def with_groups_first(
+@kernel(**_convolution(2) | {"sample": samples.depthwise})
+def depthwise_conv2d(
+    x: Array,
+    filter: Array,
+    strides: Ints,
+    paddings: Ints,
+    padding_algorithm: str,
+    groups: int,
+    dilations: Ints,
+    data_format: str,
+    fuse_relu_before_depthwise_conv: bool,
+) -> Array:
+    x = np.maximum(x, 0) if fuse_relu_before_depthwise_conv else x
+    return conv2d(x, filter, strides, paddings, padding_algorithm, dilations, groups, data_format)
+
+
+@kernel(**_convolution(3))
+def conv3d(
     x: Array,
     filter: Array,
     strides: Ints,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oprun.sampling import Draw
+from oprun.sampling.draw import COMMON
 
 from ..windows import resolve_windows
 
@@ -13,6 +14,7 @@ FAR = 2**20
 """An adaptive axis this long has window edges that neither float32 nor int32 can work out."""
 _LONG = 2000
 """From this many cells, a float32 running sum over a window is visibly wrong."""
+_OF_NETWORKS = (*(f"window {n}" for n in COMMON[:5]), "global 7", "global 14", "adaptive 7")
 
 
 class Geometry(NamedTuple):
@@ -27,6 +29,8 @@ def sliding(size: int, stride: int, padding: int, rank: int = 2) -> dict[str, An
 
 
 def window_mode(draw: Draw) -> str:
+    if draw.common:
+        return draw.pick("windows", _OF_NETWORKS)
     if draw.budget >= FAR and draw.in_turn("far", [True, False]):
         return "far"
     usual = ["sliding", "sliding", "sliding", "common", "common", "adaptive", "adaptive", "global"]
@@ -35,6 +39,8 @@ def window_mode(draw: Draw) -> str:
 
 def geometry(draw: Draw, rank: int, mode: str, algorithm: str | None = None) -> Geometry:
     """An op that has no padding `algorithm` has no uneven padding either."""
+    if mode in _OF_NETWORKS:
+        return _of_a_network(draw, rank, mode, algorithm)
     attrs: dict[str, Any] = {
         "strides": [draw.choice([1, 1, 2, 2, 3, 4, draw.length(20)]) for _ in range(rank)],
         "paddings": [draw.choice([0, 0, 0, 1, 1, 1, 2, 3]) for _ in range(rank)],
@@ -99,6 +105,24 @@ def geometry(draw: Draw, rank: int, mode: str, algorithm: str | None = None) -> 
     found = Geometry(shape, attrs)
     _make_affordable(draw, found, most_windows)
     return found
+
+
+def _of_a_network(draw: Draw, rank: int, mode: str, algorithm: str | None) -> Geometry:
+    """Square windows on a square image. It is the largest that fits, half of the time."""
+    kind, size = mode.split()[0], int(mode.split()[1])
+    sides = [n for n in COMMON if n >= size and n**rank <= draw.budget] or [size]
+    side = size if kind == "global" else draw.choice([sides[-1], draw.choice(sides)])
+    if draw.budget > _LONG * 10:
+        side = sides[-1]
+    stride = draw.choice([2, size, *[1] * (side < 56)])
+    attrs = sliding(size, stride, size // 2 * (kind == "window" and draw.chance(0.5)), rank)
+    if kind == "adaptive":
+        attrs["kernel_size"] = [draw.choice([1, 2, 3, size, size])] * rank
+    attrs |= {"global_pooling": kind == "global", "adaptive": kind == "adaptive"}
+    attrs |= {"ceil_mode": draw.flag("ceil_mode", 4)}
+    attrs |= {"padding_algorithm": algorithm} if algorithm else {}
+    planes = draw.shape(2, max(draw.budget // side**rank, 2))
+    return Geometry([*planes, *[side] * rank], attrs)
 
 
 def stretched_axes(rank: int) -> list[int | None]:

@@ -10,8 +10,8 @@ from oprun.core.kernel import Kernel
 from oprun.core.tensors import FLOATS, INT32, Array, Meta
 from oprun.core.tolerance import SELECTED
 
-from ..validation import require_choice, require_like_output, require_rank
-from ..windows import resolve_windows
+from ..validation import require_choice, require_like_output, require_rank, resolved_axis
+from ..windows import LAYOUTS, resolve_windows
 from . import reference, samples, ties, tolerance
 
 ATTRS = {
@@ -50,6 +50,22 @@ def infer_double_grad(x: Meta, **attrs: Any) -> dict[str, Meta]:
     return outputs
 
 
+def resolve(x: Array, **attrs: Any) -> dict[str, Any]:
+    """Two paddings for each axis, and a global window as a sliding one."""
+    attrs.pop("pooling_type", None)
+    windows = resolve_windows(x.shape, **attrs)
+    axes = windows.axes
+    resolved = {
+        "kernel_size": [axis.out_length if windows.adaptive else axis.size for axis in axes],
+        "strides": [axis.stride or 1 for axis in axes],
+        "paddings": [pad for axis in axes for pad in (axis.pad_before, axis.pad_after)],
+        "padding_algorithm": "EXPLICIT",
+        "global_pooling": False,
+        "data_format": LAYOUTS[len(axes)][windows.channels_last],
+    }
+    return {name: value for name, value in resolved.items() if name in attrs}
+
+
 def _pool(rank: int) -> tuple[Kernel, Kernel]:
     forward = Kernel(
         name=f"pool{rank}d",
@@ -59,6 +75,7 @@ def _pool(rank: int) -> tuple[Kernel, Kernel]:
         infer=partial(infer, rank),
         reference=reference.pool,
         tolerance=tolerance.pool,
+        resolve=resolve,
         sample=partial(samples.pool, rank),
         workloads=samples.WORKLOADS[f"pool{rank}d"],
     )
@@ -114,6 +131,7 @@ def _pool_with_index(rank: int) -> tuple[Kernel, Kernel]:
         dtypes=FLOATS,
         reference=reference.max_pool_with_index,
         ties=ties.max_pool_with_index,
+        resolve=resolve,
         infer=partial(infer_with_index, rank),
         tolerance=SELECTED,
         sample=partial(samples.max_pool_with_index, rank),
@@ -157,6 +175,7 @@ MAXOUT = Kernel(
     dtypes=FLOATS,
     reference=reference.maxout,
     infer=infer_maxout,
+    resolve=resolved_axis,
     misread=lambda axis: {"axis": 3 if axis == 1 else 1},
     tolerance=SELECTED,
     sample=samples.maxout,

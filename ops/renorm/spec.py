@@ -5,7 +5,7 @@ from oprun.core.errors import InputError
 from oprun.core.kernel import Kernel
 from oprun.core.tensors import Meta, dtypes
 
-from ..validation import require_like_output, wrap_axis
+from ..validation import require_like_output, resolved_axis, wrap_axis
 from . import reference, samples, tolerance
 
 
@@ -25,6 +25,7 @@ def infer_grad(x: Meta, out_grad: Meta, p: float, axis: int, max_norm: float) ->
 
 RENORM = Kernel(
     name="renorm",
+    resolve=resolved_axis,
     inputs=("x",),
     attrs={"p": AttrType.FLOAT, "axis": AttrType.INT, "max_norm": AttrType.FLOAT},
     dtypes=dtypes("float32 float64"),

@@ -6,6 +6,7 @@ from oprun.core.kernel import Kernel
 from oprun.core.tensors import ALL_DTYPES, Meta, Shape
 from oprun.core.tolerance import MOVED
 
+from ..validation import resolved_axis
 from . import reference, samples
 
 
@@ -31,6 +32,7 @@ def infer_grad(out_grad: Meta, axis: Shape) -> dict[str, Meta]:
 
 TRANSPOSE = Kernel(
     name="transpose",
+    resolve=resolved_axis,
     inputs=("x",),
     attrs={"axis": AttrType.INTS},
     dtypes=ALL_DTYPES,

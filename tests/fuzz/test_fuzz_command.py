@@ -64,7 +64,7 @@ def test_a_crash_and_a_hang_are_shrunk_apart(here, monkeypatch):
 
 
 def test_an_accepted_cause_passes():
-    arguments = ("fuzz", "renorm", "-d", "ref@3.3.1", "--seed", 1, "--cases", 6)
+    arguments = ("fuzz", "renorm", "-d", "ref@3.3.1", "--seed", 1, "--cases", 8)
     status, document = oprun_json(*arguments)
     causes = {kind["cause"] for kind in document["totals"]["failures"]}
     assert (status, None in causes) == (1, False)

@@ -10,7 +10,7 @@ import pytest
 from oprun.cases import Case
 from oprun.catalog import bind, forward_op
 from oprun.checks.fuzz.campaign import Campaign
-from oprun.checks.fuzz.plan import BEYOND_INT32, STRETCHED_CALLS, Plan
+from oprun.checks.fuzz.plan import BEYOND_INT32, STRETCHED_BUDGET, STRETCHED_CALLS, Plan
 from oprun.checks.verify import CaseCheck, Criteria
 from oprun.devices import open_device
 from tests.support import TUNED_OPS
@@ -120,7 +120,8 @@ def test_fault_32_overwritten_input_is_named(memory_faults):
 
 
 def test_the_default_makes_every_stretched_call():
-    assert STRETCHED_CALLS[-1] <= DEFAULT_CASES
+    budgets = [budget for budget, _ in Plan("transpose", 1, DEFAULT_CASES).sizes()]
+    assert budgets.count(STRETCHED_BUDGET) == len(STRETCHED_CALLS)
 
 
 def test_all_37_are_planted():

@@ -118,8 +118,8 @@ def test_shrinking_a_slow_crash_ends_on_time(monkeypatch):
 
 
 def test_an_op_that_the_device_lacks_is_given_up(monkeypatch):
-    monkeypatch.setattr(campaign_module, "GIVE_UP_AFTER", 5)
+    monkeypatch.setattr(campaign_module, "GIVE_UP_AFTER", 4)
     campaign = explored("maxout", Planted(maxout=None, maxout_grad=None))
-    assert len(campaign.results) == 10
-    assert campaign.notes == ["maxout: stopped after 5 cases, as planted skipped all"]
+    assert len(campaign.results) == 8
+    assert campaign.notes == ["maxout: stopped after 4 cases, as planted skipped all"]
     assert len(explored("maxout", Planted(maxout=None)).results) == 48

@@ -20,8 +20,19 @@ def changed(call, inputs=None, **attrs):
 
 
 def test_rounding():
-    assert outcome(altered(lambda x: x * np.float32(1 + 3e-6)), AVERAGE)[1] == ["rounding"]
-    assert outcome(altered(lambda x: x * np.float32(1 + 1e-4)), AVERAGE) == UNEXPLAINED
+    def noisy(share):
+        signs = np.random.default_rng(0).choice(np.float32([-share, share]), (2, 4, 3, 3))
+        return altered(lambda x: x * (1 + signs))
+
+    assert outcome(noisy(3e-6), AVERAGE)[1] == ["rounding"]
+    assert outcome(noisy(1e-4), AVERAGE) == UNEXPLAINED
+
+
+@pytest.mark.parametrize("call", [AVERAGE, pool([1, 2.3], "avg", 2), pool([-1.1] * 40, "avg", 2)])
+@pytest.mark.parametrize("share", [3e-6, -3e-6])
+def test_an_error_that_leans_one_way_is_not_rounding(call, share):
+    assert outcome(altered(lambda x: x * np.float32(1 + share)), call, "rounding") == UNEXPLAINED
+    assert outcome(altered(lambda x: x + abs(x) * np.float32(share)), call) == UNEXPLAINED
 
 
 def test_rounding_under_a_tighter_tolerance():

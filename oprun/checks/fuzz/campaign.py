@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oprun.cases import Case
+from oprun.checks.fuzz import history
 from oprun.checks.fuzz.plan import SMALL_BUDGETS, Generated, Plan
 from oprun.checks.fuzz.shrink import Failure, Shrinker
 from oprun.checks.fuzz.symptoms import Symptom, Traits, elements, symptoms, traits
@@ -20,6 +21,7 @@ from oprun.core.errors import InputError, KernelError
 from oprun.core.tensors import shape_text, widen
 from oprun.devices.base import Device
 from oprun.devices.ref import Reference
+from oprun.releases import table
 from oprun.results import Result
 
 GIVE_UP_AFTER = 200
@@ -33,6 +35,7 @@ EXAMPLES_TRIED = 4
 MOST_EXPLAINED = 2**28
 """Input elements. The search for a larger failure's cause would take many minutes."""
 VALUES_SHOWN = 24
+EARLIER_SHOWN = 4
 
 
 class Finding(NamedTuple):
@@ -55,29 +58,36 @@ class Campaign:
         self.results: list[tuple[int, Result]] = []
         """One for each call, with the call's number. A shrunk call's takes its original's place."""
         self.notes: list[str] = []
+        self.menu = plan.menu()
+        self._history = history.History()
         self.one_sided = OneSidedKernels(criteria.against)
         self.counts: Counter[Symptom] = Counter()
         self._groups: defaultdict[Symptom, _Group] = defaultdict(_Group)
         self._costly: defaultdict[tuple[str, str], list[Traits]] = defaultdict(list)
 
     def explore(self, rounds: Iterable[Iterable[Generated]]) -> None:
-        """Check the plan's rounds, which the caller may wrap to show progress."""
-        for done, calls in enumerate(rounds):
-            if done == GIVE_UP_AFTER and all(r.status == "skipped" for _, r in self.results):
+        """Check the plan's rounds for `menu`, which the caller may wrap to show progress."""
+        for calls in rounds:
+            done = max((number for number, _ in self.results[-2:]), default=0)
+            if done >= GIVE_UP_AFTER and not self.menu.proven:
                 self.notes.append(
                     f"{self.plan.op}: stopped after {done} cases, as {self.device.name} skipped all"
                 )
                 return
-            for made in calls:
-                self.results.append((made.number, self._try(made)))
+            tried = [(made, self._try(made)) for made in calls]
+            self.results += [(made.number, result) for made, result in tried]
+            if tried:
+                ran = any(result.status != "skipped" for _, result in tried)
+                self.menu.see(tried[0][0].dtype, ran=ran)
         if self.plan.large and (why := self.plan.why_not_beyond_int32):
             self.notes.append(f"{self.plan.op}: no call had over 2**31 elements, as {why}")
 
     def findings(self, symptom: Symptom) -> Iterator[Finding]:
         """Shrunk calls with a symptom from `counts`, each of which fails for its own reason."""
         group = self._groups[symptom]
+        seconds = float(np.clip(20 * group.seconds, *SHRINK_SECONDS))
         shrinker = Shrinker(
-            self._check, symptom, float(np.clip(20 * group.seconds, *SHRINK_SECONDS))
+            self._check, symptom, seconds, lambda call: self.plan.allows(call.dtype)
         )
         found: dict[Traits, Failure] = {}
         tries = 1 if symptom.cause else EXAMPLES_TRIED
@@ -87,16 +97,37 @@ class Campaign:
             if any(shrinker.exhausted or shrinker.fails_with(f, kind) for f in found.values()):
                 continue
             tries -= 1
-            shrunk = shrinker.shrink(failure)
-            if shrunk is failure and not (
-                shrinker.exhausted or shrinker.attempt(shrunk, shrunk.recipe)
-            ):
-                shrunk.result.notes.append("It did not fail in this way when it was run again.")
+            shrunk = self._reproducible(failure, symptom, shrinker)
             if found.setdefault(traits(shrunk.call), shrunk) is shrunk:
                 yield self._finding(symptom, failure, shrunk)
+            if shrunk.earlier:
+                return  # whether another failure is like it cannot be told from a single call
+
+    def _reproducible(self, failure: Failure, symptom: Symptom, shrinker: Shrinker) -> Failure:
+        """The failure as it comes again in a new process, with only the earlier calls it needs."""
+        alone = failure._replace(earlier=())
+        if symptom.cause in table.rows():
+            return shrinker.shrink(alone)  # a model with no memory gives these very outputs
+        deadline = time.monotonic() + SHRINK_SECONDS[1]
+
+        def fails_after(earlier: tuple[Call, ...], call: Call = failure.call) -> bool:
+            if earlier and time.monotonic() > deadline:
+                return False
+            self.device.forget()
+            return symptom in symptoms(self._check(call, earlier=earlier))
+
+        if symptom.status == "timeout" or fails_after(()):
+            shrunk = shrinker.shrink(alone)
+            # One attempt may have failed only for what the one before it left behind.
+            is_sure = symptom.status in ("timeout", "crash") or shrunk is alone
+            return shrunk if is_sure or fails_after((), shrunk.call) else alone
+        needed = history.needed(failure.earlier, failure.call, fails_after)
+        if needed is None:
+            failure.result.notes.append("It did not fail in this way when it was run again.")
+        return failure._replace(earlier=needed or ())
 
     def _try(self, made: Generated) -> Result:
-        name = self._name(made.number)
+        name = self._name(made.number) + (f".{made.attempt}" if made.attempt else "")
         if self._costly and (reason := self._why_avoided(made)):
             return Result(made.call.op, name, self.device.name, "skipped", reason=reason)
         start = time.monotonic()
@@ -104,12 +135,14 @@ class Campaign:
         result = self._check(made.call, name, made.number // len(SMALL_BUDGETS))
         seconds = time.monotonic() - start
         self.one_sided.see(Case(name, made.call), self.device, result)
-        failure = Failure(made.number, made.recipe, made.call, result)
         for symptom in symptoms(result):
+            failure = Failure(made.number, made.recipe, made.call, result, self._history.so_far())
             self.counts[symptom] += 1
             group, kind = self._groups[symptom], traits(made.call)
             group.smallest[kind] = min(group.smallest.get(kind, failure), failure, key=_rank)
             group.seconds = max(group.seconds, seconds)
+        if result.status != "skipped":
+            self._history.add(made.call)
         if result.status == "timeout" or (result.status == "crash" and not result.causes):
             self._costly[result.op, result.status].append(_traits_and_size(made))
         return result
@@ -121,10 +154,16 @@ class Campaign:
                 return f"{op} calls like this one kept ending in a {status}"
         return None
 
-    def _check(self, call: Call, name: str = "shrunk", turn: int | None = None) -> Result:
+    def _check(
+        self,
+        call: Call,
+        name: str = "shrunk",
+        turn: int | None = None,
+        earlier: tuple[Call, ...] = (),
+    ) -> Result:
         explain = self.criteria.explain and elements(call) <= MOST_EXPLAINED
         criteria = replace(self.criteria, explain=explain, fill_turn=turn)
-        return CaseCheck(Case(name, call), criteria).on(self.device)
+        return CaseCheck(Case(name, call, earlier=earlier), criteria).on(self.device)
 
     def _name(self, number: int) -> str:
         return f"seed{self.plan.seed}-{number}"
@@ -133,7 +172,12 @@ class Campaign:
         call, name = shrunk.call, f"{symptom.cause or symptom.status}-{self._name(shrunk.number)}"
         notes = [*shrunk.result.notes, *(_input_text(slot, call) for slot in call.inputs)]
         result = replace(shrunk.result, case=name, notes=notes)
-        if shrunk is not original:
+        if shrunk.earlier:
+            result.notes.append("It passes alone, and fails after:")
+            result.notes += [f"  {_call_text(each)}" for each in shrunk.earlier[:EARLIER_SHOWN]]
+            if more := shrunk.earlier[EARLIER_SHOWN:]:
+                result.notes.append(f"  and {len(more):,} more")
+        if call is not original.call:
             result.notes.append(f"Shrunk from {elements(original.call):,} input elements.")
         self.results = [entry for entry in self.results if entry[1] is not original.result]
         self.results.insert(0, (shrunk.number, result))
@@ -146,7 +190,7 @@ class Campaign:
         undefined = against.undefined_outputs(call)
         expected = {slot: array for slot, array in outputs.items() if slot not in undefined}
         source = f"{against.describe()}; found by oprun fuzz {self.plan.op} --seed {self.plan.seed}"
-        return Finding(Case(result.case, call, expected, source), result)
+        return Finding(Case(result.case, call, expected, source, earlier=shrunk.earlier), result)
 
 
 def _traits_and_size(made: Generated) -> Traits:
@@ -158,6 +202,11 @@ def _rank(failure: Failure) -> tuple[int, bool, bool, int]:
     size = elements(failure.call)
     dtype = failure.call.dtype
     return len(failure.result.causes), not 0 < size < 1000, dtype != np.float32, size
+
+
+def _call_text(call: Call) -> str:
+    shapes = [f"{slot}: {shape_text(x.shape)} {x.dtype}" for slot, x in call.inputs.items()]
+    return ", ".join([call.op, *shapes, *(f"{name}={x}" for name, x in call.attrs.items())])
 
 
 def _input_text(slot: str, call: Call) -> str:

@@ -4,19 +4,35 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from oprun import cases
+from oprun import cases, catalog
 from oprun.checks.context import Context
 from oprun.checks.fuzz.campaign import Campaign
 from oprun.checks.fuzz.plan import Plan
 from oprun.checks.fuzz.symptoms import elements
 from oprun.checks.gaps import idle_devices, is_worth_trying, passed_over
 from oprun.checks.verify import Criteria
+from oprun.core.errors import InputError
+from oprun.core.tensors import DType
 from oprun.results import Run
 
 _REF_ALONE = (
     "anything on ref (it has nothing to be compared with; name another device with --device, "
     "such as ref@RELEASE, paddle@PYTHON or FILE.py)"
 )
+
+
+def plans_for(
+    ops: Sequence[str], seed: int, count: int, large: bool, dtypes: Sequence[DType]
+) -> list[Plan]:
+    """One for each op that takes any of `dtypes`, or for each op if none is given."""
+    takes = {name: catalog.signature(name).kernel.dtypes for name in ops}
+    for dtype in dtypes:
+        if not any(dtype in taken for taken in takes.values()):
+            names = dict.fromkeys(each.name for taken in takes.values() for each in taken)
+            lacks = f"{ops[0]} does not take" if len(ops) == 1 else "no op takes"
+            raise InputError(f"{lacks} {dtype}; choose from {', '.join(names)}")
+    plans = (Plan(name, seed, count, large, tuple(dtypes)) for name in takes)
+    return [plan for plan in plans if plan.menu().offered]
 
 
 def fuzz(
@@ -40,11 +56,16 @@ def fuzz(
             p.op for p in plans if is_sweep and not is_worth_trying(p.op, device, criteria.against)
         }
         run.notes += passed_over(left, device)
+        proven: set[DType] = set()
         for plan in (plan for plan in plans if plan.op not in left):
             campaign = Campaign(plan, device, criteria)
             with context.noting_bad_input():
-                campaign.explore(context.track(plan.rounds(), plan.op, len(plan.sizes())))
+                rounds = plan.rounds(campaign.menu)
+                campaign.explore(context.track(rounds, plan.op, plan.round_count))
+            proven.update(campaign.menu.proven)
             _report(context, campaign, output, force)
+        named = dict.fromkeys(dtype for plan in plans for dtype in plan.dtypes)
+        run.unchecked += [f"{x} on {device.name}" for x in named if proven and x not in proven]
     run.unchecked += idle_devices(run.results, device_names)
     return run
 
@@ -70,6 +91,7 @@ def _report(context: Context, campaign: Campaign, output: Path | None, force: bo
         )
     for number, result in campaign.results:
         extent = [str(number)] if number <= plan.cases else [str(plan.cases), "--large"]
+        extent += [word for dtype in plan.dtypes for word in ("--dtype", dtype.name)]
         arguments = ("fuzz", plan.op, "--seed", str(plan.seed), "--cases", *extent)
         result.rerun = result.rerun or context.rerun(*arguments, device=device)
         run.results.append(result)

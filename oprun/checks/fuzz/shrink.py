@@ -20,13 +20,21 @@ class Failure(NamedTuple):
     recipe: Recipe
     call: Call
     result: Result
+    earlier: tuple[Call, ...] = ()
+    """The calls that were made before it."""
 
 
 class Shrinker:
     """Makes no call after `seconds` have passed, so a hang can overrun that only once."""
 
-    def __init__(self, check: Callable[[Call], Result], symptom: Symptom, seconds: float) -> None:
-        self._check = check
+    def __init__(
+        self,
+        check: Callable[[Call], Result],
+        symptom: Symptom,
+        seconds: float,
+        allows: Callable[[Call], bool],
+    ) -> None:
+        self._check, self._allows = check, allows
         self._symptom = symptom
         self._deadline = time.monotonic() + seconds
         self._attempts = 0
@@ -55,7 +63,7 @@ class Shrinker:
     def attempt(self, failure: Failure, recipe: Recipe) -> Failure | None:
         """What `recipe` gives, if it has the symptom and no cause that `failure` lacks."""
         call = recipe.call()
-        if call.refusal is not None:
+        if call.refusal is not None or not self._allows(call):
             return None
         self._attempts += 1
         result = self._check(call)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from oprun.compare.causes import diagnoses, rows, ties
+from oprun.compare.causes import bias, diagnoses, rows, ties
 from oprun.compare.trial import Trial
 from oprun.core.tensors import Array
 from oprun.devices.base import Device
-from oprun.releases import table
+from oprun.releases import serving, table
 from oprun.releases.rows import Behaviour
 
 DIAGNOSES = {
@@ -16,17 +16,18 @@ DIAGNOSES = {
     "rounding": "The results differ by no more than rounding can explain",
     "unwritten": "Some elements still hold what was in the output's memory before the call",
     "input-modified": "The kernel changed one of its inputs",
+    "overrun": "The kernel wrote outside one of its arrays",
 }
 
 
 def cause_names() -> list[str]:
     """All that `--accept` may name."""
-    return [*table.rows(), *DIAGNOSES]
+    return [*table.rows(), *serving.hazards(), *DIAGNOSES]
 
 
 def describe_cause(name: str) -> str:
     """One line for a report."""
-    return DIAGNOSES.get(name) or table.rows()[name].title
+    return DIAGNOSES.get(name) or (serving.hazards().get(name) or table.rows()[name]).title
 
 
 class Side(NamedTuple):
@@ -59,7 +60,11 @@ def _trace(trial: Trial, side: Side) -> Mapping[str, Behaviour | None] | None:
     if found is not None:
         return found
     if diagnoses.is_rounding(trial, outputs):
-        return {"rounding": None}
+        # Paddle's own approximations are what its users have always had, whichever way they lean.
+        is_paddle = device is not None and device.paddle_release is not None
+        return (
+            {"rounding": None} if is_paddle or not bias.is_biased(trial, device, outputs) else None
+        )
     if ties.is_tie_break(trial, device, outputs):
         return {"tie-break": None}
     if diagnoses.is_layout(trial, outputs):

@@ -65,14 +65,20 @@ def is_rounding(trial: Trial, outputs: Mapping[str, Array]) -> bool:
         wanted, (error, moved, *_) = trial.reference[slot], trial.tolerances[slot]
         if not same_kind(actual, wanted):
             return False
-        allowed = error * ROUNDING_SLACK
-        if _went_through_float32(actual):
-            # float64's bound admits a running sum, which in float32 would excuse any error.
-            in_float32 = _in_float32(trial).tolerances[slot].error
-            allowed = np.maximum(allowed, np.minimum(error * _FLOAT32_PER_FLOAT64, in_float32))
+        allowed = np.maximum(error * ROUNDING_SLACK, bound_of(trial, slot, actual))
         if wrong_elements(actual, wanted, Tolerance(allowed, moved)).any():
             return False
     return True
+
+
+def bound_of(trial: Trial, slot: str, actual: Array) -> Array | float:
+    """The op's bound, in the precision that `actual` was worked out in."""
+    error = trial.tolerances[slot].error
+    if not _went_through_float32(actual):
+        return error
+    # float64's bound admits a running sum, which in float32 would excuse any error.
+    in_float32 = _in_float32(trial).tolerances[slot].error
+    return np.maximum(error, np.minimum(error * _FLOAT32_PER_FLOAT64, in_float32))
 
 
 def _in_float32(trial: Trial) -> Trial:

@@ -24,16 +24,7 @@ def reproducing(
     """
     call = trial.call
     for faults in _choices(call, release):
-        try:
-            model = by_legacy_slot(call, imitate(call, faults))
-        except (NoResultError, InputError):
-            continue
-        if not model.keys() >= outputs.keys():
-            continue
-        is_inexact = any(behaviour.tolerance for behaviour in faults.rows.values())
-        if not is_inexact and trial.agree({s: model[s] for s in outputs}, trial.reference):
-            continue  # these rows make no difference here, and would only widen the tolerance
-        if _is_modelled(call, faults, outputs, model):
+        if _gives(trial, faults, outputs):
             renamed = {n: table.rows()[n].elsewhere for n in faults.rows if release is None}
             return {
                 renamed.get(n) or n: None if renamed.get(n) else b for n, b in faults.rows.items()
@@ -41,6 +32,38 @@ def reproducing(
     if release in RELEASES and (stray := _blamed(call, release, Effect.STRAYS)):
         return dict.fromkeys(stray)
     return None
+
+
+def is_like(trial: Trial, outputs: Mapping[str, Array], release: str) -> bool:
+    """Whether some of the release's own rows give these outputs."""
+    return any(_gives(trial, faults, outputs) for faults in _choices(trial.call, release))
+
+
+def releases_giving(trial: Trial, outputs: Mapping[str, Array]) -> list[str]:
+    """Those whose result, by all the rows that the call meets, is this wrong one."""
+    verdicts: dict[object, bool] = {}
+    found = []
+    for release in RELEASES:
+        faults = Faults(release, table.departures(trial.call, release))
+        if (key := tuple(faults.rows.items())) not in verdicts:
+            verdicts[key] = _gives(trial, faults, outputs)
+        if verdicts[key] and not table.lacking(trial.call, release):
+            found.append(release)
+    return found
+
+
+def _gives(trial: Trial, faults: Faults, outputs: Mapping[str, Array]) -> bool:
+    call = trial.call
+    try:
+        model = by_legacy_slot(call, imitate(call, faults))
+    except (NoResultError, InputError):
+        return False
+    if not model.keys() >= outputs.keys():
+        return False
+    is_inexact = any(behaviour.tolerance for behaviour in faults.rows.values())
+    if not is_inexact and trial.agree({s: model[s] for s in outputs}, trial.reference):
+        return False  # these rows make no difference here, and would only widen the tolerance
+    return _is_modelled(call, faults, outputs, model)
 
 
 def _choices(call: Call, release: str | None) -> Iterator[Faults]:

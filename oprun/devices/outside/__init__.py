@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,7 @@ PEERS = {
     "paddle-gpu": ("paddle", True),
 }
 _OWN = ("ref", "cpu", "gpu")
+_CUSTOM_PLACE = re.compile(r"paddle:(\w+)(?::(\d{1,9}))?", re.ASCII)
 _FIND_MODULES = """
 import importlib.util, sys
 del sys.path[0]
@@ -33,6 +35,9 @@ print(*filter(importlib.util.find_spec, sys.argv[1:]))
 def open_device(name: str, settings: Settings) -> Device:
     what, python = _split(name)
     try:
+        if custom := _CUSTOM_PLACE.fullmatch(what):
+            place = custom[1], int(custom[2] or 0)
+            return PaddleDevice(name, interpreter(python), settings, on_card=False, custom=place)
         if what not in PEERS:
             return KernelFileDevice(name, Path(what), interpreter(python), settings)
         module, on_card = PEERS[what]
@@ -49,12 +54,14 @@ def open_device(name: str, settings: Settings) -> Device:
 def _split(name: str) -> tuple[str, str]:
     """The peer or the file, and the interpreter if one is named. A path may hold an @ too."""
     what, at, python = name.partition("@")
-    if what not in PEERS:
+    if what not in PEERS and not _CUSTOM_PLACE.fullmatch(what):
         if name.endswith(".py"):
             return name, ""
         stem, at, python = name.partition(".py@")
         if at:
             what = f"{stem}.py"
+        elif what.startswith("paddle:"):
+            raise InputError(f"{what!r} names no custom place; write paddle:TYPE or paddle:TYPE:N")
         elif what in _OWN:
             raise InputError(
                 f"{what} runs in oprun's own process, so {name!r} cannot name a Python"

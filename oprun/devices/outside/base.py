@@ -65,6 +65,9 @@ class OutsideDevice(Device):
             prepare()
         return measure
 
+    def forget(self) -> None:
+        self.child.stop()
+
     def come_to_rest(self) -> None:
         self.request("come_to_rest")
 

@@ -18,7 +18,7 @@ from oprun.core.errors import (
 )
 from oprun.core.kernel import Kernel
 from oprun.core.slots import flatten, gather
-from oprun.core.tensors import BFLOAT16, FLOATS, OPEN, Array
+from oprun.core.tensors import BFLOAT16, FLOATS, OPEN, Array, widen
 from oprun.devices.base import Settings
 from oprun.devices.child import Child
 from oprun.devices.outside.base import OutsideDevice
@@ -53,7 +53,7 @@ class PeerDevice(KernelDevice):
     ) -> None:
         self.on_card = on_card
         setup = {"on_card": on_card, "threads": settings.thread_count}
-        child = Child(f".{module}_ops:Peer", setup, python=python)
+        child = Child(f".{module}_ops:Peer", setup, python=python, streams=settings.streams_stderr)
         super().__init__(name, name.partition("@")[0], python, child, settings)
 
     def offers(self, kernel: Kernel) -> bool:
@@ -77,10 +77,18 @@ class KernelFileDevice(KernelDevice):
             python=python,
             environment=dict.fromkeys(threads, str(settings.threads)),
             show_prints=True,
+            streams=settings.streams_stderr,
         )
         super().__init__(name, str(path.resolve()), python, child, settings)
         self._put_off = False
         """The last run went without its rehearsal, so the next one gets it."""
+
+    def _arguments(self, call: Call) -> dict[str, Any]:
+        arguments = super()._arguments(call)
+        parameters = self.child.introduction["functions"].get(call.kernel.name)
+        if parameters and (asked := _asked_for(call, arguments["attrs"], **parameters)):
+            arguments["asked"] = asked
+        return arguments
 
     def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
         arguments = self._arguments(call)
@@ -100,9 +108,15 @@ class KernelFileDevice(KernelDevice):
         outputs = _by_slot(call, reply["outputs"])
         suspect = reply["repeated_earlier_result"] and any(map(_would_double, outputs.values()))
         self.remarks = (_REPEATED,) if suspect else ()
+        found = {}
+        if reply["overruns"]:
+            places = (f"{how} {_array_text(call, which)}" for how, which in reply["overruns"])
+            found["overrun"] = f"the kernel wrote up to {', and '.join(places)}"
         if reply["changed_inputs"]:
             slots = ", ".join(call.signature.to_legacy(dict.fromkeys(reply["changed_inputs"])))
-            error = MisbehaviourError(f"the kernel changed its input {slots}", "input-modified")
+            found["input-modified"] = f"the kernel changed its input {slots}"
+        if found:
+            error = MisbehaviourError("; ".join(found.values()), *found)
             error.outputs = outputs
             raise error
         if reply["changed_earlier_result"]:
@@ -151,14 +165,51 @@ def _by_tensor(call: Call) -> dict[str, Array | None]:
     }
 
 
-def _by_slot(call: Call, returned: Sequence[Array | None]) -> dict[str, Array]:
-    """Those of the signature's outputs that this call produces. Lists come spread out."""
+def _asked_for(
+    call: Call, attrs: Mapping[str, Any], required: list[str], taken: list[str] | None
+) -> dict[str, Any] | None:
+    """A function asks for its outputs, or for `resolved`, by a parameter that has no default."""
     kernel = call.kernel
-    names = [
+    more = {*required} & {*kernel.outputs, "resolved"} - call.args.keys()
+    if not more:
+        return None
+    outputs: dict[str, Any] = {}
+    if more != {"resolved"}:
+        if lacking := [name for name in kernel.outputs if name not in more]:
+            raise KernelError(f"{kernel.name} asks for some outputs, so it must take {lacking[0]}")
+        if any(OPEN in meta.shape for meta in call.outputs.values()):
+            raise KernelError(f"{kernel.name} must return its outputs: their size is in the data")
+        forms = {name: (meta.shape, meta.dtype.name) for name, meta in call.outputs.items()}
+        outputs = {name: forms.get(name) for name in _result_names(call)}
+    resolved = None
+    if "resolved" in more:
+        if kernel.resolve is None:
+            raise KernelError(f"oprun resolves no attribute of {kernel.name}; drop `resolved`")
+        resolved = {**attrs, **call.invoke(kernel.resolve)}
+    left_out = [] if taken is None else [name for name in call.args if name not in taken]
+    return {"outputs": outputs, "resolved": resolved, "left_out": left_out}
+
+
+def _array_text(call: Call, which: str | None) -> str:
+    """`which` is an input's name, or the place of a result."""
+    if which is None:
+        return "an array that it allocated"
+    name = _result_names(call)[int(which)] if which.isdigit() else which
+    return next(iter(call.signature.to_legacy({name: None})))
+
+
+def _result_names(call: Call) -> list[str]:
+    """In the order in which a function returns them. Lists come spread out."""
+    return [
         name
-        for output in kernel.outputs
+        for output in call.kernel.outputs
         for name in [n for n in call.outputs if n.startswith(f"{output}.")] or [output]
     ]
+
+
+def _by_slot(call: Call, returned: Sequence[Array | None]) -> dict[str, Array]:
+    """Those of the signature's outputs that this call produces."""
+    kernel, names = call.kernel, _result_names(call)
     count = sum(array is not None for array in returned)
     if len(returned) > len(names) or not count:
         raise KernelError(
@@ -169,7 +220,11 @@ def _by_slot(call: Call, returned: Sequence[Array | None]) -> dict[str, Array]:
 
 
 def _would_double(array: Array) -> bool:
-    return bool((np.isfinite(array) & (array != 0)).any())
+    """The largest float and its like are where a maximum starts, whatever the values."""
+    is_ordinary = np.isfinite(array) & (array != 0)
+    if array.dtype in FLOATS:
+        is_ordinary &= np.abs(widen(array)) < np.finfo(np.float32).max
+    return bool(is_ordinary.any())
 
 
 def _other_values(call: Call) -> dict[str, Array | None]:

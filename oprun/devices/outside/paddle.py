@@ -1,6 +1,7 @@
 """`paddle`: a real release. It gets the legacy op itself, so a wrong mapping cannot hide."""
 
 import contextlib
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -10,7 +11,8 @@ from oprun import catalog
 from oprun.core import attributes
 from oprun.core.attributes import AttrType
 from oprun.core.call import Call
-from oprun.core.errors import InputError
+from oprun.core.declaration import RELEASES
+from oprun.core.errors import InputError, UnsupportedError
 from oprun.core.kernel import Kernel
 from oprun.core.rule import FRAMEWORK_ATTRS
 from oprun.core.slots import by_slot, gradient_name, slot_of
@@ -19,6 +21,7 @@ from oprun.devices.base import Settings
 from oprun.devices.child import Child
 from oprun.devices.outside.base import OutsideDevice
 from oprun.releases import table
+from oprun.releases.rows import Effect
 
 ENVIRONMENT = {
     "FLAGS_enable_pir_api": "0",  # from 3.0 on, legacy ops exist only without it
@@ -57,7 +60,12 @@ class PaddleDevice(OutsideDevice):
         """A process of this release that runs `worker`, which takes `on_card` and `threads`."""
         environment = ENVIRONMENT | {"FLAGS_enable_pir_api": str(int(pir))}
         return Child(
-            worker, self._setup, python=self.python, environment=environment, streams=self.settings.streams_stderr, forks=self._on_cpu,
+            worker,
+            self._setup,
+            python=self.python,
+            environment=environment,
+            streams=self.settings.streams_stderr,
+            forks=self._on_cpu,
         )
 
     def child_for(self, *, pir: bool, second: bool = False) -> Child:
@@ -86,6 +94,32 @@ class PaddleDevice(OutsideDevice):
         return (*call.signature.ignored_outputs, *omitted)
 
     def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
+        if self.custom and self.version in RELEASES and self.dtypes(call.op):
+            return self._run_if_it_tests_the_plug_in(call)
+        return self._run(call)
+
+    def _run_if_it_tests_the_plug_in(self, call: Call) -> dict[str, Array]:
+        """What Paddle itself refuses, or fails to refuse, says nothing about a plug-in."""
+        paddle = f"Paddle {self.version}"
+        try:
+            met = table.departures(call, self.version)
+        except InputError:
+            met = {}
+        if call.refusal is not None and (rows := table.admitting(met)):
+            raise UnsupportedError(f"{paddle} takes this invalid call on the CPU too ({rows[0]})")
+        try:
+            return self._run(call)
+        except InputError as error:
+            rows = [row for row, behaviour in met.items() if behaviour.effect is Effect.REFUSES]
+            if rows and not isinstance(error, UnsupportedError):
+                raise UnsupportedError(
+                    f"{paddle} refuses this on the CPU too ({rows[0]})"
+                ) from None
+            if helper := re.search(r"no kernels which are registered in the (\w+)", str(error)):
+                raise UnsupportedError(f"the plug-in has no {helper[1]} kernel") from None
+            raise
+
+    def _run(self, call: Call) -> dict[str, Array]:
         if not all(isinstance(array, np.ndarray) for array in call.inputs.values()):
             call.validated()
         arguments = self._arguments(call)
@@ -100,11 +134,15 @@ class PaddleDevice(OutsideDevice):
         }
         dtype = call.dtype.name if is_valid else None
         with self.child.lock:
+            # A plug-in's kernels have none of the release's known faults.
+            may_stray = not is_valid if self.custom else table.may_stray(call, self.version)
             try:
                 written = self.request("run", **arguments, dtype=dtype, wanted=list(names.values()))
+            except UnsupportedError:
+                may_stray = False
+                raise
             finally:
-                # A plug-in's kernel is not the release's, and its restart takes seconds.
-                if not self.custom and table.may_stray(call, self.version):
+                if may_stray:
                     self.child.stop()
         outputs = {name: written[theirs] for name, theirs in names.items() if theirs in written}
         if is_valid and call.dtype == np.uint16:
