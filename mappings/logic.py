@@ -244,6 +244,11 @@ ROWS = (
         condition="axis is set, and lining the shapes up at their ends gives another shape or none",
         when=_axis_changes_shape,
         behaviours=(
+            strays(
+                ("2.6.2",),
+                "may take a size of 0 for 1",
+                only=lambda x, y: 0 in (*x.shape, *y.shape),
+            ),
             refuses(SINCE_PHI, only=lambda x, y: _trailing_shape(x, y) is None),
             strays(SINCE_PHI, "writes a result of another size", only=_axis_changes_size),
             computes(
@@ -257,7 +262,7 @@ ROWS = (
     ),
     Row(
         id="LOGIC7",
-        title="logical_and and logical_or pair the elements in order",
+        title="The logical ops pair the elements in order",
         kernels=CONNECTIVES,
         condition="X and Y have as many elements, in shapes that do not line up",
         when=_pairs_up_otherwise,
@@ -272,7 +277,7 @@ ROWS = (
     ),
     Row(
         id="LOGIC8",
-        title="logical_and and logical_or do not broadcast",
+        title="The logical ops do not broadcast",
         kernels=CONNECTIVES,
         condition="X and Y differ in their numbers of elements",
         when=_counts_differ,

@@ -73,6 +73,13 @@ def log(x: Array) -> Array:
     return np.asarray(np.log(x))
 
 
+@_of_positives(
+    infer=_float_of, dtypes=_NUMBERS, follow=per_element(), tolerance=rounds(3, floor=lambda: 1)
+)
+def log1p(x: Array) -> Array:
+    return np.asarray(np.log1p(x))
+
+
 @_of_positives(tolerance=rounds(3))
 def sqrt(x: Array) -> Array:
     return np.asarray(np.sqrt(x))
@@ -120,7 +127,8 @@ def _sample_pow(draw: Draw, dtype: DType) -> Sample:
 )
 def power(x: Array, y: float) -> Array:
     """The exponent is a float32 wherever it comes from, and an integer on integers."""
-    return np.asarray(np.power(x, converted(np.float32(y), x.dtype)))
+    # Given one exponent of 0.5, NumPy takes the root, which is another function at -inf and -0.
+    return np.asarray(np.power(x, np.full(x.shape, converted(np.float32(y), x.dtype))))
 
 
 @_to_whole()

@@ -28,7 +28,7 @@ from .rules import KERNELS
 
 ELEMENTWISE = tuple(KERNELS.values())
 COMPARISONS = ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
-CONNECTIVES = ("logical_and", "logical_or")
+CONNECTIVES = ("logical_and", "logical_or", "logical_xor")
 SMALLEST_BUFFER = 4000
 """1.8.5 gives no tensor fewer bytes, so that a kernel can write that far and do no harm."""
 
@@ -189,6 +189,11 @@ ROWS = (
         trigger=Trigger.EMPTY,
         behaviours=(
             refuses(FLUID, only=_infers_by_broadcasting),
+            strays(
+                ("2.6.2",),
+                "may make up a result for a comparison with `axis`",
+                only=lambda call: call.kernel.name in COMPARISONS and call["axis"] >= 0,
+            ),
             refuses(("2.6.2",)),
             refuses(("3.0.0",), only=_reads_empty_operand),
         ),

@@ -78,6 +78,10 @@ def _step_by_step(call: Call, narrow: Narrow) -> Array:
     return narrow(out, call.dtype)
 
 
+def _in_float32(call: Call, narrow: Narrow) -> Array:
+    return narrow(functools.reduce(np.add, (x.astype(FLOAT32) for x in call["x"])), call.dtype)
+
+
 def _has_holder_of_another_dtype(call: Call) -> bool:
     holders = [x for slot, x in call.inputs.items() if slot in ("ScaleTensor", "Min", "Max")]
     return any(x.dtype != call.dtype for x in holders)
@@ -118,6 +122,18 @@ ROWS = (
         when=lambda call: call.dtype in HALVES,
         trigger=Trigger.ROUNDING,
         behaviours=(
+            computes(
+                ("3.1.1",),
+                "sums in float32, and rounds a float16 toward zero",
+                only=lambda call: call.kernel.name == "add_n" and call.dtype != BFLOAT16,
+                gives=lambda call: _in_float32(call, truncated),
+            ),
+            computes(
+                since("3.1.1"),
+                "sums in float32",
+                only=lambda call: call.kernel.name == "add_n",
+                gives=lambda call: _in_float32(call, _nearest),
+            ),
             *_truncating(
                 "rounds the attributes and each step toward zero",
                 lambda call: _step_by_step(call, truncated),

@@ -106,4 +106,5 @@ def elementwise_pow(x: Array, y: Array, axis: int) -> Array:
     x, y = aligned(x, y, axis)
     if x.dtype in INDICES:
         return np.where(y < 0, np.where(np.abs(x) == 1, x ** (y % 2), 0), x ** np.maximum(y, 0))
-    return np.asarray(x**y)
+    # Given one exponent of 0.5, NumPy takes the root, which is another function at -inf and -0.
+    return np.asarray(x ** np.broadcast_arrays(x, y)[1].copy())
