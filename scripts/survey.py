@@ -16,6 +16,7 @@ import sys
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ from oprun.sampling import Coverage, Draw
 from scripts.measure_releases import python_of, span
 from scripts.mutations import mutated_call
 
+ROW_EXAMPLES = Path(__file__).parent.parent / "tests" / "ops" / "row_examples"
 BUDGETS = (12, 40, 40, 200, 600)
 UNFORESEEABLE = "unforeseeable"
 TOLERATED = "runs a call that oprun refuses"
@@ -148,9 +150,10 @@ def generated(op: str, count: int, seed: int = 0) -> Iterator[Call]:
 
 
 def bundled(op: str) -> Iterator[Call]:
-    folder = cases.bundled_folder() / op
-    for case in cases.find(folder) if folder.is_dir() else ():
-        yield cases.load(case).call
+    """The op's cases, and the examples of its rows that no release has the right answer to."""
+    for folder in (cases.bundled_folder() / op, ROW_EXAMPLES / op):
+        for case in cases.find(folder) if folder.is_dir() else ():
+            yield cases.load(case).call
 
 
 def _shown(tensors: Any) -> str:
