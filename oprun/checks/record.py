@@ -106,7 +106,9 @@ def _require_repeatable(case: Case, device: Device) -> None:
 
 def _defined(outputs: Mapping[str, Array], case: Case, device: Device) -> dict[str, Array]:
     undefined = device.undefined_outputs(case.call)
-    defined = {slot: array for slot, array in outputs.items() if slot not in undefined}
+    defined = {
+        slot: array for slot, array in outputs.items() if slot not in (*undefined, *case.ignored)
+    }
     if not defined:
         raise KernelError("returned no output")
     return defined

@@ -6,12 +6,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from oprun.cases import Case
+from oprun.checks import backward_pass
 from oprun.checks.verify import Criteria
 from oprun.compare import local_bounds
 from oprun.compare.local_bounds import Nudge, Rerun
 from oprun.compare.outputs import compare
+from oprun.core.call import Call
 from oprun.core.errors import InputError, KernelError, UnsupportedError
-from oprun.core.tensors import Array
+from oprun.core.tensors import Array, widen
 from oprun.core.tolerance import Override, Tolerance
 from oprun.devices.base import Device
 from oprun.programs import jobs
@@ -70,7 +72,8 @@ class UnmappedCheck:
         self.actual: dict[str, Array] = {}
         self._trusted = trusted or criteria.against
         self._wanted = list(case.expected or case.call.writes or ())
-        jobs.alone(case.call, self._wanted)
+        if case.backward_of is None:
+            jobs.alone(case.call, self._wanted)
 
     def on(self, device: Device) -> Result:
         call, against = self.case.call, self.criteria.against
@@ -89,15 +92,27 @@ class UnmappedCheck:
         else:
             shaped = {slot: _shaped(slot, expected, x, result) for slot, x in self.actual.items()}
             rerun = functools.partial(self._run_nudged, self._trusted or device)
-            judge_outputs(result, shaped, expected, self.criteria.override, rerun)
+            override = self.criteria.override or self.case.tolerance
+            if self.case.any_dtype and against is None:
+                shaped, expected = _in_common_dtypes(shaped, expected)
+            judge_outputs(result, shaped, expected, override, rerun)
         return result
 
     def run(self, device: Device) -> dict[str, Array]:
-        return run_alone(device, self.case.call, self._wanted)
+        return self._run(device, self.case.call)
+
+    def _run(self, device: Device, call: Call) -> dict[str, Array]:
+        if self.case.backward_of is None:
+            return run_alone(device, call, self._wanted)
+        upstream = {n.replace("@GRAD", ""): x for n, x in call.inputs.items() if "@GRAD" in n}
+        inputs = {name: x for name, x in call.inputs.items() if "@GRAD" not in name}
+        forward = call.replace(op=self.case.backward_of, inputs=inputs, writes=list(upstream))
+        varied = [name.replace("@GRAD", "") for name in self._wanted]
+        return backward_pass.gradients(device, forward, upstream, varied)
 
     def _run_nudged(self, device: Device, nudge: Nudge) -> dict[str, Array]:
         inputs = {name: nudge(array) for name, array in self.case.call.inputs.items()}
-        return run_alone(device, self.case.call.replace(inputs=inputs), self._wanted)
+        return self._run(device, self.case.call.replace(inputs=inputs))
 
     def _expected(self, device: Device) -> Mapping[str, Array]:
         against = self.criteria.against
@@ -113,6 +128,17 @@ class UnmappedCheck:
             raise UnsupportedError(f"nothing to compare with on {against.name}: {error}") from None
         except (InputError, KernelError) as error:
             raise KernelError(f"nothing to compare with: {against.name} failed: {error}") from None
+
+
+def _in_common_dtypes(
+    actual: Mapping[str, Array], expected: Mapping[str, Array]
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    ours, theirs = dict(actual), dict(expected)
+    for slot in ours.keys() & theirs.keys():
+        if ours[slot].dtype != theirs[slot].dtype:
+            common = np.result_type(widen(ours[slot]), widen(theirs[slot]))
+            ours[slot], theirs[slot] = ours[slot].astype(common), theirs[slot].astype(common)
+    return ours, theirs
 
 
 def _shaped(slot: str, expected: Mapping[str, Array], actual: Array, result: Result) -> Array:

@@ -14,6 +14,12 @@ def slot_of(name: str) -> str:
     return re.sub(r"\.[0-9]+$", "", name) if "." in name else name
 
 
+def gradient_name(name: str) -> str:
+    """`X@GRAD` for `X`, and `X@GRAD.1` for `X.1`."""
+    slot = slot_of(name)
+    return f"{slot}@GRAD{name.removeprefix(slot)}"
+
+
 def tensor_names(slot: str, count: int) -> list[str]:
     """`X` for a slot of one tensor, and `X.0`, `X.1` for several."""
     return [slot] if count == 1 else [f"{slot}.{place}" for place in range(count)]

@@ -100,9 +100,8 @@ class Paddle(Worker):
             raise NotImplementedError(f"{lacks} op {op}")
         # Asked all the same, it might take a oneDNN kernel that computes something else.
         as_read = "bfloat16" if dtype == "uint16" else dtype
-        if self.plug_in:
-            given = [x.dtype.name for x in call["inputs"].values()]
-            self.plug_in.require_kernel(op, given if dtype is None else [dtype])
+        if self.plug_in and dtype is not None:
+            self.plug_in.require_kernel(op, [dtype])
         if dtype is not None and as_read not in self._registry.dtypes(op):
             raise NotImplementedError(f"{lacks} {op} kernel for {dtype}")
         scope = core.Scope()

@@ -94,29 +94,21 @@ class PaddleDevice(OutsideDevice):
         return (*call.signature.ignored_outputs, *omitted)
 
     def run(self, call: Call, fill: int | None = None) -> dict[str, Array]:
-        if self.custom and self.version in RELEASES and self.dtypes(call.op):
-            return self._run_if_it_tests_the_plug_in(call)
-        return self._run(call)
-
-    def _run_if_it_tests_the_plug_in(self, call: Call) -> dict[str, Array]:
-        """What Paddle itself refuses, or fails to refuse, says nothing about a plug-in."""
-        paddle = f"Paddle {self.version}"
-        try:
-            met = table.departures(call, self.version)
-        except InputError:
-            met = {}
-        if call.refusal is not None and (rows := table.admitting(met)):
-            raise UnsupportedError(f"{paddle} takes this invalid call on the CPU too ({rows[0]})")
+        if self.custom is None:
+            return self._run(call)
+        if call.refusal is not None:
+            raise UnsupportedError("a plug-in's kernels are given only valid calls")
         try:
             return self._run(call)
+        except UnsupportedError:
+            raise
         except InputError as error:
-            rows = [row for row, behaviour in met.items() if behaviour.effect is Effect.REFUSES]
-            if rows and not isinstance(error, UnsupportedError):
-                raise UnsupportedError(
-                    f"{paddle} refuses this on the CPU too ({rows[0]})"
-                ) from None
+            # What Paddle refuses before it reaches the kernel says nothing about the plug-in.
+            met = table.departures(call, self.version) if self.version in RELEASES else {}
+            if rows := [row for row, does in met.items() if does.effect is Effect.REFUSES]:
+                raise UnsupportedError(f"Paddle refuses this on the CPU too ({rows[0]})") from None
             if helper := re.search(r"no kernels which are registered in the (\w+)", str(error)):
-                raise UnsupportedError(f"the plug-in has no {helper[1]} kernel") from None
+                raise UnsupportedError(f"{self.custom[0]} has no {helper[1]} kernel") from None
             raise
 
     def _run(self, call: Call) -> dict[str, Array]:
@@ -134,15 +126,10 @@ class PaddleDevice(OutsideDevice):
         }
         dtype = call.dtype.name if is_valid else None
         with self.child.lock:
-            # A plug-in's kernels have none of the release's known faults.
-            may_stray = not is_valid if self.custom else table.may_stray(call, self.version)
             try:
                 written = self.request("run", **arguments, dtype=dtype, wanted=list(names.values()))
-            except UnsupportedError:
-                may_stray = False
-                raise
             finally:
-                if may_stray:
+                if self.custom is None and table.may_stray(call, self.version):
                     self.child.stop()
         outputs = {name: written[theirs] for name, theirs in names.items() if theirs in written}
         if is_valid and call.dtype == np.uint16:

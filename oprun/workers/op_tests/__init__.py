@@ -1,0 +1,1 @@
+"""Runs files of Paddle's OpTest classes, to learn which calls they would check."""
