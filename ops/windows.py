@@ -63,8 +63,6 @@ def resolve_windows(
             raise InputError(f"`{name}` must have {rank} entries, not {list(values)}")
     if len(paddings) not in (rank, 2 * rank):
         raise InputError(f"`paddings` must have {rank} or {2 * rank} entries, not {list(paddings)}")
-    if global_pooling and adaptive:
-        raise InputError("`global_pooling` and `adaptive` contradict each other; set only one")
     if not global_pooling and min(kernel_size) < 1:
         raise InputError(f"`kernel_size` entries must be at least 1, not {list(kernel_size)}")
     if not adaptive and min(strides) < 1:
@@ -81,7 +79,9 @@ def resolve_windows(
 
     axes = []
     for length, size, stride, pair in zip(lengths, kernel_size, strides, pairs, strict=True):
-        if global_pooling:
+        if global_pooling and adaptive:  # the input's size becomes the number of windows
+            axes.append(Axis(length, length, 0, 0, 0, 0))
+        elif global_pooling:
             axes.append(Axis(length, 1, length, 1, 0, 0))
         elif adaptive:
             axes.append(Axis(length, size, 0, 0, 0, 0))

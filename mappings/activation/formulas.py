@@ -265,7 +265,9 @@ ROWS = (
         title="dropout scales in the half type itself",
         kernels=("dropout",),
         condition="X is of a half type, and `dropout_implementation` is downgrade_in_infer",
-        when=lambda x, mode, is_test: is_test and x.dtype in HALVES and mode == "downgrade_in_infer",
+        when=lambda x, mode, is_test: (
+            is_test and x.dtype in HALVES and mode == "downgrade_in_infer"
+        ),
         trigger=Trigger.ROUNDING,
         behaviours=(
             computes(

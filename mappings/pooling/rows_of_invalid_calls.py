@@ -57,16 +57,6 @@ def _has_other_ranks_channels_last(call: Call) -> bool:
 
 ROWS = (
     Row(
-        id="P9",
-        title="`global_pooling` together with `adaptive` is accepted",
-        kernels=POOLS + WITH_INDEX,
-        condition="both flags are set",
-        when=lambda call: call["global_pooling"] and call["adaptive"],
-        trigger=Trigger.INVALID,
-        behaviours=(computes(RELEASES, "pools adaptively to the input's size"),),
-        explanation="Neither flag asks for that. An average returns its input; a max meets P3.",
-    ),
-    Row(
         id="P10",
         title="A window that does not fit gives an empty output",
         kernels=POOLS + WITH_INDEX,

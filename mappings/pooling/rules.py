@@ -20,6 +20,7 @@ LATEST = replace(DOUBLE_GRAD, renames={**_KSIZE, "grad_x@GRAD": "x", "grad_out@G
 
 RULES = (
     *FORWARD,
+    Rule("max_pool2d_v2"),
     *(rule.gradient() for rule in FORWARD),
     replace(DOUBLE_GRAD, op="pool2d_grad_grad", runs_as=LATEST),
     replace(DOUBLE_GRAD, runs_as=LATEST),

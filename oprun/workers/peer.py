@@ -115,7 +115,7 @@ def resolve_pool(
     axes = []
     for place, (length, size, stride) in enumerate(zip(lengths, kernel_size, strides)):
         if global_pooling or adaptive:
-            count = 1 if global_pooling else size
+            count = (length if adaptive else 1) if global_pooling else size
             step = 0 if length % count else length // count
             axes.append(Axis(length, count, step, step))
             continue

@@ -84,6 +84,16 @@ def leaky_relu(x: Array, alpha: float) -> Array:
     return np.where(x < 0, alpha * x, x)
 
 
+@kernel(dtypes=FLOATS, tolerance=_curve(6, lambda x: x), sample=pointwise())
+def tanh_shrink(x: Array) -> Array:
+    return np.asarray(x - np.tanh(x))
+
+
+@kernel(dtypes=WITH_COMPLEX, tolerance=_curve(3), sample=pointwise())
+def softsign(x: Array) -> Array:
+    return np.asarray(x / (1 + np.abs(x)))
+
+
 def _infer_prelu(x: Meta, alpha: Meta, data_format: str, mode: str) -> Meta:
     require_choice("mode", mode, ("all", "channel", "element"))
     require_dtype("alpha", alpha, x.dtype)
@@ -224,7 +234,7 @@ def _infer_dropout(x: Meta, p: float, is_test: bool, mode: str) -> Meta:
     require_choice("mode", mode, ("downgrade_in_infer", "upscale_in_train"))
     if p < 0 or p > 1 or math.isnan(p):
         raise InputError(f"`p` must lie in [0, 1], not {p:g}")
-    if not is_test:
+    if not is_test and p not in (0, 1):
         raise InputError("in training, dropout is random and has no right answer; set `is_test`")
     return x
 
@@ -241,5 +251,7 @@ def _infer_dropout(x: Meta, p: float, is_test: bool, mode: str) -> Meta:
     ),
 )
 def dropout(x: Array, p: float, is_test: bool, mode: str) -> Array:
-    """The share that is kept is a float32, as `p` is."""
+    """The share that is kept is a float32, as `p` is. In training, it is all or nothing."""
+    if not is_test:
+        return np.zeros_like(x) if p else x
     return x if mode == "upscale_in_train" else x * float(1 - np.float32(p))

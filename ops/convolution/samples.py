@@ -69,6 +69,12 @@ def convolution(
     return Sample(inputs, attrs)
 
 
+def depthwise(draw: Draw, dtype: DType) -> Sample:
+    sample = convolution(draw, dtype, depthwise=True)
+    fused = {"fuse_relu_before_depthwise_conv": draw.flag("relu first", 12)}
+    return Sample(sample.inputs, {**sample.attrs, **fused})
+
+
 def _output_lengths(draw: Draw, axes: list[Axis]) -> dict[str, list[int]]:
     attrs = {}
     if draw.flag("output_padding", 3):

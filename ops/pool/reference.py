@@ -45,7 +45,7 @@ def spans(
     def along(axis: int) -> Spans:
         length, k, s = lengths[axis], kernel_size[axis], strides[axis]
         if global_pooling or adaptive:
-            m = 1 if global_pooling else k
+            m = (length if adaptive else 1) if global_pooling else k
             i = np.arange(m)
             start, stop = i * length // m, -(-(i + 1) * length // m)
             return Spans(length, start, stop, stop - start)

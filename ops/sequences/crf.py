@@ -40,7 +40,8 @@ def _infer(
     for name, meta, shape in (("label", label, rows), ("length", length, rows[:1])):
         if meta is not None:
             require_dtype(name, meta, INT64)
-            if not (fits(meta.shape, tuple(shape)) or fits(meta.shape, (*shape, 1))):
+            forms = (tuple(shape), (*shape, 1), *[(1, *shape)] * (name == "length"))
+            if not any(fits(meta.shape, form) for form in forms):
                 raise InputError(
                     f"`{name}` must be {shape_text(shape)}, not {shape_text(meta.shape)}"
                 )

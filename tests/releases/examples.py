@@ -95,7 +95,6 @@ VALID = [
 """`values` are the output's last ones."""
 
 INVALID = [
-    Example("P9", RELEASES, pool([1, 2, 3], "avg", 1, adaptive=True, global_pooling=True), [2, 3]),
     Example("P10", since("3.1.1"), pool([1, 2], "max", 3), []),
     Example("P16", SINCE_3, pool([1, 2], "min", 2), [inf]),
     Example("P18", RELEASES, pool([1, 2], "max", 0), [LOWEST] * 3),
