@@ -53,6 +53,8 @@ class PaddleWithRoutes(PaddleWithPrograms):
                 os.dup2(file.fileno(), stream)
 
     def load_executor(self, model: str, weights: str | None) -> None:
+        if self.plug_in:
+            self.plug_in.require_model(model)
         executor, path = fluid.Executor(self.place), Path(model)
         with _refusals():
             if _MAJOR == 1:
@@ -73,6 +75,8 @@ class PaddleWithRoutes(PaddleWithPrograms):
     def load_jit(self, model: str, weights: str | None) -> None:
         if _MAJOR == 1:
             raise NotImplementedError(f"Paddle {paddle.__version__} has no paddle.jit.load")
+        if self.plug_in:
+            self.plug_in.require_model(model)
         paddle.disable_static(self.place)
         with _refusals():
             layer = paddle.jit.load(str(Path(model).with_suffix("")))
@@ -95,6 +99,8 @@ class PaddleWithRoutes(PaddleWithPrograms):
         self, model: str, weights: str | None, settings: list[Any], configure: str | None
     ) -> str | None:
         """Returns what is wrong with the file `configure`, if anything is."""
+        if self.plug_in:
+            self.plug_in.require_model(model)
         if _MAJOR >= 3:
             paddle.set_flags({"FLAGS_enable_pir_api": True})  # as it is for who sets no flag
         in_folder = weights is None and _MAJOR == 1
@@ -109,7 +115,10 @@ class PaddleWithRoutes(PaddleWithPrograms):
         _apply(config, settings)
         if configure is not None:
             try:
-                runpy.run_path(configure)["configure"](config)
+                defined = runpy.run_path(configure)
+                if "configure" not in defined:
+                    return "it defines no function configure(config)"
+                defined["configure"](config)
             except (Exception, SystemExit) as error:
                 return f"{type(error).__name__}: {error}"
         return None

@@ -9,7 +9,6 @@ from oprun.results import Latency
 
 THRESHOLD = 0.05
 ROUNDS = 12
-FEWEST_ROUNDS = 3
 BUDGET_SECONDS = 3.0
 SAMPLE_SECONDS = 0.002
 
@@ -19,9 +18,9 @@ def measure(old: Stopwatch | None, new: Stopwatch) -> Latency:
     watches = [new] if old is None else [new, old]
     once = [watch(1) for watch in watches]
     repeats = math.ceil(SAMPLE_SECONDS / max(once))
-    rounds = min(max(int(BUDGET_SECONDS / (sum(once) * repeats)), FEWEST_ROUNDS), ROUNDS)
-    times: list[list[float]] = [[] for _ in watches]
-    for turn in range(rounds):
+    rounds = min(int(BUDGET_SECONDS / (sum(once) * repeats)), ROUNDS)
+    times = [[seconds] for seconds in once]
+    for turn in range(1, rounds):
         for watch, taken in list(zip(watches, times, strict=True))[:: -1 if turn % 2 else 1]:
             taken.append(watch(repeats))
     if old is None:
