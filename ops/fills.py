@@ -51,6 +51,27 @@ def shape_of(input: Array) -> Array:
 
 
 @kernel(
+    infer=lambda: Meta((), INT64),
+    follow=lambda x: Meta((), INT64, (x.size,), natural=True),
+    unread=lambda: ("x",),
+    tolerance=SELECTED,
+    sample=lambda draw, dtype: Sample({"x": _any_tensor(draw, dtype)}, {}),
+)
+def numel(x: Array) -> Array:
+    return np.array(x.size)
+
+
+@kernel(
+    follow=lambda x: Meta(x.shape, x.dtype, natural=x.dtype.kind != "c"),
+    unread=lambda: ("x",),
+    tolerance=SELECTED,
+    sample=lambda draw, dtype: Sample({"x": _any_tensor(draw, dtype)}, {}),
+)
+def fill_zeros_like(x: Array) -> Array:
+    return np.zeros_like(x)
+
+
+@kernel(
     follow=moves("x"),
     tolerance=MOVED,
     sample=lambda draw, dtype: Sample({"x": _any_tensor(draw, dtype)}, {}),

@@ -93,6 +93,11 @@ def logical_or(x: Array, y: Array) -> Array:
     return np.asarray((x != 0) | (y != 0))
 
 
+@_connective()
+def logical_xor(x: Array, y: Array) -> Array:
+    return np.asarray((x != 0) != (y != 0))
+
+
 def _truths(draw: Draw, dtype: DType, least_rank: int) -> Array:
     x = operand(draw, draw.shape(draw.rank(least_rank)), dtype)
     share = draw.pick("share of zeros", (0, 0.5, 0.5, 0.9, 1))

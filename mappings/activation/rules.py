@@ -5,6 +5,7 @@ from oprun.core.rule import Rule
 _NAMED_ALIKE = (
     *("relu", "relu6", "leaky_relu", "prelu", "elu", "selu", "gelu", "thresholded_relu"),
     *("sigmoid", "tanh", "swish", "silu", "mish", "softplus", "softmax", "log_softmax"),
+    *("tanh_shrink", "softsign"),
 )
 
 RULES = (

@@ -163,6 +163,8 @@ class Row:
     """Why there can be none."""
     covers_invalid: bool = False
     """Whether the condition takes in some calls that oprun refuses, besides valid ones."""
+    needs_unequal_sizes: bool = False
+    """Whether open sizes can meet the condition only by differing from one input to another."""
     about: tuple[str, ...] = ()
     """Legacy attributes and slots that this row speaks for, so that no general row does."""
     elsewhere: str | None = None
