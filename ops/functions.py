@@ -73,13 +73,6 @@ def log(x: Array) -> Array:
     return np.asarray(np.log(x))
 
 
-@_of_positives(
-    infer=_float_of, dtypes=_NUMBERS, follow=per_element(), tolerance=rounds(3, floor=lambda: 1)
-)
-def log1p(x: Array) -> Array:
-    return np.asarray(np.log1p(x))
-
-
 @_of_positives(tolerance=rounds(3))
 def sqrt(x: Array) -> Array:
     return np.asarray(np.sqrt(x))
