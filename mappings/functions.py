@@ -149,9 +149,8 @@ ROWS = (
             computes(between("2.6.2", "3.0.0"), "rounds them away from 0", gives=_halves_away),
         ),
         size="1 on every other half: 2.5 gives 3 or 2",
-        keep_old="For halves away from zero, use sign(x) * (floor(abs(x)) + (fraction >= 0.5)), "
-        "where fraction is abs(x) - floor(abs(x)). That is the executor's answer: with oneDNN, "
-        "the predictor of 2.6 already rounded halves to even.",
+        keep_old="Use sign(x) * floor(abs(x) + h), where h is the float just below 0.5. That keeps "
+        "the executor's answer: with oneDNN, the predictor of 2.6 rounded halves to even.",
         rewrite=rounding.as_before,
     ),
     _special(

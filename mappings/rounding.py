@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from oprun.core.declaration import FLUID
 from oprun.core.tensors import INT32, OPEN
 from oprun.releases.rewriting import NoRewriteError, Value
@@ -10,10 +12,9 @@ from .building import Builder
 
 
 def halves_away(g: Builder, x: Value) -> Value:
-    """Adding 0.5 first would carry the float just below a half over it."""
-    size = g.op("abs", X=x)
-    whole = g.op("floor", X=size)
-    rounded: Value = g.op("sign", X=x) * (whole + g.cast(size - whole >= 0.5, x.dtype))
+    """Adding a whole 0.5 would carry the float just below a half over it."""
+    nearly_half = float(np.nextafter(x.dtype.type(0.5), x.dtype.type(0)))
+    rounded: Value = g.op("sign", X=x) * g.op("floor", X=g.op("abs", X=x) + nearly_half)
     return rounded
 
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from oprun.core.tensors import FLOAT32, FLOAT64
+from oprun.core.call import Call
+from oprun.core.tensors import FLOAT32, Shape
 from oprun.releases.rewriting import Detour, NoRewriteError, Value
 
 from ..building import Builder
@@ -31,6 +32,41 @@ def _if_float32(x: Value) -> Value:
     return x
 
 
+def _as_pool3d(g: Builder, call: Call, x: Value, pooling_type: str, kernel_size: Shape) -> Value:
+    if (
+        not call["adaptive"]
+        or call["global_pooling"]
+        or pooling_type != "avg"
+        or "ksize" in g.inputs
+    ):
+        raise NoRewriteError("it is no adaptive average of a known size")
+    depth, layout = (1, "NDHWC") if call["data_format"] == "NHWC" else (2, "NCDHW")
+    sizes = {"ksize": [1, *kernel_size], "strides": [1, 1, 1], "paddings": [0, 0, 0]}
+    pooled = g.again("pool3d", X=g.unsqueeze(x, depth), data_format=layout, **sizes)
+    return g.squeeze(pooled, depth)
+
+
+def _by_joining(g: Builder, x: Value, paddings: Shape, mode: str, data_format: str) -> Value:
+    if mode not in ("reflect", "replicate") or not all(amount >= 0 for amount in paddings):
+        raise NoRewriteError("it does not repeat a known border")
+    last, step = 4 if data_format == "NCDHW" else 3, int(mode == "reflect")
+    for axis, before, after in zip(range(last, 0, -1), paddings[::2], paddings[1::2], strict=False):
+        places = [step * n for n in range(before, 0, -1)]
+        places += [-1 - step * n for n in range(1, after + 1)]
+        parts = [g.slice(x, axis, at, at + 1 or 2**31 - 1) for at in places]
+        x = g.op("concat", X=[*parts[:before], x, *parts[before:]], axis=axis) if parts else x
+    return x
+
+
+def _as_pad3d(g: Builder, x: Value, paddings: Shape, pad_value: float) -> Value:
+    if x.ndim > 5 or any(paddings[:-6]):
+        raise NoRewriteError("it pads more than the last three axes")
+    added = range(5 - x.ndim)
+    borders = [(0, 0)] * 2 + list(zip(paddings[::2], paddings[1::2], strict=True))
+    padded = g.pad(g.unsqueeze(x, *added) if added else x, borders[-3:], value=pad_value)
+    return g.squeeze(padded, *added) if added else padded
+
+
 _ELEMENTWISE = tuple(f"elementwise_{name}" for name in ("add", "sub", "mul", "div"))
 _RESHAPES = "Translated as it is, it would reshape sequences, which fails."
 
@@ -41,31 +77,51 @@ DETOURS = (
         ("affine_channel",),
         "The predictor's fusion of it with a convolution gives other values.",
         _as_arithmetic,
-        passes=("conv_affine_channel_onednn_fuse_pass", "conv_affine_channel_mkldnn_fuse_pass"),
+        faults=("ROUTE1", "conv_affine_channel_onednn_fuse_pass"),
     ),
     Detour(
         ("mul",),
         "The predictor's fusion of its translation with the bias fails.",
         _as_matmul,
-        passes=("matmul_reshape_add_fuse_pass",),
+        faults=("matmul_reshape_add_fuse_pass",),
     ),
     Detour(
         ("elementwise_add",),
         "The predictor's fusion of it with a product drops the sequence offsets.",
         lambda g, x, y, axis: g.op("elementwise_sub", X=x, Y=y * -1, axis=axis),
-        passes=("matmul_elementwise_add_fuse_pass",),
+        faults=("matmul_elementwise_add_fuse_pass",),
         on_sequences=True,
     ),
     Detour(
         ("transpose2",),
         "The predictor's fusion of it with a reshape fails, so a product with 1 keeps them apart.",
         lambda g, x: _if_float32(x) and g.again() * 1,
-        passes=("operator_reshape_onednn_fuse_pass",),
+        faults=("operator_reshape_onednn_fuse_pass",),
     ),
     Detour(
         ("bilinear_interp_v2", "nearest_interp_v2"),
-        "Under PIR the predictor cannot hand a resize to oneDNN, which it leaves alone in float64.",
-        lambda g, x: g.again(X=g.cast(_if_float32(x), FLOAT64)),
-        passes=("onednn_placement_pass",),
+        "With oneDNN it fails, or picks other pixels. oneDNN is not asked for "
+        "bicubic_interp_v2, in which `interp_method` picks the same algorithm.",
+        lambda g, interp_method: g.again("bicubic_interp_v2", interp_method=interp_method),
+        faults=("ROUTE3", "ROUTE7", "onednn_placement_pass"),
+    ),
+    Detour(
+        ("pool2d",),
+        "Under PIR the predictor hands it to oneDNN, which then declines its uneven windows.",
+        _as_pool3d,
+        faults=("onednn_placement_pass",),
+    ),
+    Detour(("pad",), "With oneDNN it corrupts the heap.", _as_pad3d, faults=("ROUTE2",)),
+    Detour(
+        ("pad3d",),
+        "Under PIR the predictor hands it to oneDNN, which pads only with a constant.",
+        _by_joining,
+        faults=("onednn_placement_pass",),
+    ),
+    Detour(
+        ("leaky_relu",),
+        "Under PIR the predictor crashes as it fuses it with a convolution.",
+        lambda g, x, alpha: g.where(x > 0, x, x * alpha),
+        faults=("conv_activation_mkldnn_fuse_pass", "conv_activation_onednn_fuse_pass", None),
     ),
 )

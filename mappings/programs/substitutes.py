@@ -10,7 +10,7 @@ from ..building import Builder
 _FAR = 2**30
 
 
-def _as_multiclass_nms3(g: Builder) -> Value:
+def _as_multiclass_nms3(g: Builder, bboxes: Value) -> Value:
     """That gives neither sequence offsets, nor [[-1]] where nothing is found."""
     found = g.again("multiclass_nms3")
     counts = found["nms_rois_num"]
@@ -23,12 +23,12 @@ def _as_multiclass_nms3(g: Builder) -> Value:
         return g.op("slice", Input=whole, axes=[0], infer_flags=[-1], **bounds)
 
     flat = g.reshape(found["out"], [-1])
-    height, width = g.binary("max", rows, 1), has_rows * 5 + 1
+    height, width = g.binary("max", rows, 1), has_rows * (g.size(bboxes, 2) + 1) + 1
     boxes = g.reshape(start([flat, g.constant(-1, flat.dtype)], height * width), [height, width])
     ends = g.op("cumsum", X=counts, axis=0) + (1 - has_rows)
-    out: Value = g.op(
-        "lod_reset", X=boxes, Y=start([g.constant(0, INT32), ends], has_rows * _FAR + 2)
-    )
+    offsets = start([g.constant(0, INT32), ends], has_rows * _FAR + 2)
+    # Y overrules the attribute, but Paddle 3 asks for both.
+    out: Value = g.op("lod_reset", X=boxes, Y=offsets, target_lod=[0])
     return out
 
 

@@ -5,6 +5,7 @@ A rewrite takes `g`, a `Graph`, and the kernel's arguments by name, or `call`. I
 """
 
 import functools
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,10 +44,11 @@ class Detour(NamedTuple):
     text: str
     """Why."""
     rewrite: Callable[..., Any]
-    passes: tuple[str | None, ...] = ()
-    """It is tried where one of these is to blame. None stands for a fault of no one pass."""
+    faults: tuple[str | None, ...] = ()
+    """The hazards that it avoids, and the passes; None stands for a fault of no one pass. With
+    none at all, it is always taken on the way to PIR."""
     on_sequences: bool = False
-    """Whether it is always taken on the way to PIR, where the op reads sequences."""
+    """Whether it is only for ops that read sequences."""
 
 
 def _operator(symbol: str, *, is_swapped: bool = False) -> Callable[["Value", Any], "Value"]:
@@ -156,7 +158,7 @@ class Graph(ABC):
         detour: Detour | None = None,
     ) -> dict[str, Any]:
         """The outputs by kernel name, after the rewrites of those of `rows` that it meets."""
-        rows = [row for row in rows if self._still_differs(row, call)]
+        rows = list(itertools.dropwhile(lambda row: not self._still_differs(row, call), rows))
         step: Row | Substitute | Detour
         if rows or detour:
             step = detour or rows[0]
@@ -181,7 +183,8 @@ class Graph(ABC):
                 tensors[name] = [tensors[name]]
         returned = call.kernel.by_output(call.invoke(step.rewrite, g=self, **tensors))
         for row in () if self._went_on else self._pending:
-            if row.rewrite not in (step.rewrite, same_form):
+            is_settled = row.rewrite in (step.rewrite, same_form)
+            if not (is_settled or self._is_left_to_substitute(row, call)):
                 raise NoRewriteError(f"it meets both {rows[0].id} and {row.id}")
         vars(self).update(outer)
         return returned

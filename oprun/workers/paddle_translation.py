@@ -15,11 +15,9 @@ def translate(source: str, target: str, inputs: list[str]) -> None:
     block = program.global_block()
     feeds = {op.attrs()["name"]: op for op in block.ops if op.name() == "pd_op.feed"}
     with paddle.static.program_guard(program):
-        for name in reversed(inputs):
+        for name in inputs:
             fed = feeds[name].result(0)
-            data = paddle.static.data(name, fed.shape, fed.dtype)
-            block.move_op(data.get_defining_op(), 0)
-            fed.replace_all_uses_with(data)
+            fed.replace_all_uses_with(paddle.static.data(name, fed.shape, fed.dtype))
             block.remove_op(feeds[name])
     for op in sorted((op for op in block.ops if op.name() == "pd_op.fetch"), key=_column):
         block.move_op_to_block_end(op)

@@ -1,10 +1,13 @@
 """Which ops of a program must change for a release, and the program with them changed."""
 
 import contextlib
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
+from oprun.checks.scan.routes import meets
 from oprun.checks.scan.run import Scan
+from oprun.checks.scan.sites import sites_of
 from oprun.checks.scan.verdict import judge, sentences
 from oprun.core.call import Call
 from oprun.programs import calls, translation
@@ -12,8 +15,9 @@ from oprun.programs.graph import Op, Program
 from oprun.programs.infer import MALFORMED, Step, follow
 from oprun.programs.rewrite import Replacement, Splicer, with_replacements
 from oprun.releases import table
-from oprun.releases.rewriting import Detour, NoRewriteError, is_lacking, rewritten
-from oprun.releases.rows import Effect, Row, always
+from oprun.releases.rewriting import Detour, NoRewriteError, detours, is_lacking, rewritten
+from oprun.releases.rows import Applies, Effect, Row, always
+from oprun.releases.serving import Serving, hazards
 from oprun.releases.targets import Release
 from oprun.results import PASSED, Result
 
@@ -54,7 +58,7 @@ def plan(
         if step.op in causes:
             rows = [row for row in causes[step.op] if row.id not in accept]
             try:
-                found.changes.append(editor.rewrite(step, rows, result.status))
+                found.changes.append(editor.rewrite(step, rows))
                 continue
             except NoRewriteError as error:
                 why = f"It was not rewritten: {error}"
@@ -100,9 +104,7 @@ class _Editor:
     def _lacks(self, call: Call) -> bool:
         return self.lacks_form(Op(call.op, 0, 0, {}, {}, {}))
 
-    def rewrite(
-        self, step: Step, rows: Sequence[Row], status: str, detour: Detour | None = None
-    ) -> Result:
+    def rewrite(self, step: Step, rows: Sequence[Row], detour: Detour | None = None) -> Result:
         op, call, old, new = step.op, step.call, self._old, self._new
         if op.is_pir:
             raise NoRewriteError("only the ops of a ProgramDesc are")
@@ -119,6 +121,8 @@ class _Editor:
                 raise NoRewriteError(f"what Paddle {old.name} does by {row.id} is not known")
             if before and before.effect is Effect.STRAYS:
                 raise NoRewriteError("the old release gave no result to keep")
+            if row.applies(call) is Applies.NO and not call.knows(*call.settings):
+                raise NoRewriteError(f"only the run tells whether it meets {row.id}")
         by_name = calls.output_variables(op, call)
         wanted = [name for name, variables in by_name.items() if self._read & {*variables}]
         try:
@@ -128,6 +132,8 @@ class _Editor:
             raise NoRewriteError(
                 f"its attributes or shapes are beyond its rewrite ({error})"
             ) from None
+        if not found.used:
+            raise NoRewriteError("no rewrite fits it")
         used = [each for each in found.used if isinstance(each, Row)]
         used += [row for row in rows if row not in used]
         result = self._change(op, made.ops)
@@ -137,7 +143,7 @@ class _Editor:
         if is_gone and not any(row.when is always and not row.rewrite for row in used):
             where = "PIR" if self._lacks(call) else f"Paddle {new.name}"
             why.append(f"{where} has no {op.type}")
-        result.reason = sentences(*why)
+        result.reason = sentences(*why) or None
         texts = (each.keep_old if isinstance(each, Row) else each.text for each in found.used)
         result.remedy = sentences(*dict.fromkeys(texts))
         return result
@@ -160,19 +166,43 @@ class _Editor:
         return result
 
 
-def with_detours(
-    program: Program, release: Release, detours: Sequence[Detour], *, for_pir: bool
-) -> Plan:
-    """For a program that is right on `release`. An op takes the first that fits."""
+def with_detour(program: Program, release: Release, detour: Detour, *, for_pir: bool) -> Plan:
+    """For a program that is right on `release`: at each op that the detour fits."""
     editor, changes = _Editor(program, release, release, for_pir), []
     for step in follow(program, {}, release):
         has_sequences = any(variable.lod_level for variable in step.op.reads)
-        for detour in detours:
-            if step.op.type in detour.ops and (has_sequences or not detour.on_sequences):
+        if step.op.type in detour.ops and (has_sequences or not detour.on_sequences):
+            with contextlib.suppress(NoRewriteError):
+                changes.append(editor.rewrite(step, (), detour))
+    return Plan(editor.program(), changes)
+
+
+def around_hazards(program: Program, release: Release, sides: Sequence[Serving]) -> Plan:
+    """With a detour at each op that is sure to meet a known fault of these routes."""
+    editor = _Editor(program, release, release, any(side.pir for side in sides))
+    changes = []
+    for site in sites_of(follow(program, {}, release)).values():
+        met = [h for h in hazards().values() if any(meets(site, h, side) for side in sides)]
+        for hazard, detour in itertools.product(met, detours()):
+            if hazard.id in detour.faults:
                 with contextlib.suppress(NoRewriteError):
-                    changes.append(editor.rewrite(step, (), "same", detour))
+                    change = editor.rewrite(site.step, (), detour)
+                    change.cause, change.causes = hazard.id, [hazard.id]
+                    change.reason = f"{hazard.id}: {hazard.title}."
+                    changes.append(change)
                     break
     return Plan(editor.program(), changes)
+
+
+def known_faults(program: Program, release: Release, sides: Sequence[Serving]) -> list[str]:
+    """Those that it may still meet."""
+    return [
+        f"Served by a predictor, {site.type} {site.step.op.label} may meet "
+        + sentences(f"{hazard.id}: {hazard.title}", hazard.remedy)
+        for site in sites_of(follow(program, {}, release)).values()
+        for hazard in hazards().values()
+        if any(meets(site, hazard, side) is not False for side in sides)
+    ]
 
 
 def completed_for_pir(program: Program, release: Release) -> Plan:

@@ -21,11 +21,12 @@ from oprun.programs.graph import Program
 from oprun.programs.loading import load
 from oprun.releases import routes, targets
 from oprun.releases.rewriting import Detour, detours
+from oprun.releases.serving import Serving
 from oprun.releases.targets import Release
 from oprun.results import Result, Run
 
 from . import files
-from .plan import Plan, completed_for_pir, plan, with_detours
+from .plan import Plan, around_hazards, completed_for_pir, known_faults, plan, with_detour
 from .translating import TranslationError, translate
 
 
@@ -62,11 +63,17 @@ def migrate(context: Context, request: Request, criteria: Criteria) -> Run:
         run.results, run.failing = planned.obstacles, FAILING
         run.notes.append("Nothing was written. `--accept` with a cause leaves such an op as it is.")
         return run
+    sides = [Serving.of(route, new, is_pir_file=is_json) for route in routes.chosen(proof.routes)]
+    if not program.is_pir:
+        around = around_hazards(planned.program, new, sides)
+        planned = replace(planned, program=around.program, changes=planned.changes + around.changes)
     with contextlib.suppress(_UnprovenError), staged(request.output) as draft:
         draft.mkdir()
         trials = _Trials(context, request, criteria, planned, old, new, source, draft, for_pir)
         changes = trials.settle()
         run.totals |= totals
+        if not any(routes.ROUTES[each.route].is_predictor for each in run.routes):
+            run.notes += known_faults(planned.program, new, sides)
         run.unchecked += unmeasured_spans(old, new)
         run.notes += [f"Left as it is, as accepted: {r.op} {r.case}." for r in planned.accepted]
         is_proven = not run.exit_status or (is_json and _is_cured(run))
@@ -167,9 +174,12 @@ class _Trials:
     draft: Path
     for_pir: bool
 
+    def __post_init__(self) -> None:
+        self.totals = self.context.run.totals.copy()
+
     def settle(self) -> list[Result]:
         """Leaves the best attempt in the folder and in the run, and gives its changes."""
-        run, taken = self.context.run, [d for d in detours() if d.on_sequences and self.for_pir]
+        run, taken = self.context.run, [d for d in detours() if self.for_pir and not d.faults]
         best, changes = taken, self._attempt(taken)
         is_cured = _is_cured(run)
         while run.failures and (more := self._next_detours(taken)):
@@ -187,18 +197,18 @@ class _Trials:
         ):
             return []
         for blamed in ({result.blamed_pass for result in failures}, {None}):
-            fitting = [d for d in detours() if d not in taken and not blamed.isdisjoint(d.passes)]
+            fitting = [d for d in detours() if d not in taken and not blamed.isdisjoint(d.faults)]
             for detour in fitting:
-                if with_detours(program, self.new, [detour], for_pir=self.for_pir).changes:
+                if with_detour(program, self.new, detour, for_pir=self.for_pir).changes:
                     return [detour]
         return []
 
     def _attempt(self, taken: Sequence[Detour]) -> list[Result]:
         run, proof = self.context.run, self.request.proof
-        run.results, run.notes, run.unchecked = [], [], []
+        run.results, run.notes, run.unchecked, run.totals = [], [], [], self.totals.copy()
         program, changes = self.planned.program, list(self.planned.changes)
         for detour in () if program.is_pir else taken:
-            step = with_detours(program, self.new, [detour], for_pir=self.for_pir)
+            step = with_detour(program, self.new, detour, for_pir=self.for_pir)
             program, changes = step.program, changes + step.changes
         if self.for_pir and not program.is_pir:
             step = completed_for_pir(program, self.new)

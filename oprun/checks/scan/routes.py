@@ -41,7 +41,7 @@ def exists(route: Route, release: Release) -> bool:
     return release.major >= (3 if route.is_predictor else 2)
 
 
-def _meets(site: Site, departure: Departure, side: Serving) -> Maybe:
+def meets(site: Site, departure: Departure, side: Serving) -> Maybe:
     if site.type not in departure.ops or not departure.is_on(side):
         return False
     try:
@@ -52,7 +52,7 @@ def _meets(site: Site, departure: Departure, side: Serving) -> Maybe:
 
 def as_served(site: Site, side: Serving) -> Release:
     """The release, with the rows by which this route does as another one at this op."""
-    met = (each for each in serving.likenesses() if _meets(site, each, side))
+    met = (each for each in serving.likenesses() if meets(site, each, side))
     return side.release._replace(likenesses=tuple((each.row, each.like) for each in met))
 
 
@@ -63,7 +63,7 @@ def departures(site: Site, sides: Sides, blank: Result) -> Iterator[Result]:
         reason = _untranslatable(gap, site.step.op.type, release)
         yield replace(blank, status="missing", reason=reason, remedy=_TO_MIGRATE)
     for hazard in serving.hazards().values():
-        before, after = (_meets(site, hazard, side) for side in sides)
+        before, after = (meets(site, hazard, side) for side in sides)
         if before is not False or after is not False:
             yield _by_hazard(hazard, before, after, sides, blank)
 

@@ -16,6 +16,7 @@ from oprun.programs.graph import Op, Program
 from oprun.programs.infer import MALFORMED, Step, follow, key_of
 from oprun.programs.loading import load
 from oprun.releases import targets
+from oprun.releases.rewriting import NoRewriteError, rewritten
 from oprun.releases.routes import EXECUTOR, Route, chosen
 from oprun.releases.targets import Release
 from oprun.results import Result, Run
@@ -207,7 +208,7 @@ class Scan:
         result = Result(op.type, op.label, self.new.name, verdict.status, self.old.name)
         result.reason = verdict.reason
         result.cause, result.causes = causes[0].id if causes else None, [row.id for row in causes]
-        result.remedy = self._remedy(verdict)
+        result.remedy = self._remedy(verdict, None if op.is_pir else call)
         # That a route keeps the old answer is no reason to warn.
         kept = tuple(f"{row}:" for row in by_route)
         result.warnings = [each for each in verdict.warnings if not each.startswith(kept)]
@@ -289,13 +290,21 @@ class Scan:
         general = " ".join(row.size for row in verdict.causes if row.size)
         result.effect = other_form(step.before, step.after, call) or measured or general or None
 
-    def _remedy(self, verdict: Verdict) -> str | None:
+    def _remedy(self, verdict: Verdict, call: Call | None) -> str | None:
         """The table's advice holds for a move to a later release, or in place of a lacking op."""
         if verdict.status != "missing" and self.old.numbers >= self.new.numbers:
             return None
-        return (
-            " ".join(dict.fromkeys(row.keep_old for row in verdict.causes if row.keep_old)) or None
-        )
+        words = " ".join(dict.fromkeys(row.keep_old for row in verdict.causes if row.keep_old))
+        if not words or call is None or self.old.numbers >= self.new.numbers:
+            return words or None
+        try:
+            found = rewritten(
+                call, verdict.causes, self.old, self.new, wanted=call.kernel.outputs[:1]
+            )
+        except (NoRewriteError, *MALFORMED):
+            return words
+        ops = dict.fromkeys(node.call.op for node in found.nodes)
+        return f"{words} `oprun migrate` does that, with {', '.join(ops)}." if found.used else words
 
     def _obstacle(self, op: Op) -> str | None:
         if not self._is_readable:
