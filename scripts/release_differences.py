@@ -12,6 +12,7 @@ from oprun.compare.causes import DIAGNOSES
 from oprun.compare.causes.diagnoses import ROUNDING_SLACK
 from oprun.core.declaration import RELEASES
 from oprun.releases import general, table
+from oprun.releases.rewriting import detours, substitutes
 from oprun.releases.rows import Row
 from scripts.measure_releases import span
 
@@ -100,6 +101,7 @@ def _section(row: Row) -> str:
         *((_releases(behaviour.releases), behaviour.text) for behaviour in row.behaviours),
         ("Size", row.size),
         ("To keep the old result", row.keep_old),
+        ("No rewrite", row.no_rewrite),
     ]
     bullets = [f"- {name}: {text.rstrip('.')}." for name, text in facts if text]
     lines = [f"### {row.id}", "", f"**{row.title}.** {row.explanation}", "", *bullets]
@@ -172,9 +174,37 @@ def _index(families: dict[str, list[str]]) -> list[str]:
     ]
 
 
+def _rewrites_page() -> list[str]:
+    def link(family: str, row: Row) -> str:
+        return f"[{row.id}]({family}.md#{row.id.lower()})"
+
+    rows = [(family, row) for family, group in table.families().items() for row in group]
+    lacking = [(link(f, row), row.title, row.no_rewrite) for f, row in rows if row.no_rewrite]
+    replaced = {id(each): (_code(each.ops), each.text) for each in substitutes().values()}
+    return [
+        "# What `migrate` rewrites",
+        GENERATED,
+        "[Migrate a model](../migrate.md) has the command. A row that is not named here changes no "
+        "result on the way to a later release: all releases share it, the earlier one gives no "
+        "result, or it is about rounding, oneDNN or GPUs.",
+        "## Rows with no rewrite",
+        _table(("Id", "Difference", "Why there is none"), lacking),
+        "## Rows with a rewrite",
+        "Those that hold for every op, and "
+        + ", ".join(link(f, r) for f, r in rows if r.rewrite)
+        + ".",
+        "## Ops that a release or PIR lacks",
+        _table(("Op", "Rewrite"), replaced.values()),
+        "## Detours",
+        "Equivalent ops, for where a route of Paddle 3 is at fault.",
+        _table(("Op", "Why"), ((_code(each.ops), each.text) for each in detours())),
+    ]
+
+
 def pages() -> dict[Path, str]:
     families = _ops_by_family()
     parts = {FOLDER / f"{name}.md": _family_page(name, ops) for name, ops in families.items()}
+    parts[FOLDER / "rewrites.md"] = _rewrites_page()
     parts[FOLDER.with_suffix(".md")] = _index(families)
     return {path: "\n\n".join(each) + "\n" for path, each in parts.items()}
 

@@ -103,7 +103,7 @@ void InitPlugin(CustomRuntimeParams* runtime) {
   device.memory_copy_d2h = Copy;
   device.memory_copy_d2d = Copy;
 
-  device.create_stream = [](C_Device, C_Stream* stream) { return Report<C_Stream>(stream, nullptr); };
+  device.create_stream = [](C_Device, C_Stream* made) { return Report<C_Stream>(made, nullptr); };
   device.destroy_stream = Idle;
   device.synchronize_stream = Idle;
   device.stream_wait_event = Idle;

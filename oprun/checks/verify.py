@@ -220,13 +220,15 @@ class CaseCheck:
             else:
                 varies = "varies between runs: the first matched, and the second did not"
                 result.notes += device.remarks
+                is_only_fault = not judgement.is_final
                 judgement.fail(
                     "mismatch",
                     varies if matched else result.reason,
                     lambda: self._explain(device, expected),
                     shared=functools.partial(self._causes_shared, device, expected),
                 )
-                if judgement.is_final and result.causes and (own := self._side(device, expected)):
+                own = self._side(device, expected)
+                if own and is_only_fault and judgement.is_final and result.causes:
                     result.notes += filter(None, [likeness.remark(self._trial, own)])
             if judgement.is_final:
                 break

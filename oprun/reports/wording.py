@@ -248,7 +248,7 @@ FAILURE_KIND_COLUMNS = ("cause", "op", "device", "failure", "calls", "shrunk to"
 def failure_kinds(run: Run) -> list[tuple[tuple[str, ...], list[Result]]]:
     """For each kind that `fuzz` found, its cells and its shrunk calls. The unexplained lead."""
     failures = {(result.op, result.device, result.case): result for result in run.failures}
-    found = []
+    found: list[tuple[tuple[str, ...], list[Result]]] = []
     for kind in sorted(run.totals.get("failures", ()), key=lambda k: (k["cause"] or "", k["op"])):
         op, device = kind["op"], kind["device"]
         results = [failures[op, device, example["case"]] for example in kind["shrunk"]]

@@ -55,6 +55,8 @@ class Draw:
         self.smooth = smooth
         self.stretched = stretched
         self.common = common
+        self.kept: set[str] = set()
+        """Attributes that a sample has ruled out changing, when its call is made again."""
         self.fills_budget = budget >= 20_000 and not common
         """Such a budget is there to cross a kernel's size thresholds, so most of it is used."""
         self.beyond_int32 = budget > 2**31

@@ -121,6 +121,8 @@ def _of_a_network(draw: Draw, rank: int, mode: str, algorithm: str | None) -> Ge
     attrs |= {"global_pooling": kind == "global", "adaptive": kind == "adaptive"}
     attrs |= {"ceil_mode": draw.flag("ceil_mode", 4)}
     attrs |= {"padding_algorithm": algorithm} if algorithm else {}
+    if kind != "window":
+        draw.kept.add("adaptive" if kind == "global" else "global_pooling")  # no network has both
     planes = draw.shape(2, max(draw.budget // side**rank, 2))
     return Geometry([*planes, *[side] * rank], attrs)
 

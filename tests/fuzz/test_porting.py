@@ -63,6 +63,7 @@ def test_every_common_window_and_size_is_met():
     sliding = [call for call in calls if not (call["adaptive"] or call["global_pooling"])]
     met = {(call["pooling_type"], call["kernel_size"]) for call in sliding}
     assert met >= set(itertools.product(["max", "avg"], [(n, n) for n in COMMON[:5]]))
+    assert not any(call["adaptive"] and call["global_pooling"] for call in calls)
     assert {call["x"].shape[2] for call in calls} >= set(COMMON[3:])
 
 

@@ -18,9 +18,11 @@ def other_attrs(draw: Draw, call: Call, donors: Iterable[Call]) -> dict[str, Any
 
     Only one, since a cache whose key lacks it is caught only while all else stays the same.
     """
-    own, lent = call.shown_attrs, [donor.shown_attrs for donor in donors]
+    kept = {call.signature.legacy_names[name] for name in draw.kept}
+    own = {name: value for name, value in call.shown_attrs.items() if name not in kept}
     if not own:
         return None
+    lent = [donor.shown_attrs for donor in donors]
     first = draw.in_turn("attribute changed", list(own))
     right, room = call.compute(), MOST_GROWTH * _elements(call) + draw.budget
     for name in sorted(own, key=lambda name: name != first):
