@@ -14,7 +14,7 @@ from oprun.releases.rows import Behaviour, Effect, Row, Trigger, computes, refus
 _BACK_END_ATTRS = (
     *("Scale_in", "Scale_in_eltwise", "Scale_out", "Scale_weights", "fuse_activation"),
     *("fuse_alpha", "fuse_beta", "fuse_brelu", "fuse_brelu_threshold", "fuse_relu"),
-    *("fuse_relu_before_depthwise_conv", "fuse_residual_connection"),
+    "fuse_residual_connection",
 )
 _RENAMES = {"Input": "x", "Output": "out"}
 
@@ -24,9 +24,9 @@ RULES = (
             op,
             renames=_RENAMES,
             ignored_inputs=("Bias", "ResidualData"),
-            ignored_attrs=_BACK_END_ATTRS,
+            ignored_attrs=(*_BACK_END_ATTRS, *more),
         )
-        for op in ("conv2d", "depthwise_conv2d")
+        for op, more in (("conv2d", ["fuse_relu_before_depthwise_conv"]), ("depthwise_conv2d", []))
     ),
     Rule("conv3d", renames=_RENAMES, ignored_inputs=("ResidualData",)),
     *(

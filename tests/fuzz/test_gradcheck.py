@@ -4,6 +4,7 @@ import pytest
 from oprun.cases import Case
 from oprun.catalog import bind
 from oprun.checks.gradcheck import GradCheck, Points, generated_cases
+from oprun.devices import open_device
 from oprun.devices.ref import Reference
 from tests.support import TUNED_OPS, oprun, oprun_json
 
@@ -108,3 +109,65 @@ def test_the_command_fails_a_wrong_kernel_file_and_one_that_lacks_the_op(here):
     assert "rerun: oprun gradcheck renorm --seed 1" in wrong.stdout
     lacking = oprun("gradcheck", "maxout", "-d", path, "--cases", 2)
     assert (lacking.exit_code, "NOTHING CHECKED" in lacking.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_narrow_gradient_is_held_against_differences_of_ref(dtype):
+    x = dtype([[[[3, 4, 1], [0.3, 0.4, 2]]]])
+    call = bind("pool2d", {"X": x}, {"pooling_type": "avg", "ksize": [2, 2]})
+    factor = 1 + 50 * np.finfo(dtype).eps
+    wrong = Planted(pool2d_grad=lambda **call: (right.pool2d_grad(**call) * factor).astype(dtype))
+    good, bad = (GradCheck(Case("given", call), Points()).on(each) for each in (Planted(), wrong))
+    assert (good.status, good.against) == ("pass", "finite differences on ref")
+    assert bad.status == "mismatch"
+
+
+FLOAT32_PORT = """
+def _narrow(x):
+    if x.dtype != np.float32:
+        raise NotImplementedError("only float32")
+
+def tanh_grad(out, out_grad, **_):
+    _narrow(out)
+    return out_grad * (1 - out * out)
+
+def sigmoid_grad(out, out_grad, **_):
+    _narrow(out)
+    return out_grad * out * (1.0001 - out)
+
+def stack_grad(out_grad, axis, **_):
+    return [np.array(part) for part in np.moveaxis(out_grad, axis, 0)]
+"""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "fragment"),
+    [
+        (["tanh"], 0, "2 skipped, 2 pass"),
+        (["stack", "--dtype", "float32"], 0, "OK: 2 pass"),
+        (["sigmoid"], 1, "MISMATCH sigmoid_grad"),
+        (["tanh", "--dtype", "float32", "--dtype", "float64"], 1, "not checked: float64"),
+        (["relu"], 1, "no gradient of that op"),
+    ],
+)
+def test_an_op_that_has_only_a_reference(here, arguments, status, fragment):
+    (here / "port.py").write_text(f"import numpy as np\n{FLOAT32_PORT}")
+    outcome = oprun("gradcheck", *arguments, "-d", "port.py", "--seed", 1, "--cases", 2)
+    assert (outcome.exit_code, fragment in outcome.stdout) == (status, True), outcome.stdout
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("release", ["1.8.5", "3.3.1"])
+def test_paddle_runs_its_own_backward_pass(peer_python, release):
+    x = np.arange(6, dtype=np.float32).reshape(1, 6, 1, 1) / 4
+    calls = (
+        bind("conv2d", {"Input": x, "Filter": x + 1}, {}),
+        bind("split", {"X": x}, {"num": 2, "axis": 1}),
+        # Paddle shuffles the gradient as it does the input, and not back.
+        bind("shuffle_channel", {"X": x}, {"group": 2}),
+        bind("fill_any_like", {"X": x}, {"value": 1}),
+    )
+    with open_device(f"paddle@{peer_python(release)}") as paddle:
+        found = [GradCheck(Case("given", call), Points()).on(paddle) for call in calls]
+    assert [result.status for result in found] == ["pass", "pass", "mismatch", "skipped"]
+    assert [diff.name for diff in found[0].outputs] == ["Input@GRAD", "Filter@GRAD"]

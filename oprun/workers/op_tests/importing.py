@@ -9,10 +9,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from . import op_test
 from .stand_ins import Absent, Lent, MissingModuleError
 
 _HARNESS = ("op_test", "eager_op_test")
+_RUNS_OPS = "testsuite"
+"""Tests use it only to prepare for numeric gradients."""
+_NUMPY_1 = {"product": np.prod, "float_": np.float64, "NaN": np.nan, "Inf": np.inf}
+"""Names that tests use, and that NumPy 2 dropped."""
 _real_import = builtins.__import__
 
 
@@ -20,6 +26,7 @@ def load(path: Path, folders: list[str], paddle: Any) -> ModuleType:
     """Once for a process. The file can import from its own folder, and then from `folders`."""
     sys.dont_write_bytecode = True
     sys.argv = [str(path)]
+    vars(np).update({**_NUMPY_1, **vars(np)})
     installed = tuple({entry for entry in sys.path if entry.endswith("-packages")})
     installed += (str(Path(importlib.__file__).parent.parent), str(Path(__file__).parent))
     sys.path[:0] = [str(path.parent), *folders]
@@ -37,7 +44,7 @@ def load(path: Path, folders: list[str], paddle: Any) -> ModuleType:
             return _Package(name)
         absent = Absent(name if fromlist else name.partition(".")[0])
         is_paddle = name.partition(".")[0] == "paddle" and not level
-        if is_paddle and paddle is None:
+        if (is_paddle and paddle is None) or name.rpartition(".")[2] == _RUNS_OPS:
             return absent
         # Tests add "../legacy_test" to the path, and count on being run from their own folder.
         sys.path[:] = [str(path.parent / entry) for entry in sys.path]

@@ -13,7 +13,7 @@ LENGTHS = [0, 3, 1, 0, 0, 23, 1, 6]
 def calls():
     rng = np.random.default_rng(0)
     ids = np.repeat(np.arange(len(LENGTHS)), LENGTHS)
-    dtypes = map(np.dtype, ["float16", "float32", "float64", "int32", "int64"])
+    dtypes = map(np.dtype, ["float16", "bfloat16", "float32", "float64", "int32", "int64"])
     for dtype, pooltype in itertools.product(dtypes, ["SUM", "MEAN", "MAX", "MIN"]):
         for width, id_type in [(3, np.int32), (8, np.int64)]:
             inputs = {"X": normal(rng, (len(ids), width), dtype), "SegmentIds": ids.astype(id_type)}
