@@ -186,6 +186,15 @@ class Builder(Graph):
         )
         return self.squeeze(padded, depth) if x.ndim == 4 else padded
 
+    def offsets(self, counts: Value) -> Value:
+        """Of sequences with these int32 lengths."""
+        ends = self.op("cumsum", X=counts, axis=0)
+        return self._step("concat", X=[self.constant(0, INT32), ends], axis=0)
+
+    def with_offsets(self, x: Value, offsets: Value) -> Value:
+        # Y overrules the attribute, but Paddle 3 asks for both.
+        return self._step("lod_reset", X=x, Y=offsets, target_lod=[0])
+
     def conform(self, x: Value, wanted: Meta) -> Value:
         x = self.cast(x, wanted.dtype)
         if fits(x.shape, wanted.shape):

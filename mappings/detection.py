@@ -121,6 +121,12 @@ def _on_one_plane(g: Builder) -> Any:
     return g.again(Input=plane(g.inputs["Input"]), Image=plane(g.inputs["Image"]))
 
 
+def _with_offsets(g: Builder) -> dict[str, Value]:
+    found = g.again()
+    offsets = g.offsets(found["roisnum"])
+    return {name: g.with_offsets(found[name], offsets) for name in ("out", "index")}
+
+
 ROWS = (
     Row(
         id="DET1",
@@ -249,8 +255,8 @@ ROWS = (
             ),
         ),
         size="The values stay, but nothing in them tells which image a detection is of.",
-        no_rewrite="No op with a PIR form sets a lod. Fetch RoisNum too: its running sum is the "
-        "old lod.",
+        keep_old="Set the lod with lod_reset, to the running sum of RoisNum.",
+        rewrite=_with_offsets,
     ),
     Row(
         id="DET10",

@@ -50,6 +50,13 @@ _EXAMPLES: tuple[tuple[str, dict[str, Any], dict[str, Any]], ...] = (
         _RANGE | {"starts": [4], "strides": [-2]},
     ),
     (
+        "pool2d",
+        {"X": _CUBE[None]},
+        {"pooling_type": "avg", "ksize": [1, 1], "strides": [2, 2], "ceil_mode": True}
+        | {"exclusive": False},
+    ),
+    ("expand_as_v2", {"X": _CUBE[:1], "Y": _CUBE}, {"target_shape": [2, 4, 5]}),
+    (
         "bilinear_interp",
         {"X": _CUBE[None], "OutSize": np.int32([9, 9])},
         {"scale": 1.0, "align_corners": False},
@@ -114,7 +121,7 @@ def _moves(name: str, call: Call, targets: tuple[str, ...]) -> Iterator[tuple[st
                 yield old, new
 
 
-def _difference(actual: Array | None, wanted: Array) -> str | None:
+def difference(actual: Array | None, wanted: Array) -> str | None:
     if actual is None or (actual.shape, actual.dtype) != (wanted.shape, wanted.dtype):
         return f"is {actual if actual is None else Meta.of(actual)}, not {Meta.of(wanted)}"
     bound = _BOUNDS.get(wanted.dtype.name, 1e-5 * (wanted.dtype.kind == "c"))
@@ -172,7 +179,10 @@ def _outcome(
         ]
     except UnknownError:
         return None
+    before, after = (table.departures(call, each) for each in (old, new))
     met = _differing(call, old, new)
+    met += [table.rows()[row] for row in before if before[row] != after.get(row)]
+    met = [row for row in met if not (row.id in before and before[row.id].effect in _NO_RESULT)]
     is_empty = name in substitutes() and has_empty_input(call)
     if is_empty or any(row not in rows and row.trigger not in _ROUNDINGS for row in met):
         return None
@@ -185,8 +195,12 @@ def _outcome(
     except NoRewriteError as error:
         return f"{DECLINED}: {error}"
     except (InputError, KernelError) as error:
-        return f"fails: {error}"
-    problems = (f"{n} {d}" for n, x in wanted.items() if (d := _difference(outputs.get(n), x)))
+        return (
+            f"{DECLINED}: it raises on an empty tensor"
+            if has_empty_input(call)
+            else f"fails: {error}"
+        )
+    problems = (f"{n} {d}" for n, x in wanted.items() if (d := difference(outputs.get(n), x)))
     return next(problems, HELD)
 
 

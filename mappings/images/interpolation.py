@@ -95,21 +95,30 @@ def _by_sizes_alone(call: Call) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=256)
 def _rounds_up(size: int, scale: float) -> Maybe:
-    """Whether the product reaches a whole number only when it is rounded to float32."""
+    """Whether the product has another whole part in float32."""
     if scale is OPEN:
         return None
-    products = (np.arange(_LONGEST_SIDE) if size is OPEN else np.array([size])) * scale
-    found = bool(np.any(np.floor(products.astype(np.float32)) > products))
+    sizes = np.arange(_LONGEST_SIDE) if size is OPEN else np.array([size])
+    rounded = (sizes * float(np.float32(scale))).astype(np.float32)
+    found = bool(np.any(np.floor(rounded) != np.floor(sizes * scale)))
     return None if found and size is OPEN else found
+
+
+def _stored_scales(call: Call) -> tuple[Any, ...]:
+    """A PIR file may hold doubles, where the legacy attribute has float32."""
+    scales = _scales(call)
+    if not scales or "scale_tensor" in call or call.attr_kinds.get("scale") != "pir":
+        return scales
+    return tuple(np.broadcast_to(call.attrs["scale"], len(scales)).tolist())
 
 
 def _loses_a_pixel(call: Call) -> Maybe:
     old = call.x.shape[_spatial(call)]
-    return "out_size" not in call and any_of(map(_rounds_up, old, _scales(call)))
+    return "out_size" not in call and any_of(map(_rounds_up, old, _stored_scales(call)))
 
 
 def _by_exact_product(call: Call) -> dict[str, Any]:
-    pairs = zip(call.x.shape[_spatial(call)], _scales(call), strict=True)
+    pairs = zip(call.x.shape[_spatial(call)], _stored_scales(call), strict=True)
     return {"out_size": _holding((OPEN if OPEN in p else int(p[0] * p[1]) for p in pairs), INT32)}
 
 
@@ -350,6 +359,7 @@ ROWS = (
                 only=lambda call: any(name in call for name in call.kernel.sizes),
             ),
         ),
+        no_rewrite="It would take a branch around the op for empty tensors.",
     ),
     Row(
         id="IMG12",

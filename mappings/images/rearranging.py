@@ -76,6 +76,7 @@ ROWS = (
         when=has_empty_input,
         trigger=Trigger.EMPTY,
         behaviours=(strays(between("2.6.2", "3.0.0"), "divides by zero for some such shapes"),),
+        no_rewrite="It would take a branch around the op for empty tensors.",
     ),
     Row(
         id="IMG22",

@@ -124,6 +124,7 @@ ROWS = (
         when=_gathers_across_nothing,
         trigger=Trigger.EMPTY,
         behaviours=(Behaviour(_BEFORE_3_1, Effect.RETURNS_NOTHING, "leaves Out without content"),),
+        no_rewrite="It would take a branch around the op for empty tensors.",
     ),
     Row(
         id="IDX26",
@@ -170,5 +171,6 @@ ROWS = (
         when=lambda x, index: x.ndim + index.ndim > 8 and has_zero(index.shape[-1:]),
         trigger=Trigger.EMPTY,
         behaviours=(refuses(since("3.1.1"), only=lambda call: call.has_work),),
+        no_rewrite="It would take a branch around the op for empty tensors.",
     ),
 )

@@ -154,8 +154,8 @@ ROWS = (
             uses_batch(call) and "ReserveSpace" not in (call.writes or ["ReserveSpace"])
         ),
         behaviours=(refuses(SINCE_PHI),),
-        no_rewrite="A rewrite can write only the outputs that oprun computes. Give the op a "
-        "ReserveSpace output by hand: nothing needs to read it.",
+        keep_old="Give the op a ReserveSpace output, which nothing needs to read.",
+        rewrite=same_form,
     ),
     Row(
         id="NORM3",

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from oprun.core.call import Call
 from oprun.core.tensors import FLOAT32, Shape
 from oprun.releases.rewriting import Detour, NoRewriteError, Value
 
@@ -29,32 +28,6 @@ def _as_arithmetic(g: Builder, x: Value, scale: Value, bias: Value, data_layout:
 def _if_float32(x: Value) -> Value:
     if x.dtype != FLOAT32:
         raise NoRewriteError("oneDNN does not take its dtype")
-    return x
-
-
-def _as_pool3d(g: Builder, call: Call, x: Value, pooling_type: str, kernel_size: Shape) -> Value:
-    if (
-        not call["adaptive"]
-        or call["global_pooling"]
-        or pooling_type != "avg"
-        or "ksize" in g.inputs
-    ):
-        raise NoRewriteError("it is no adaptive average of a known size")
-    depth, layout = (1, "NDHWC") if call["data_format"] == "NHWC" else (2, "NCDHW")
-    sizes = {"ksize": [1, *kernel_size], "strides": [1, 1, 1], "paddings": [0, 0, 0]}
-    pooled = g.again("pool3d", X=g.unsqueeze(x, depth), data_format=layout, **sizes)
-    return g.squeeze(pooled, depth)
-
-
-def _by_joining(g: Builder, x: Value, paddings: Shape, mode: str, data_format: str) -> Value:
-    if mode not in ("reflect", "replicate") or not all(amount >= 0 for amount in paddings):
-        raise NoRewriteError("it does not repeat a known border")
-    last, step = 4 if data_format == "NCDHW" else 3, int(mode == "reflect")
-    for axis, before, after in zip(range(last, 0, -1), paddings[::2], paddings[1::2], strict=False):
-        places = [step * n for n in range(before, 0, -1)]
-        places += [-1 - step * n for n in range(1, after + 1)]
-        parts = [g.slice(x, axis, at, at + 1 or 2**31 - 1) for at in places]
-        x = g.op("concat", X=[*parts[:before], x, *parts[before:]], axis=axis) if parts else x
     return x
 
 
@@ -105,19 +78,7 @@ DETOURS = (
         lambda g, interp_method: g.again("bicubic_interp_v2", interp_method=interp_method),
         faults=("ROUTE3", "ROUTE7", "onednn_placement_pass"),
     ),
-    Detour(
-        ("pool2d",),
-        "Under PIR the predictor hands it to oneDNN, which then declines its uneven windows.",
-        _as_pool3d,
-        faults=("onednn_placement_pass",),
-    ),
     Detour(("pad",), "With oneDNN it corrupts the heap.", _as_pad3d, faults=("ROUTE2",)),
-    Detour(
-        ("pad3d",),
-        "Under PIR the predictor hands it to oneDNN, which pads only with a constant.",
-        _by_joining,
-        faults=("onednn_placement_pass",),
-    ),
     Detour(
         ("leaky_relu",),
         "Under PIR the predictor crashes as it fuses it with a convolution.",

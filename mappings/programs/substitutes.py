@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from oprun.core.tensors import INT32
+from oprun.core.tensors import FLOAT64, INT32
 from oprun.releases.rewriting import Substitute, Value
 
 from ..building import Builder
@@ -22,14 +22,13 @@ def _as_multiclass_nms3(g: Builder, bboxes: Value) -> Value:
         bounds = {"starts": [0], "ends": [-1], "EndsTensorList": [length]}
         return g.op("slice", Input=whole, axes=[0], infer_flags=[-1], **bounds)
 
-    flat = g.reshape(found["out"], [-1])
+    # oneDNN fails on an empty tensor, and leaves float64 alone.
+    flat = g.reshape(g.cast(found["out"], FLOAT64), [-1])
     height, width = g.binary("max", rows, 1), has_rows * (g.size(bboxes, 2) + 1) + 1
     boxes = g.reshape(start([flat, g.constant(-1, flat.dtype)], height * width), [height, width])
     ends = g.op("cumsum", X=counts, axis=0) + (1 - has_rows)
     offsets = start([g.constant(0, INT32), ends], has_rows * _FAR + 2)
-    # Y overrules the attribute, but Paddle 3 asks for both.
-    out: Value = g.op("lod_reset", X=boxes, Y=offsets, target_lod=[0])
-    return out
+    return g.with_offsets(g.cast(boxes, found["out"].dtype), offsets)
 
 
 SUBSTITUTES = (

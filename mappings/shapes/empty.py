@@ -89,8 +89,7 @@ ROWS = (
             ),
         ),
         size="[0, 4] to the shape [0, 0] is [0, 4] on 1.8, and [0, 0] from 3.0.",
-        keep_old="Write out the sizes in place of 0.",
-        covers_invalid=True,
+        no_rewrite="It would take a branch around the op for empty tensors.",
     ),
     Row(
         id="SHAPE17",
@@ -117,6 +116,7 @@ ROWS = (
         when=has_empty_input,
         trigger=Trigger.EMPTY,
         behaviours=(refuses(("2.6.2",)),),
+        no_rewrite="It would take a branch around the op for empty tensors.",
     ),
     Row(
         id="SHAPE19",
@@ -156,6 +156,7 @@ ROWS = (
             refuses(BEFORE_3),
             refuses(before("3.1.1"), only=lambda call: call.kernel.name in ("expand_as", "tile")),
         ),
+        no_rewrite="It would take a branch around the op for empty tensors.",
     ),
     Row(
         id="SHAPE23",
@@ -170,5 +171,6 @@ ROWS = (
             ),
             strays(since("3.1.1"), "gives a tensor of `target_shape` that it has not filled"),
         ),
+        no_rewrite="It would take a branch around the op for empty tensors.",
     ),
 )

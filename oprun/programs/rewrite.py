@@ -96,7 +96,7 @@ class Splicer:
                 continue
             if is_same and slot in old.outputs and slot in signature.ignored_outputs:
                 outputs[slot] = old.outputs[slot]
-            elif slot not in declared.optional or not is_same:
+            else:
                 outputs[slot] = (self.spare(replace(made, outputs=old.outputs)),)
                 added += outputs[slot]
         return made

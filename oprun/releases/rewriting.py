@@ -142,11 +142,19 @@ class Graph(ABC):
         metas = {name: x.meta for name, x in inputs.items()}
         if op is None:
             kinds = {name: kind for name, kind in call.attr_kinds.items() if name not in changes}
-            changed = call.replace(inputs=metas, attrs=attrs, attr_kinds=kinds, in_place={})
+            slots = (*call.signature.outputs, *call.signature.ignored_outputs)
+            unwritten = [s for s in slots if s not in map(slot_of, call.writes or ())]
+            writes = call.writes and [*call.writes, *unwritten]
+            changed = call.replace(
+                inputs=metas, attrs=attrs, attr_kinds=kinds, in_place={}, writes=writes
+            )
         else:
             accepted = catalog.signature(op, inputs).accepted_attrs
             changed = catalog.bind(op, metas, {n: x for n, x in attrs.items() if n in accepted})
-        outputs = self.lower(changed, inputs, self._pending)
+        # A row that the call did not meet may be met once an earlier one has acted.
+        differs = self._still_differs
+        rows = [row for row in self._pending if differs(row, changed) or not differs(row, call)]
+        outputs = self.lower(changed, inputs, rows)
         self._went_on = True
         return _as_returned(changed, outputs)
 

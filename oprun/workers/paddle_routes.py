@@ -103,6 +103,9 @@ class PaddleWithRoutes(PaddleWithPrograms):
             self.plug_in.require_model(model)
         if _MAJOR >= 3:
             paddle.set_flags({"FLAGS_enable_pir_api": True})  # as it is for who sets no flag
+            if not (self.card or self.plug_in):
+                # So too. Under PIR, it is how an op gets from oneDNN back to its plain kernel.
+                paddle.set_flags({"FLAGS_enable_api_kernel_fallback": True})
         in_folder = weights is None and _MAJOR == 1
         files = (str(Path(model).parent),) if in_folder else (model, weights or "")
         self._config = config = core.AnalysisConfig(*files)

@@ -219,9 +219,8 @@ class _Trials:
             reason = f"Paddle's translator to PIR fails on it: {error}"
             run.results.append(Result("translate", "the model", proof.new, "error", reason=reason))
             return changes
-        devices = {"old": proof.old or f"ref@{self.old.measured}", "since": None}
-        devices["new"] = proof.new or f"ref@{self.new.measured}"
-        asked = replace(proof, new_model=path, against_executor=True, **devices)
+        old, new = proof.old or f"ref@{self.old.measured}", proof.new or f"ref@{self.new.measured}"
+        asked = replace(proof, old=old, new=new, since=None, new_model=path, against_executor=True)
         replay.replay_model(self.context, asked, self.criteria)
         return changes
 
