@@ -86,8 +86,8 @@ ROWS = (
         id="P3",
         title="An adaptive max pool uses the wrong windows",
         kernels=POOLS,
-        condition="`max` with `adaptive`",
-        when=_adaptive_windows_differ,
+        condition="`max` with `adaptive`, and without `global_pooling`",
+        when=lambda call: not call["global_pooling"] and _adaptive_windows_differ(call),
         behaviours=(computes(RELEASES, "slides a window of `ksize` by `strides`"),),
         explanation="Only the output's shape is adaptive, in the gradient too. "
         "`max_pool2d_with_index` and `max_pool3d_with_index` have the right windows.",
@@ -131,6 +131,15 @@ ROWS = (
         ),
         explanation="From the first or last plane that is outside the tensor. oprun skips -1, and "
         "refuses the other entries.",
+    ),
+    Row(
+        id="P9",
+        title="`global_pooling` together with `adaptive` gives a max pool the wrong windows",
+        kernels=POOLS,
+        condition="`max` with both flags",
+        when=lambda call: call["global_pooling"] and _adaptive_windows_differ(call),
+        behaviours=(computes(RELEASES, "slides a window of the input's size by `strides`"),),
+        explanation="The two flags ask for one window for each cell, as an average has.",
     ),
     Row(
         id="P11",

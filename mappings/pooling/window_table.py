@@ -57,7 +57,7 @@ def _crossed(combine: np.ufunc, outer: Array, inner: Array) -> Array:
 
 def _spans(call: Call, axis: Axis, faults: Faults) -> tuple[Array, Array, Array]:
     """Where each window's input cells start and end, and its factor of the divisor."""
-    if call["adaptive"] and "P3" not in faults:
+    if call["adaptive"] and "P3" not in faults and "P9" not in faults:
         starts, ends = axis.adaptive_edges(in_float32="P13" in faults)
         return starts, np.minimum(ends, axis.length), ends - starts
     starts, ends = axis.sliding_edges()

@@ -54,6 +54,7 @@ VALID = [
     Example("P2a", SINCE_PHI, SAME, [1.5, 2.5, 3.5, 4]),
     Example("P2b", RELEASES, inclusive([1, 2, 3, 4], 4, 3, (2, 0), ceil_mode=True), [0.75, 2.25]),
     Example("P3", RELEASES, ADAPTIVE_MAX, [2, 3]),
+    Example("P9", RELEASES, pool([1, 2, 3], "max", 1, adaptive=True, global_pooling=True), [3, 3]),
     Example("P4", RELEASES, pool([3, nan, 2], "max", 3), [2]),
     Example("P5", RELEASES, with_index([-inf, -inf], 2), [LOWEST]),
     Example("P6", RELEASES, SPILLING_MASK, [0, 30, 0, 0]),

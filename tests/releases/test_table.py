@@ -27,8 +27,7 @@ def rows_met(op, shape, attrs, dtype="float32"):
 def test_rows_are_numbered_without_a_gap():
     for letter in "PT":
         found = (re.fullmatch(rf"{letter}(\d+)[ab]?", name) for name in ROWS)
-        retired = {9} if letter == "P" else set()  # an id never gets another meaning
-        numbers = sorted({int(match[1]) for match in found if match} | retired)
+        numbers = sorted({int(match[1]) for match in found if match})
         assert numbers == list(range(1, len(numbers) + 1))
 
 
