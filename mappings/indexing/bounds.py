@@ -145,6 +145,9 @@ def _ends_at_minus_one(span: Span) -> Maybe:
     return all_of([span.goes_back, None if span.end is OPEN else span.end == -1])
 
 
+_to_the_front = _rewrites("ends", _ends_at_minus_one, lambda span: -_FAR - 1)
+
+
 def _start_from_below(span: Span) -> int:
     """Where the steps lead if they are counted up from the lowest place in the range."""
     return span._replace(step=-1).taken[-1] - (len(span.taken) - 1) * span.step
@@ -267,13 +270,7 @@ ROWS = (
         kernels=("strided_slice", "set_value"),
         condition="the step is negative and the end is -1, as 2.6 saves `x[::-1]`",
         when=_any_span(_ends_at_minus_one),
-        behaviours=(
-            computes(
-                BEFORE_3,
-                "runs to the first element",
-                given=_rewrites("ends", _ends_at_minus_one, lambda span: -_FAR - 1),
-            ),
-        ),
+        behaviours=(computes(BEFORE_3, "runs to the first element", given=_to_the_front),),
         explanation="From 3.0, -1 is the last element, as in Python, so the range is empty.",
         size="[0, 1, 2] reversed is [2, 1, 0], and [] from 3.0. set_value writes nothing.",
         keep_old="Write -2147483648 for the end.",
@@ -308,5 +305,17 @@ ROWS = (
         size="Another row of Input is returned.",
         keep_old="Put the last element's own range in the place of -1:0.",
         rewrite=rewrites.take_the_last,
+    ),
+    Row(
+        id="IDX32",
+        title="set_value no longer fits a value to a reversed axis",
+        kernels=("set_value",),
+        condition="the step is negative, the end is -1, and the value is as long as the range was",
+        when=_any_span(_ends_at_minus_one),
+        trigger=Trigger.INVALID,
+        behaviours=(computes(BEFORE_3, "runs to the first element", given=_to_the_front),),
+        explanation="2.6 saves `x[::-1] = y` so. From 3.0 the range is empty, and the op raises.",
+        keep_old="Write -2147483648 for the end.",
+        rewrite=rewrites.run_to_the_front,
     ),
 )

@@ -7,6 +7,8 @@ from oprun.core.rule import Rule
 from oprun.core.slots import by_slot
 from oprun.sampling import Draw
 
+_VALUE_KINDS = ("bool", "int32", "int64", "fp16", "fp32", "fp64")
+
 
 def _as_exported(draw: Draw, call: Call) -> Call:
     """Paddle's layers leave out bounds that one tensor holds, and put -1 for each of a list."""
@@ -43,6 +45,7 @@ RULES = (
         held={name: (f"{name.title()}TensorList",) for name in ("starts", "ends", "steps")},
         ignored_attrs=("dtype",),
         respell=_with_dtype,
+        formerly={"values": tuple(f"{kind}_values" for kind in _VALUE_KINDS)},
     ),
     Rule("gather", held={"axis": ("Axis",)}, ignored_attrs=("overwrite",)),
     Rule("gather_nd"),

@@ -90,6 +90,7 @@ _PIR = (
         lambda op: op.values("0"),
         "0",
     ),
+    _carries("pd_op.assign_out_", lambda op: op.values("0"), "0"),
     _carries("pd_op.select_input", lambda op: _at(op.values()[1:], op.number("0")), "1", "2"),
     _carries("pd_op.create_array", lambda op: [[]]),
     _carries(

@@ -11,6 +11,7 @@ TRAITS = (
     ),
     Marked(Trait.RANDOM, r"dropout(_nd)?|rrelu", unless="is_test"),
     Marked(Trait.STEERS, r"select_(in|out)put"),
+    Marked(Trait.IN_PLACE, r"assign_out_", operand="1"),
     # The norms and rnn overwrite a state, which is not their first operand.
     Marked(Trait.IN_PLACE, r"(?!.*batch_norm|rnn|share_data)\w+_"),
     # With these, a file from anyone could read and write other files, open sockets or run code.

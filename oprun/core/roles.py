@@ -70,8 +70,9 @@ class Trait(enum.Enum):
     RANDOM = "gives another result on each run"
     REACHES_OUTSIDE = "uses files, the network or code from outside the program"
     STEERS = "chooses a branch, whose variables alone hold anything"
-    IN_PLACE = "leaves its first result in its first operand too"
+    IN_PLACE = "leaves its first result in an operand too"
     MISDECLARED = "was saved with output sizes that a run need not have"
+    DROPS_LOD = "gives its result none of its input's sequence offsets"
 
 
 class Marked(NamedTuple):
@@ -82,6 +83,10 @@ class Marked(NamedTuple):
     """An attribute that takes the trait away."""
     given: tuple[str, ...] = ()
     """Input slots, one of which it takes."""
+    releases: tuple[str, ...] = ()
+    """Those on which it has the trait, if not all."""
+    operand: str = "0"
+    """The one that work in place overwrites."""
 
 
 class Takes(enum.Enum):

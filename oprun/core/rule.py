@@ -67,6 +67,8 @@ class Rule:
     """Inputs whose values no kernel reads, but which some release cannot do without."""
     on_load: Callable[..., Mapping[str, Any]] | None = None
     """The attributes that Paddle's loader adds to the op of a saved model."""
+    formerly: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For an attribute, those that held it in files of releases that were not measured."""
     runs_as: "Rule | None" = None
     """The only names by which Paddle can run the op, if these are not they."""
 
@@ -237,7 +239,12 @@ class Signature:
 
     def explain(self, error: InputError) -> InputError:
         """The error in the names that the user knows."""
-        message = re.sub(r"`(\w+)`", lambda m: self.legacy_names.get(m[1], m[0]), str(error))
+
+        def legacy(name: re.Match[str]) -> str:
+            is_known = name[1] in self.legacy_names
+            return _renamed(name[0].strip("`"), self.legacy_names) if is_known else name[0]
+
+        message = re.sub(r"`(\w+)(?:\.\d+)?`", legacy, str(error))
         return type(error)(f"{self.op}: {message.removeprefix(f'{self.op}: ')}")
 
 

@@ -66,7 +66,11 @@ def bind(op: Op, value_of: ValueOf, lods: Mapping[Variable, Lod] = {}) -> Call:
     signature = catalog.signature(op.type, call.inputs)
     if unknown := [name for name in call.inputs if not signature.takes([name])]:
         raise UnsupportedError(f"oprun does not know its input {unknown[0]}")
-    return call.replace(mapping=signature)
+    attrs = dict(call.attrs)
+    for name, earlier in signature.rule.formerly.items():
+        if found := next(filter(None, map(attrs.get, (name, *earlier))), None):
+            attrs[name] = found
+    return call.replace(mapping=signature, attrs=attrs)
 
 
 def output_variables(op: Op, call: Call) -> dict[str, tuple[Variable, ...]]:

@@ -162,9 +162,10 @@ class _Run:
         call = calls.bind(op, self._arrays, lods)
         outputs = _outputs(call, self._release)
         names = {v: name for name, vs in calls.output_variables(op, call).items() for v in vs}
+        drops_lod = roles.drops_lod(call.op, self._release)
 
         def with_lod(array: Array, name: str) -> Tensor:
-            given = outputs.get(f"{name}_lod")
+            given = outputs.get(f"{name}_lod", () if drops_lod else None)
             return Tensor(array, _inherited_lod(call, array) if given is None else given)
 
         return {

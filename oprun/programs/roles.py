@@ -41,7 +41,8 @@ def carried_to(op: Op) -> list[Variable]:
 
 def overwritten(op: Op) -> tuple[Variable, ...]:
     """The operand of a PIR op that works in place. Later ops may read either it or the result."""
-    return op.inputs.get("0", ()) if op.is_pir and has(op, Trait.IN_PLACE) else ()
+    found = marks(op.type, Trait.IN_PLACE) if op.is_pir else []
+    return op.inputs.get(found[0].operand, ()) if found else ()
 
 
 def changed_by(op: Op) -> list[Variable]:
@@ -65,6 +66,11 @@ def has(op: Op, trait: Trait) -> bool:
         and (not mark.given or not op.inputs.keys().isdisjoint(mark.given))
         for mark in marks(op.type, trait)
     )
+
+
+def drops_lod(legacy_type: str, release: str | None) -> bool:
+    """With no release, whether all of them do."""
+    return any(not m.releases or release in m.releases for m in marks(legacy_type, Trait.DROPS_LOD))
 
 
 @functools.lru_cache(maxsize=4096)

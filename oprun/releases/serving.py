@@ -39,6 +39,10 @@ class Site(Protocol):
     @property
     def reads_sequences(self) -> bool: ...
 
+    @property
+    def offsets_are_needed(self) -> Maybe:
+        """Whether its result has sequences, which get to an output or an op that goes by them."""
+
 
 class Serving(NamedTuple):
     """A program on one route of one release."""

@@ -128,8 +128,9 @@ class Scan:
         *,
         strict: bool = False,
         accept: frozenset[str] = frozenset(),
-        routes: Sequence[Route] = (EXECUTOR,),
+        routes: Sequence[Route] = (),
     ) -> None:
+        """With no routes, only the table's rows speak: of the executor, and of no hazard."""
         self.program, self.old, self.new = program, old, new
         self.distinct: dict[Hashable, tuple[Op, Call]] = {}
         """Each valid covered call, with the first op that makes it."""
@@ -140,7 +141,8 @@ class Scan:
         steps = follow(program, shapes, old, new)
         self._reach = Reach(program, steps, self._judge)
         self._shared_sizes = SharedSizes(program, shapes, old)
-        self._routes = {route.name: Sides.of(route, program, old, new) for route in routes}
+        self._routes = {r.name: Sides.of(r, program, old, new) for r in routes or [EXECUTOR]}
+        self._is_served = bool(routes)
         self.results = list(map(self._on_routes, sites_of(steps).values()))
 
     def totals(self) -> dict[str, Any]:
@@ -189,7 +191,8 @@ class Scan:
             if pair not in plain:
                 plain[pair] = self._result(site.step, pair)
             blank.attrs = plain[pair].attrs
-            more = [] if self._obstacle(op) else list(departures(site, sides, blank))
+            is_run = self._is_served and not self._obstacle(op)
+            more = list(departures(site, sides, blank)) if is_run else []
             by_route[name] = [plain[pair], *map(self._as_accepted, more)]
         return worst(by_route)
 

@@ -10,6 +10,7 @@ from oprun.core.tensors import UnknownError
 from oprun.programs import calls, roles
 from oprun.programs.graph import Op, Variable
 from oprun.programs.infer import Step
+from oprun.releases.rows import Maybe, any_of
 
 
 @dataclass(eq=False)
@@ -43,6 +44,25 @@ class Site:
     @property
     def reads_sequences(self) -> bool:
         return any(variable.lod_level for variable in self.step.op.reads)
+
+    @property
+    def offsets_are_needed(self) -> Maybe:
+        answers: list[Maybe] = []
+        bearers = [self]
+        for site in bearers:
+            held = {variable for variable in site.step.op.writes if variable.lod_level}
+            for reader in dict.fromkeys(site.direct_readers):
+                op, call = reader.step.op, reader.step.call
+                if held.isdisjoint(op.reads):
+                    continue
+                if call is None:
+                    answers.append(roles.role(op) is Role.FETCH or None)
+                    continue
+                slots = (call.signature.legacy_names[name] for name in call.kernel.sequences)
+                answers += [not held.isdisjoint(op.inputs.get(slot, ())) for slot in slots]
+                if reader.source is site and not roles.drops_lod(call.op, None):
+                    bearers.append(reader)
+        return any_of(answers)
 
 
 def sites_of(steps: Sequence[Step]) -> dict[Op, Site]:
