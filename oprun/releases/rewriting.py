@@ -17,7 +17,7 @@ from oprun.core.attributes import AttrType
 from oprun.core.call import Call
 from oprun.core.errors import InputError
 from oprun.core.slots import by_slot, flatten, gather, slot_of
-from oprun.core.tensors import DType, Meta, Shape, UnknownError
+from oprun.core.tensors import DType, Meta, Shape, UnknownError, fits
 
 from .imitation import NoResultError, foresee
 from .rows import Applies, Effect, Row
@@ -318,10 +318,19 @@ def rewritten(
                 slot = call.signature.legacy_names[slot_of(name)]
                 raise NoRewriteError(f"its rewrite does not give {slot}")
             continue
+        row = _shape_in_doubt(call, rows, old) if is_wanted and before else None
+        if row and (row.rewrite is same_form or not fits(found[name].shape, before[name].shape)):
+            raise NoRewriteError(f"an open size decides whether {row.id} changes its shape")
         x = graph.conform(found[name], before[name]) if is_wanted and before else found[name]
         is_taken = x in inputs.values() or x in outputs.values()
         outputs[name] = graph.copy(x) if is_taken else x
     return Rewritten(_needed(graph.nodes, outputs.values()), inputs, outputs, graph.used)
+
+
+def _shape_in_doubt(call: Call, rows: Sequence[Row], old: Release) -> Row | None:
+    """A row that may reshape an output. `foresee` leaves it out, so its shapes may be wrong."""
+    unsure = (row for row in rows if row.applies(call) is Applies.DEPENDS_ON_SIZE)
+    return next((row for row in unsure if (b := old.behaviour(row, call)) and b.shaped), None)
 
 
 def _needed(nodes: list[Node], outputs: Iterable[Value]) -> list[Node]:
