@@ -81,6 +81,15 @@ def test_another_order_is_not_another_layout(mistake):
     assert outcome(altered(mistake), AVERAGE) == UNEXPLAINED
 
 
+def test_a_misreading_of_another_size_is_never_computed(monkeypatch):
+    computed, run = [], type(REF).run
+    monkeypatch.setattr(type(REF), "run", lambda *x: computed.append(x[1].outputs) or run(*x))
+    attrs = {"pooling_type": "avg", "adaptive": True, "ksize": [9, 1]}
+    call = bind("pool2d", {"X": CUBE.reshape(1, 1, -1, 1)}, attrs)
+    assert outcome(altered(np.negative), call) == UNEXPLAINED
+    assert {outputs["out"].size for outputs in computed} == {9}
+
+
 def skipping_last_row(fill_used=lambda fill: fill, scale=1):
     def run(call, fill):
         out = REF.run(call)["Out"] * np.float32(scale)

@@ -9,7 +9,7 @@ import numpy as np
 from oprun.compare.outputs import wrong_elements
 from oprun.compare.trial import Trial, run_isolated, same_kind
 from oprun.core.errors import InputError, KernelError
-from oprun.core.tensors import Array, Shape, as_tensor
+from oprun.core.tensors import OPEN, Array, Shape, as_tensor
 from oprun.core.tolerance import Tolerance
 from oprun.devices.base import Device
 
@@ -102,6 +102,10 @@ def is_layout(trial: Trial, outputs: Mapping[str, Array]) -> bool:
     if not all(x.size for x in outputs.values()):
         return False
     for misread in _misreadings(trial):
+        # Misread, a call may have outputs of gigabytes, so their sizes are looked at first.
+        known = {slot: meta for slot, meta in misread.produced.items() if OPEN not in meta.shape}
+        if any(x.size != known.get(slot, x).size for slot, x in outputs.items()):
+            continue
         wanted = misread.reference
         if any(x.size != wanted[slot].size for slot, x in outputs.items()):
             continue
