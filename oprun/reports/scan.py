@@ -69,7 +69,7 @@ def _listed(names: list[str], most: int) -> str:
 
 
 def _finding(result: Result) -> Hashable:
-    return tuple(result.causes) or result.reason, result.remedy, tuple(result.by_route.items())
+    return tuple(result.causes) or (result.reason, result.remedy), tuple(result.by_route.items())
 
 
 def _show_findings(console: Console, status: str, groups: list[list[Result]]) -> None:
@@ -84,10 +84,10 @@ def _show_findings(console: Console, status: str, groups: list[list[Result]]) ->
         indented(
             console, line(f"As at {_number(first)}: {first.reason}" if differs else first.reason)
         )
-        is_shared = all(result.effect == first.effect for result in results)
-        effect = "Effect" if is_shared else f"Effect at {_number(first)}"
-        for name, content in ((effect, first.effect), ("To keep the old result", first.remedy)):
-            if content:
+        effects, remedies = [r.effect for r in results], [r.remedy for r in results]
+        for title, contents in (("Effect", effects), ("To keep the old result", remedies)):
+            name = title if len(set(contents)) == 1 else f"{title} at {_number(first)}"
+            if content := contents[0]:
                 indented(console, Text.assemble(text(f"{name}: ", "bold"), line(content)))
         console.print()
     if rest := [result for results in groups[GROUPS_SHOWN:] for result in results]:

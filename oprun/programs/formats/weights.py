@@ -83,7 +83,8 @@ def _may_hold_weights(program: Program, path: Path) -> bool:
     if not path.is_dir():
         return path != program.path and _holds_weights(path)
     names = [entry.name for entry in _listed(path)]
-    if any(map(_PROGRAM_NAMES.fullmatch, names)):
+    has_pir = any(name.removesuffix(".pdiparams") + ".json" in names for name in names)
+    if has_pir or any(map(_PROGRAM_NAMES.fullmatch, names)):
         return False  # another model's folder
     known = {variable.name for variable in program.weights}
     return any(name in known or _WEIGHT_NAMES.fullmatch(name) for name in names)
