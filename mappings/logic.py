@@ -26,13 +26,26 @@ from oprun.core.tensors import (
     widen,
 )
 from oprun.releases.rewriting import NoRewriteError, Value
-from oprun.releases.rows import Behaviour, Maybe, Row, Trigger, any_of, computes, refuses, strays
+from oprun.releases.rows import (
+    Behaviour,
+    Maybe,
+    Row,
+    Trigger,
+    any_of,
+    computes,
+    has_empty_input,
+    refuses,
+    strays,
+)
 
 from .arithmetic.operands import (
+    BITWISE,
     COMPARISONS,
     CONNECTIVES,
     SMALLEST_BUFFER,
+    both,
     first_values,
+    shapes_differ,
     without_axis,
 )
 from .building import Builder
@@ -41,6 +54,8 @@ RULES = (
     *(Rule(op, ignored_attrs=("force_cpu",)) for op in COMPARISONS),
     *map(Rule, (*CONNECTIVES, "logical_not", "where")),
     Rule("where_index", "nonzero"),
+    *map(Rule, (*BITWISE, "bitwise_not")),
+    Rule("masked_select", renames={"Y": "out"}),
 )
 
 _EQUALITIES = ("equal", "not_equal")
@@ -283,5 +298,25 @@ ROWS = (
         when=_counts_differ,
         needs_unequal_sizes=True,
         behaviours=(refuses(FLUID),),
+    ),
+    Row(
+        id="LOGIC9",
+        title="masked_select refuses a high rank",
+        kernels=("masked_select",),
+        condition="X and Mask differ in shape, and one has rank 7 or more (from 3.0, 9 or more)",
+        when=lambda x, mask: max(x.ndim, mask.ndim) > 6 and shapes_differ(x, mask),
+        behaviours=(
+            refuses(("2.6.2",)),
+            refuses(SINCE_PHI, only=lambda x, mask: max(x.ndim, mask.ndim) > 8),
+        ),
+    ),
+    Row(
+        id="LOGIC10",
+        title="masked_select does not broadcast an empty tensor",
+        kernels=("masked_select",),
+        condition="X and Mask differ in shape, and one has no elements",
+        when=lambda call, x, mask: both(has_empty_input(call), shapes_differ(x, mask)),
+        trigger=Trigger.EMPTY,
+        behaviours=(refuses(("2.6.2",)),),
     ),
 )

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from oprun.core.attributes import NAMEABLE
-from oprun.core.broadcast import aligned
+from oprun.core.broadcast import aligned, broadcast_shape
 from oprun.core.call import Call
 from oprun.core.errors import InputError
 from oprun.core.kernel import kernel
@@ -27,7 +27,7 @@ from oprun.core.tensors import (
 from oprun.core.tolerance import MOVED, SELECTED
 from oprun.sampling import Draw, Sample
 
-from .operands import COMPLEX, common_dtype, infer_pair, operand, sample_pair
+from .operands import COMPLEX, INTEGERS, common_dtype, infer_pair, operand, sample_pair
 from .validation import require_dtype, require_shape
 
 _NEARLY_EQUAL = (0.0, 0.0, 1e-16, 1e-9, 2e-8, 0.1, 0.1 + 7e-9, 1.0, 1.0, np.inf)
@@ -112,6 +112,35 @@ def logical_not(x: Array) -> Array:
     return np.asarray(x == 0)
 
 
+_BITS = (BOOL, *INTEGERS)
+_bitwise = partial(
+    _logic,
+    infer=lambda x, y: infer_pair(x, y),
+    dtypes=_BITS,
+    sample=partial(sample_pair, has_axis=False),
+)
+
+
+@_bitwise()
+def bitwise_and(x: Array, y: Array) -> Array:
+    return np.asarray(x & y)
+
+
+@_bitwise()
+def bitwise_or(x: Array, y: Array) -> Array:
+    return np.asarray(x | y)
+
+
+@_bitwise()
+def bitwise_xor(x: Array, y: Array) -> Array:
+    return np.asarray(x ^ y)
+
+
+@_bitwise(infer=lambda x: x, sample=lambda draw, dtype: Sample({"x": _truths(draw, dtype, 0)}, {}))
+def bitwise_not(x: Array) -> Array:
+    return np.asarray(~x)
+
+
 def _infer_where(condition: Meta, x: Meta, y: Meta) -> Meta:
     """Nothing is broadcast: Paddle's Python layer does that with other ops."""
     require_dtype("condition", condition, BOOL)
@@ -163,3 +192,26 @@ def _infer_nonzero(condition: Meta) -> Meta:
 )
 def nonzero(condition: Array) -> Array:
     return np.argwhere(condition != 0)
+
+
+def _infer_masked_select(x: Meta, mask: Meta) -> Meta:
+    require_dtype("mask", mask, BOOL)
+    broadcast_shape(x.shape, mask.shape)
+    return Meta((OPEN,), x.dtype)
+
+
+def _sample_masked_select(draw: Draw, dtype: DType) -> Sample:
+    x, y = sample_pair(draw, dtype, has_axis=False).inputs.values()
+    return Sample({"x": x, "mask": np.asarray(draw.rng.random(y.shape) < 0.5)}, {})
+
+
+@kernel(
+    infer=_infer_masked_select,
+    dtypes=NAMEABLE,
+    open_size=lambda x, mask: int(np.count_nonzero(np.broadcast_arrays(x, mask)[1])),
+    tolerance=MOVED,
+    sample=_sample_masked_select,
+)
+def masked_select(x: Array, mask: Array) -> Array:
+    x, mask = np.broadcast_arrays(x, mask)
+    return x[mask]

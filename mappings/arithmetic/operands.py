@@ -29,6 +29,7 @@ from .rules import KERNELS
 ELEMENTWISE = tuple(KERNELS.values())
 COMPARISONS = ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
 CONNECTIVES = ("logical_and", "logical_or", "logical_xor")
+BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 SMALLEST_BUFFER = 4000
 """1.8.5 gives no tensor fewer bytes, so that a kernel can write that far and do no harm."""
 
@@ -183,7 +184,7 @@ ROWS = (
     Row(
         id="ARITH14",
         title="An empty tensor does not broadcast",
-        kernels=(*ELEMENTWISE, *COMPARISONS, *CONNECTIVES),
+        kernels=(*ELEMENTWISE, *COMPARISONS, *CONNECTIVES, *BITWISE),
         condition="X and Y differ in shape, and one has no elements",
         when=_broadcasts_empty,
         trigger=Trigger.EMPTY,

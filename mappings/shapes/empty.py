@@ -129,8 +129,8 @@ ROWS = (
     ),
     Row(
         id="SHAPE20",
-        title="split and unstack crash on empty parts",
-        kernels=("split", "unstack"),
+        title="split, unstack and unbind crash on empty parts",
+        kernels=("split", "unstack", "unbind"),
         condition="a size before the axis is 0, or a split along axis 0 has an empty part",
         when=_splits_by_zero,
         trigger=Trigger.EMPTY,

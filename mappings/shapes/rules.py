@@ -56,6 +56,7 @@ RULES = (
     ),
     Rule("stack", renames={"Y": "out"}),
     Rule("unstack", renames={"Y": "out"}),
+    Rule("unbind"),
     Rule(
         "expand",
         "legacy_expand",

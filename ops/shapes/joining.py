@@ -6,7 +6,7 @@ from oprun.core.attributes import Ints
 from oprun.core.errors import InputError
 from oprun.core.kernel import kernel
 from oprun.core.known import moves
-from oprun.core.tensors import MAX_RANK, OPEN, Array, DType, Meta, Shape, differ
+from oprun.core.tensors import MAX_RANK, OPEN, Array, DType, Meta, Shape, UnknownError, differ
 from oprun.core.tolerance import MOVED
 from oprun.sampling import Draw, Sample
 from oprun.sampling.values import EXTREME
@@ -157,4 +157,22 @@ def _sample_unstack(draw: Draw, dtype: DType) -> Sample:
     infer=_infer_unstack, lists=("out",), follow=moves("x"), tolerance=MOVED, sample=_sample_unstack
 )
 def unstack(x: Array, axis: int, num: int) -> list[Array]:
+    return list(np.moveaxis(x, axis, 0))
+
+
+def _infer_unbind(x: Meta, axis: int) -> list[Meta]:
+    if (count := x.shape[wrap_axis(axis, x.ndim)]) is OPEN:
+        raise UnknownError("the number of parts is left to the run")
+    return _infer_unstack(x, axis, count)
+
+
+def _sample_unbind(draw: Draw, dtype: DType) -> Sample:
+    sample = _sample_unstack(draw, dtype)
+    return Sample(sample.inputs, {"axis": sample.attrs["axis"]})
+
+
+@kernel(
+    infer=_infer_unbind, lists=("out",), follow=moves("x"), tolerance=MOVED, sample=_sample_unbind
+)
+def unbind(x: Array, axis: int) -> list[Array]:
     return list(np.moveaxis(x, axis, 0))
