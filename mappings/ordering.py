@@ -13,6 +13,7 @@ from oprun.core.tensors import FLOATS, INDICES, INT64, OPEN, Array, widen
 from oprun.releases.imitation import NoResultError
 from oprun.releases.rewriting import Value
 from oprun.releases.rows import (
+    Behaviour,
     Effect,
     Maybe,
     Row,
@@ -149,6 +150,13 @@ def _on_a_longer_axis(g: Builder, x: Value, k: int) -> Any:
     return g.again(X=g.op("concat", X=[x, losers], axis=x.ndim - 1))
 
 
+def _takes_none_of_nothing(call: Call) -> bool:
+    """K is 0, and 3.0.0 cannot tell the number of lines by a last axis that has a length."""
+    if call.kernel.name != "topk" or "K" not in call.inputs:
+        return False
+    return call["axis"] not in (-1, call.x.ndim - 1) or call.x.shape[-1] == 0
+
+
 ROWS = (
     Row(
         id="ORD1",
@@ -229,6 +237,7 @@ ROWS = (
             refuses(between("2.6.2", "3.0.0"), only=lambda call: call.kernel.name in WINNERS),
             refuses(("2.6.2",), only=lambda call: call.kernel.name == "topk" and call["k"]),
             refuses(("3.0.0",), only=lambda call: call.get("k")),
+            Behaviour(("3.0.0",), Effect.CRASHES, "divides by zero", only=_takes_none_of_nothing),
             refuses(since("3.1.1"), only=lambda call: "K" in call.inputs),
         ),
         no_rewrite="It would take a branch around the op for empty tensors, and a rewrite has no "

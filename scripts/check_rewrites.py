@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from oprun import catalog
+from oprun.compare.trial import Trial
 from oprun.core import known
 from oprun.core.call import Call
 from oprun.core.declaration import RELEASES
@@ -24,6 +25,7 @@ from oprun.core.slots import slot_of
 from oprun.core.tensors import OPEN, Array, Meta, UnknownError, widen
 from oprun.devices import open_device
 from oprun.devices.base import Device
+from oprun.devices.outside.paddle import PaddleDevice
 from oprun.releases import table
 from oprun.releases.rewriting import NoRewriteError, Rewritten, is_lacking, rewritten, substitutes
 from oprun.releases.rows import Applies, Effect, Row, Trigger, has_empty_input
@@ -200,6 +202,10 @@ def _outcome(
             if has_empty_input(call)
             else f"fails: {error}"
         )
+    if isinstance(device, PaddleDevice) and call.refusal is None:
+        # Paddle sums in the tensor's dtype, and the imitation does not: the op's own bound holds.
+        trial = Trial(call)
+        wanted = {n: x for n, x in wanted.items() if not trial.agree({n: outputs.get(n)}, wanted)}
     problems = (f"{n} {d}" for n, x in wanted.items() if (d := difference(outputs.get(n), x)))
     return next(problems, HELD)
 

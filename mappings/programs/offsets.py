@@ -1,9 +1,13 @@
 """Ops that do not hand their input's sequence offsets (LoD) on to a result with as many rows."""
 
+from oprun.core.call import Call
 from oprun.core.declaration import SINCE_3, SINCE_PHI
 from oprun.core.roles import Marked, Trait
+from oprun.releases.rewriting import Detour, Value
 from oprun.releases.rows import Effect
 from oprun.releases.serving import Hazard
+
+from ..building import Builder
 
 _REDUCTIONS = (f"reduce_{name}" for name in ("sum", "mean", "max", "min", "prod", "all", "any"))
 _STOPPED = {
@@ -34,4 +38,14 @@ HAZARDS = tuple(
         remedy="Follow it with a lod_reset whose Y is the op's input.",
     )
     for name, (ops, since) in _STOPPED.items()
+)
+
+
+def _with_the_inputs_offsets(g: Builder, call: Call) -> Value:
+    return g.with_offsets(g.again(), g.inputs[call.signature.inputs[0]])
+
+
+DETOURS = tuple(
+    Detour(ops, "lod_reset hands the offsets on.", _with_the_inputs_offsets, faults=(name,))
+    for name, (ops, _) in _STOPPED.items()
 )

@@ -125,7 +125,10 @@ ROWS = (
         condition="the other sections leave nothing for the one that is -1",
         when=_rest_is_empty,
         trigger=Trigger.EMPTY,
-        behaviours=(refuses(SINCE_PHI), refuses(FLUID, only=lambda axis: axis >= 0)),
+        behaviours=(
+            refuses(SINCE_PHI, only=lambda x, axis: x.shape[axis] != 0),
+            refuses(FLUID, only=lambda axis: axis >= 0),
+        ),
     ),
     Row(
         id="SHAPE20",

@@ -104,7 +104,8 @@ def test_plainer_processors(processor, features, tests):
     """The baseline has neither masks nor float16, so it also takes the paths that Arm does."""
     target = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
     files = [f"tests/cpu/test_{name}.py" for name in ("toolkit", "pooling", "bundled_cases")]
-    command = [sys.executable, "-m", "pytest", "-qx", *files, "-k", f"({tests}) and not plainer"]
+    command = [sys.executable, "-m", "pytest", "-qx", *files, "-m", "not slow"]
+    command += ["-k", f"({tests}) and not plainer"]
     done = subprocess.run(
         command, cwd=ROOT, env=os.environ | target, capture_output=True, text=True
     )

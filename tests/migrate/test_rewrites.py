@@ -34,6 +34,10 @@ def test_a_detour_gives_what_the_op_gives(detour):
     rng = np.random.default_rng(0)
     for seed in range(12):
         call = next(iter(random_calls(detour.ops[0], Draw(seed, 60), FLOAT32)))
+        if any(str(fault).startswith("LOD") for fault in detour.faults):
+            if not call.x.ndim or next(iter(call.outputs.values())).shape[:1] != call.x.shape[:1]:
+                continue
+            call = call.replace(lod={call.signature.inputs[0]: [[0, len(call.x)]]})
         for outline in outlines(call, rng) if call.x.size else ():
             try:
                 wanted = device.run(call)

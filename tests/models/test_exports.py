@@ -74,10 +74,11 @@ def test_offsets_that_nothing_needs_may_be_lost(tmp_path):
     assert report("replay", model, "--device", "ref@3.3.1")[0] == 0
 
 
-def test_migrate_writes_no_model_that_loses_its_offsets(tmp_path):
+def test_migrate_hands_the_offsets_on(tmp_path):
     model, out = EXPORTED / "lost_offsets_v1", tmp_path / "out"
-    assert report("migrate", model, "--to", "3.3.1", "--route", "executor", "-o", out)[0] == 1
-    assert not out.exists()
+    assert report("migrate", model, "--to", "3.3.1", "--route", "executor", "-o", out)[0] == 0
+    recorded = np.load(model / "values.npz")
+    assert_as_recorded(oprun.run_model(out, {"x": recorded["x"]}, "ref@3.3.1", LOD), recorded)
 
 
 @pytest.mark.parametrize(

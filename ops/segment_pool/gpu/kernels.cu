@@ -102,9 +102,13 @@ template <class T> INLINE Acc<T> share(Acc<T> total, i64 count) {
   else return total / count;
 }
 
+// As many as leave reduce_segments the registers not to spill.
+template <class T, int V>
+constexpr int RESIDENT_BLOCKS = V == 8 ? 3 - same<T, bf16> : sizeof(T) * V * V == 32 ? 3 : 4;
+
 // With `counts`, the result is the mean. `coarse` has a row for each chunk of the rows of `fine`.
 template <class T, int V, class Op>
-__global__ void __launch_bounds__(THREADS, V == 8 || sizeof(T) * V * V == 32 ? 3 : 4)
+__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS<T, V>)
     reduce_segments(const T* __restrict__ x, const Acc<T>* __restrict__ fine,
                     const Acc<T>* __restrict__ coarse, const i64* __restrict__ bounds,
                     T* __restrict__ out, T* __restrict__ counts, Teams teams, int chunk_log2) {
