@@ -91,7 +91,11 @@ def _truncated_remainder(g: Builder, x: Value, y: Value, axis: int) -> Value:
 
 def _remainder_twice(g: Builder, x: Value, y: Value, axis: int) -> Any:
     x, y = g.aligned(g.cast(x, FLOAT64), g.cast(y, FLOAT64), axis)
-    return g.op("elementwise_mod", X=g.again(X=x, Y=y, axis=-1) + y, Y=y)
+    rest = g.again(X=x, Y=y, axis=-1)
+    # Any other rest has Y added already, and adding it again could overflow.
+    is_plain = g.binary("==", x < 0, y < 0) | ((rest <= 0) & (rest >= 0))
+    shifted = g.where(is_plain, rest + y, rest)
+    return g.op("elementwise_mod", X=shifted, Y=y)
 
 
 def _with_nan_losing(g: Builder, call: Call, x: Value, y: Value) -> Any:
@@ -165,7 +169,7 @@ ROWS = (
         trigger=Trigger.SPECIAL_VALUES,
         behaviours=_ADDS_THE_DIVISOR,
         size="6 mod 1e20 gives 0 or 6; 6 mod inf gives NaN or 6",
-        keep_old="In float64, add Y to the result, and take the remainder by Y again.",
+        keep_old="In float64, add Y to the result where X has its sign, and take the remainder by Y again.",
         rewrite=_remainder_twice,
     ),
     Row(

@@ -148,8 +148,14 @@ def _ends_at_minus_one(span: Span) -> Maybe:
 _to_the_front = _rewrites("ends", _ends_at_minus_one, lambda span: -_FAR - 1)
 
 
+def _as_fluid_ends_it(span: Span) -> Span:
+    """Going backward, an end of -1 is the front."""
+    return span._replace(end=-_FAR - 1) if span.end == -1 else span
+
+
 def _start_from_below(span: Span) -> int:
     """Where the steps lead if they are counted up from the lowest place in the range."""
+    span = _as_fluid_ends_it(span)
     return span._replace(step=-1).taken[-1] - (len(span.taken) - 1) * span.step
 
 
@@ -158,6 +164,7 @@ def _steps_miss_the_start(span: Span) -> Maybe:
         return False
     if span.is_open:
         return None
+    span = _as_fluid_ends_it(span)
     return bool(span.taken) and _start_from_below(span) != span.taken[0]
 
 
