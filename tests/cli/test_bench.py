@@ -24,9 +24,11 @@ F32 = np.dtype("float32")
 @pytest.fixture
 def clocks(monkeypatch):
     """Seconds for a call on cpu and ref and for a copy, which are read with 3% of noise."""
-    seconds, rng = {"cpu": 1e-3, "ref": 1e-3, "copy": 5e-4}, np.random.default_rng(0)
+    seconds = {"cpu": 1e-3, "ref": 1e-3, "copy": 5e-4}
 
     def clock(name):
+        # Devices take their turns in a random order, so each needs noise of its own.
+        rng = np.random.default_rng(list(seconds).index(name))
         return lambda *_: lambda repeats: seconds[name] * rng.lognormal(0, 0.03)
 
     monkeypatch.setattr(Cpu, "stopwatch", clock("cpu"))

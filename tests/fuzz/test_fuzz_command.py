@@ -48,6 +48,7 @@ def test_a_failure_is_shown_saved_and_replayed(here):
     assert oprun(*arguments, "--force").exit_code == 1
 
 
+@pytest.mark.sweep
 def test_a_crash_and_a_hang_are_shrunk_apart(here, monkeypatch):
     monkeypatch.setattr("oprun.checks.fuzz.campaign.SHRINK_SECONDS", (2, 2))
     source = "def maxout(**call): os.abort()\ndef maxout_grad(**call): time.sleep(60)"

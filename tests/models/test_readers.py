@@ -215,6 +215,7 @@ def test_mutated_bytes(scan_or_refuse, path, random):
     scan_or_refuse(bytes(content))
 
 
+@pytest.mark.sweep
 @settings(max_examples=150)
 @given(st.sampled_from(DESCS), st.randoms(use_true_random=True))
 def test_mutated_desc_fields(scan_or_refuse, path, random):
@@ -240,6 +241,7 @@ def places_in(holder):
             yield from places_in(holder[key])
 
 
+@pytest.mark.sweep
 @settings(max_examples=200)
 @given(st.sampled_from(PIRS), st.randoms(use_true_random=True))
 def test_mutated_pir_values(scan_or_refuse, path, random):

@@ -367,6 +367,7 @@ def test_a_written_case_shows_the_change_and_is_not_overwritten(tmp_path):
     assert not kept.exists()
 
 
+@pytest.mark.sweep
 def test_the_walk_through_shows_real_output(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("tests").symlink_to(ROOT / "tests")
