@@ -169,7 +169,8 @@ ROWS = (
         trigger=Trigger.SPECIAL_VALUES,
         behaviours=_ADDS_THE_DIVISOR,
         size="6 mod 1e20 gives 0 or 6; 6 mod inf gives NaN or 6",
-        keep_old="In float64, add Y to the result where X has its sign, and take the remainder by Y again.",
+        keep_old="In float64, add Y to the result where X has its sign, and take the remainder "
+        "by Y again.",
         rewrite=_remainder_twice,
     ),
     Row(
