@@ -26,10 +26,16 @@ class Choice:
     shape: str | None
     typed_attrs: Sequence[str]
     dtype_names: Sequence[str]
+    sweep: bool
+    seed: int | None
 
     def workloads(self) -> list[Planned]:
         if self.op == "all" and (self.case_folder or self.shape):
             raise InputError("--case and --shape describe one op; name it in place of `all`")
+        if self.sweep and (self.case_folder or self.shape or self.scale > 1):
+            raise InputError("--sweep draws its own shapes; drop --case, --shape and --scale")
+        if self.seed is not None and not self.sweep:
+            raise InputError("--seed needs --sweep; the other workloads are always the same")
         if self.case_folder:
             if self.shape or self.typed_attrs or self.dtype_names or self.grad or self.scale > 1:
                 raise InputError("--case holds the whole call; drop the other workload options")
@@ -39,11 +45,14 @@ class Choice:
             planned = [workloads.plan(op, self._own(), d) for d in self._dtypes for op in self._ops]
         elif self.typed_attrs:
             raise InputError("-a needs --shape; the built-in workloads have their own attributes")
+        elif self.sweep:
+            planned = workloads.sweep(self._ops, dtypes_named(self.dtype_names), self.seed or 0)
         else:
             planned = workloads.built_in(self._ops, self._dtypes, self.scale)
         if not planned:
             names = " or ".join(dtype.name for dtype in self._dtypes)
-            raise InputError(f"{self.op} has no built-in workload in {names}; see --shape, --dtype")
+            kind = "layer to sweep" if self.sweep else "built-in workload"
+            raise InputError(f"{self.op} has no {kind} in {names}; see --shape, --dtype")
         chosen = [workload for workload in planned if (self.pattern or "") in workload.name]
         if not chosen:
             raise unknown_name("workload", self.pattern, (workload.name for workload in planned))
@@ -56,6 +65,7 @@ class Choice:
         words = ["--shape", self.shape] if self.shape else ["-k", workload.name]
         words += [word for attr in self.typed_attrs for word in ("-a", attr)]
         words += [f"--dtype={name}" for name in self.dtype_names]
+        words += ["--sweep", f"--seed={self.seed or 0}"] * self.sweep
         return ["bench", workload.op, *words, *[f"--scale={self.scale}"] * (self.scale > 1)]
 
     @property

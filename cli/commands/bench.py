@@ -15,6 +15,13 @@ from ..session import Session, deliver, refuse_input_name, with_session
 @options.devices(default=options.DEFAULT_DEVICE)
 @click.option("--peers", is_flag=True, help="Add every framework that is installed.")
 @click.option("--grad", is_flag=True, help="Add the op's gradients; `all` has them anyway.")
+@click.option("--sweep", is_flag=True, help="Time layers of real networks, some in float16.")
+@click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Draws the sweep's batch sizes and dtypes.  [default: 0]",
+)
 @click.option("-k", "pattern", metavar="TEXT", help="Only the workloads with this in their name.")
 @click.option(
     "--scale",
@@ -47,6 +54,8 @@ def command(
     device_names: tuple[str, ...],
     peers: bool,
     grad: bool,
+    sweep: bool,
+    seed: int | None,
     pattern: str | None,
     scale: int,
     case_folder: Path | None,
@@ -67,6 +76,7 @@ def command(
     \b
     Examples:
       oprun bench transpose
+      oprun bench all --sweep --peers
       oprun bench pool2d --shape 8,64,56,56 -a pooling_type=max -a ksize=3,3
       oprun bench all --device new.py --against old.py
     """
@@ -83,7 +93,7 @@ def command(
     if save:
         refuse_input_name(save)
     saved = Baseline(baseline) if baseline else None
-    choice = Choice(op, grad, pattern, scale, case_folder, shape, typed_attrs, dtypes)
+    choice = Choice(op, grad, pattern, scale, case_folder, shape, typed_attrs, dtypes, sweep, seed)
     planned = choice.workloads()
     contest = open_contest(
         session,

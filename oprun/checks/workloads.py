@@ -1,8 +1,12 @@
 """What a benchmark runs."""
 
 import functools
+import math
+import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from oprun import catalog
 from oprun.cases import Case
@@ -10,8 +14,13 @@ from oprun.checks.calls import forward_kernel, seeded_backward, workload_call, w
 from oprun.core import limits
 from oprun.core.call import Call
 from oprun.core.errors import InputError
-from oprun.core.tensors import DType, Meta, Shape, shape_text
+from oprun.core.tensors import OPEN, DType, Meta, Shape, shape_text
 from oprun.sampling import Workload
+
+SWEPT_ELEMENTS = (2**19, 2**24)
+"""The range of a sweep's first inputs: from what a cache holds to what only memory does."""
+FLOAT16, FLOAT32 = np.dtype(np.float16), np.dtype(np.float32)
+FLOAT16_SHARE = 0.25
 
 
 class Planned(NamedTuple):
@@ -31,6 +40,23 @@ def built_in(ops: Sequence[str], dtypes: Sequence[DType], scale: int = 1) -> lis
             kernel = forward_kernel(catalog.signature(op).kernel)
             if dtype in kernel.dtypes:
                 planned += [plan(op, _scaled(each, scale), dtype) for each in workloads(kernel)]
+    return planned
+
+
+def sweep(ops: Sequence[str], dtypes: Sequence[DType], seed: int) -> list[Planned]:
+    """The layers of real networks. `seed` draws their batches, and dtypes if none is given."""
+    planned = []
+    for op in ops:
+        kernel = forward_kernel(catalog.signature(op).kernel)
+        for layer in kernel.layers:
+            # A layer is the same whichever others are asked for, and so is its gradient.
+            rng = random.Random(f"{seed} {layer.name}")
+            elements = math.exp(rng.uniform(*map(math.log, SWEPT_ELEMENTS)))
+            batch = max(round(elements / math.prod(n for n in layer.shape if n != OPEN)), 1)
+            sized = layer._replace(shape=tuple(batch if n == OPEN else n for n in layer.shape))
+            is_half = FLOAT16 in kernel.dtypes and rng.random() < FLOAT16_SHARE
+            wanted = dtypes or [FLOAT16 if is_half else FLOAT32]
+            planned += [plan(op, sized, dtype) for dtype in wanted if dtype in kernel.dtypes]
     return planned
 
 

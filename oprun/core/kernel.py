@@ -83,6 +83,8 @@ class Kernel:
     sample: "Callable[[Draw, DType], Sample] | None" = None
     """Generates a valid forward call; gradient calls are derived from it."""
     workloads: "Sequence[Workload]" = ()
+    layers: "Sequence[Workload]" = ()
+    """Its uses in real networks, with `OPEN` for a size that the benchmark's sweep draws."""
     workload_inputs: Callable[..., dict[str, Array]] | None = None
     """Builds a workload's tensors from `rng`, `shape`, `dtype` and any attributes, if they are
     more than one input of normal values."""
@@ -92,7 +94,7 @@ class Kernel:
         inherited: dict[str, Any] = {
             "name": f"{self.name}_grad",
             "gradient_of": self.name,
-            "workloads": (),
+            **dict.fromkeys(("workloads", "layers"), ()),
             **dict.fromkeys(("open_size", "sample", "follow", "ties")),
         }
         return replace(self, **(inherited | differences))

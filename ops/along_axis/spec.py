@@ -15,7 +15,7 @@ from ..validation import (
     resolved_axis,
     wrap_axis,
 )
-from . import reference, samples, ties, tolerance
+from . import networks, reference, samples, ties, tolerance
 
 DTYPES = FLOATS + dtypes("uint8 int16 int32 int64")
 LINEAR = ("assign", "add", "mean")
@@ -91,6 +91,7 @@ TAKE = Kernel(
     tolerance=MOVED,
     sample=samples.take,
     workloads=samples.TAKE_WORKLOADS,
+    layers=networks.TAKE_LAYERS,
     workload_inputs=samples.take_inputs,
 )
 PUT = Kernel(
@@ -106,6 +107,7 @@ PUT = Kernel(
     tolerance=tolerance.put,
     sample=samples.put,
     workloads=samples.PUT_WORKLOADS,
+    layers=networks.PUT_LAYERS,
     workload_inputs=samples.put_inputs,
 )
 

@@ -12,7 +12,7 @@ from oprun.core.tolerance import SELECTED
 
 from ..validation import require_choice, require_like_output, require_rank, resolved_axis
 from ..windows import LAYOUTS, resolve_windows
-from . import reference, samples, ties, tolerance
+from . import networks, reference, samples, ties, tolerance
 
 ATTRS = {
     "kernel_size": AttrType.INTS,
@@ -78,6 +78,7 @@ def _pool(rank: int) -> tuple[Kernel, Kernel]:
         resolve=resolve,
         sample=partial(samples.pool, rank),
         workloads=samples.WORKLOADS[f"pool{rank}d"],
+        layers=networks.LAYERS[f"pool{rank}d"],
     )
     return forward, forward.gradient(
         inputs=("x", "out", "out_grad"),
@@ -136,6 +137,7 @@ def _pool_with_index(rank: int) -> tuple[Kernel, Kernel]:
         tolerance=SELECTED,
         sample=partial(samples.max_pool_with_index, rank),
         workloads=samples.WORKLOADS[f"max_pool{rank}d_with_index"],
+        layers=networks.LAYERS[f"max_pool{rank}d_with_index"],
     )
     return forward, forward.gradient(
         inputs=("x", "mask", "out_grad"),
@@ -180,6 +182,7 @@ MAXOUT = Kernel(
     tolerance=SELECTED,
     sample=samples.maxout,
     workloads=samples.WORKLOADS["maxout"],
+    layers=networks.LAYERS["maxout"],
 )
 
 KERNELS = (

@@ -6,7 +6,7 @@ from oprun.core.kernel import Kernel
 from oprun.core.tensors import Meta, dtypes
 
 from ..validation import require_like_output, resolved_axis, wrap_axis
-from . import reference, samples, tolerance
+from . import networks, reference, samples, tolerance
 
 
 def infer(x: Meta, p: float, axis: int, max_norm: float) -> dict[str, Meta]:
@@ -34,6 +34,7 @@ RENORM = Kernel(
     tolerance=tolerance.renorm,
     sample=samples.renorm,
     workloads=samples.WORKLOADS,
+    layers=networks.LAYERS,
 )
 
 KERNELS = (

@@ -8,7 +8,7 @@ from oprun.core.kernel import Kernel
 from oprun.core.tensors import OPEN, Array, Meta, dtypes, fits, shape_text
 
 from ..validation import require_choice, require_dtype, require_index_dtype, require_like_output
-from . import reference, samples, tolerance
+from . import networks, reference, samples, tolerance
 
 
 def infer(x: Meta, segment_ids: Meta, pooltype: str) -> dict[str, Meta]:
@@ -80,6 +80,7 @@ SEGMENT_POOL = Kernel(
     tolerance=tolerance.segment_pool,
     sample=samples.segment_pool,
     workloads=samples.WORKLOADS,
+    layers=networks.LAYERS,
     workload_inputs=samples.workload_inputs,
 )
 

@@ -7,7 +7,7 @@ from oprun.core.tensors import ALL_DTYPES, Meta, Shape
 from oprun.core.tolerance import MOVED
 
 from ..validation import resolved_axis
-from . import reference, samples
+from . import networks, reference, samples
 
 
 def permutation(axis: Shape, rank: int) -> Shape:
@@ -41,6 +41,7 @@ TRANSPOSE = Kernel(
     tolerance=MOVED,
     sample=samples.transpose,
     workloads=samples.WORKLOADS,
+    layers=networks.LAYERS,
 )
 
 KERNELS = (
