@@ -18,6 +18,7 @@ that far.
 from oprun.jit import availability as availability
 from oprun.jit.compiler import Const, helper, kernel
 from oprun.jit.memory import (
+    as_ranks,
     fence,
     gather,
     load,
@@ -27,17 +28,21 @@ from oprun.jit.memory import (
     store,
     store_every,
     stream,
+    unscramble,
+    with_lanes,
 )
 from oprun.jit.threads import Launch, Scratch, parallel, threads_for
 from oprun.jit.values import CACHE_LINE, LANES, Pointer, Vector, Work
 from oprun.jit.vectors import (
     any_lane,
     cast,
-    count_lanes,
+    lane_bits,
     lane_numbers,
     largest,
+    lowest_bit,
     maximum,
     minimum,
+    multiply_add,
     shuffle,
     splat,
     total,
@@ -54,18 +59,21 @@ __all__ = [
     "Vector",
     "Work",
     "any_lane",
+    "as_ranks",
     "cast",
-    "count_lanes",
     "fence",
     "gather",
     "helper",
     "kernel",
+    "lane_bits",
     "lane_numbers",
     "largest",
     "load",
     "load_every",
+    "lowest_bit",
     "maximum",
     "minimum",
+    "multiply_add",
     "parallel",
     "prefetch",
     "shuffle",
@@ -76,5 +84,7 @@ __all__ = [
     "stream",
     "threads_for",
     "total",
+    "unscramble",
     "where",
+    "with_lanes",
 ]

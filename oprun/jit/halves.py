@@ -1,4 +1,4 @@
-"""float16 and bfloat16 bits to float32 and back, for one value or a vector of them."""
+"""float16 and bfloat16 bits to float32 or a rank, and back, for one value or a vector of them."""
 
 import functools
 from typing import Any
@@ -11,6 +11,9 @@ from oprun.jit.primitives import I16, I32
 
 F16, F32 = ir.HalfType(), ir.FloatType()
 
+LOWEST_RANK = -(2**15)
+"""That of -inf. The ranks of all other values follow in order, and those of NaN come last."""
+
 
 def _shaped(lane: Any, like: Any) -> Any:
     return ir.VectorType(lane, like.type.count) if isinstance(like.type, ir.VectorType) else lane
@@ -20,6 +23,24 @@ def _constant(value: float, like: Any) -> Any:
     if isinstance(like.type, ir.VectorType):
         return like.type([like.type.element(value)] * like.type.count)
     return like.type(value)
+
+
+def _mirror_negatives(b: Any, bits: Any) -> Any:
+    n = functools.partial(_constant, like=bits)
+    return b.xor(bits, b.lshr(b.ashr(bits, n(15)), n(1)))
+
+
+def _negative_nans(dtype: DType, like: Any) -> Any:
+    """Their number. Mirrored, they lie below -inf, and wrap around to the top if that moves down."""
+    return _constant(2**7 - 1 if dtype == BFLOAT16 else 2**10 - 1, like)
+
+
+def to_rank(b: Any, bits: Any, dtype: DType) -> Any:
+    return b.sub(_mirror_negatives(b, bits), _negative_nans(dtype, bits))
+
+
+def from_rank(b: Any, rank: Any, dtype: DType) -> Any:
+    return _mirror_negatives(b, b.add(rank, _negative_nans(dtype, rank)))
 
 
 def decode(b: Any, bits: Any, dtype: DType) -> Any:

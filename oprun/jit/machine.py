@@ -25,6 +25,16 @@ def converts_float16() -> bool:
     return is_arm() or "+f16c" in identity()[2]
 
 
-def masks_are_free() -> bool:
-    """Whether reading or writing some lanes of a vector is as quick as all of them."""
-    return "+avx512bw" in identity()[2]
+def register_bytes() -> int:
+    features = identity()[2].split(",")
+    return 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
+
+
+def masks_loads(itemsize: int) -> bool:
+    """Whether one quick instruction reads only some lanes of a vector."""
+    return register_bytes() == 64 or (register_bytes() == 32 and itemsize >= 4)
+
+
+def masks_stores() -> bool:
+    """AVX2 has such an instruction too, but on AMD's processors it takes as long as twenty."""
+    return register_bytes() == 64

@@ -1,12 +1,10 @@
 """Reading and writing through pointers.
 
-Where a function takes `only`, it is a vector of truth values or the number of leading lanes (any
-integer will do). The other lanes touch no memory, so they may lie outside the array.
+Where a function takes a `count`, only so many leading lanes are meant (any integer will do). The
+others may lie outside the array.
 """
 
-import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,10 +12,10 @@ from llvmlite import ir
 from numba import types
 
 from oprun.core.tensors import HALVES
-from oprun.jit import halves, machine
-from oprun.jit.primitives import I8, I32, I64, Emitter, Value, constants, operation, primitive
-from oprun.jit.values import CACHE_LINE, LANES, PointerType, VectorType
-from oprun.jit.vectors import element_type
+from oprun.jit import halves, leading, machine
+from oprun.jit.primitives import I8, I32, I64, Emitter, Value, operation, primitive
+from oprun.jit.values import CACHE_LINE, PointerType, VectorType
+from oprun.jit.vectors import element_type, lane_count
 
 
 def _address(e: Emitter, pointer: Value, index: Value) -> Any:
@@ -25,13 +23,14 @@ def _address(e: Emitter, pointer: Value, index: Value) -> Any:
 
 
 def _decoded(e: Emitter, pointer: Value, stored: Any) -> Any:
-    dtype = pointer.type.stored
-    return halves.decode(e.builder, stored, dtype) if dtype in HALVES else stored
+    dtype, decode = pointer.type.stored, halves.to_rank if pointer.type.ranks else halves.decode
+    return decode(e.builder, stored, dtype) if dtype in HALVES else stored
 
 
 def _encoded(e: Emitter, pointer: Value, value: Value, wanted: Any) -> Any:
-    dtype, converted = pointer.type.stored, e.convert(value, wanted)
-    return halves.encode(e.builder, converted, dtype) if dtype in HALVES else converted
+    dtype, encode = pointer.type.stored, halves.from_rank if pointer.type.ranks else halves.encode
+    converted = e.convert(value, wanted)
+    return encode(e.builder, converted, dtype) if dtype in HALVES else converted
 
 
 def _get_item(e: Emitter, pointer: Value, index: Value) -> Value:
@@ -57,12 +56,28 @@ operation(operator.add, _advance, (PointerType, types.Integer))
 operation(operator.iadd, _advance, (PointerType, types.Integer))
 
 
-def _mask(e: Emitter, only: Value, lanes: int) -> Any:
-    if isinstance(only.type, VectorType):
-        return only.ir
-    b, count = e.builder, e.convert(only, types.int64)
-    count = e.call("smax", [I64], I64, e.call("smin", [I64], I64, count, I64(lanes)), I64(0))
-    return b.icmp_signed("<", constants(I32, range(lanes)), e.spread(b.trunc(count, I32), lanes))
+@primitive
+def with_lanes(e: Emitter, pointer: Value, lanes: Value) -> Value:
+    """The same pointer, whose vectors have another constant number of lanes: a power of two."""
+    kind = pointer.type
+    return Value(PointerType(kind.stored, lanes.type.literal_value, kind.ranks), pointer.ir)
+
+
+@primitive
+def as_ranks(e: Emitter, pointer: Value) -> Value:
+    """The same pointer, but a half type is seen as int16s of the same order, with NaN highest.
+
+    Their maximum is the values', and a register holds twice as many.
+    """
+    kind = pointer.type
+    return Value(PointerType(kind.stored, kind.lanes, kind.stored in HALVES), pointer.ir)
+
+
+def _length(e: Emitter, pointer: Value) -> Value:
+    return Value(types.IntegerLiteral(pointer.type.lanes), I64(pointer.type.lanes))
+
+
+operation(len, _length, (PointerType,))
 
 
 def _vector_address(e: Emitter, pointer: Value, index: Value, lanes: int) -> Any:
@@ -70,95 +85,99 @@ def _vector_address(e: Emitter, pointer: Value, index: Value, lanes: int) -> Any
     return e.builder.bitcast(_address(e, pointer, index), vector.as_pointer())
 
 
-def _unless_whole(
-    e: Emitter, only: Value, lanes: int, masked: Callable[[Any], Any], whole: Callable[[], Any]
-) -> Any:
-    """Most vectors can do without a mask that is slow, or that would have to be made first."""
-    b, outcomes = e.builder, []
-    if not isinstance(only.type, VectorType):
-        is_whole = b.icmp_signed(">=", e.convert(only, types.int64), I64(lanes))
-    elif machine.masks_are_free() or lanes == 1:
-        return masked(only.ir)
-    else:
-        is_whole = b.icmp_signed("==", b.bitcast(only.ir, ir.IntType(lanes)), ir.IntType(lanes)(-1))
-    accesses: list[Callable[[], Any]] = [whole, lambda: masked(_mask(e, only, lanes))]
-    with b.if_else(is_whole, likely=True) as branches:
-        for branch, access in zip(branches, accesses, strict=True):
-            with branch:
-                outcomes.append((access(), b.block))
-    if outcomes[0][0].type == ir.VoidType():
-        return None
-    merged = b.phi(outcomes[0][0].type)
-    for outcome in outcomes:
-        merged.add_incoming(*outcome)
-    return merged
-
-
-def _masked_read(
-    e: Emitter, how: str, pointer: Value, address: Any, mask: Any, fill: Value | None
-) -> Any:
-    result = VectorType(pointer.type.element, mask.type.count)
-    stored = ir.VectorType(pointer.ir.type.pointee, result.lanes)
-    others = stored(None) if fill is None else _encoded(e, pointer, fill, result)
-    return e.call(f"masked.{how}", [stored, address.type], stored, address, I32(1), mask, others)
+def _as_vector(e: Emitter, pointer: Value, stored: Any) -> Value:
+    return Value(VectorType(pointer.type.element, stored.type.count), _decoded(e, pointer, stored))
 
 
 @primitive
 def load(
-    e: Emitter, pointer: Value, index: Value, only: Value | None = None, fill: Value | None = None
+    e: Emitter, pointer: Value, index: Value, count: Value | None = None, fill: Value | None = None
 ) -> Value:
-    """The vector that starts at `index`. Lanes left out by `only` hold `fill`, or else 0."""
-    lanes = getattr(only and only.type, "lanes", LANES)
+    """The vector that starts at `index`. Lanes past `count` hold `fill`, or else 0."""
+    lanes = pointer.type.lanes
     address = _vector_address(e, pointer, index, lanes)
-    whole = functools.partial(e.builder.load, address, align=1)
-    if only is None:
-        stored = whole()
-    else:
-        masked = functools.partial(_masked_read, e, "load", pointer, address, fill=fill)
-        stored = _unless_whole(e, only, lanes, masked, whole)
-    return Value(VectorType(pointer.type.element, lanes), _decoded(e, pointer, stored))
+    if count is None:
+        return _as_vector(e, pointer, e.builder.load(address, align=1))
+    kind = VectorType(pointer.type.element, lanes)
+    others = address.type.pointee(None) if fill is None else _encoded(e, pointer, fill, kind)
+    wanted, size = e.convert(count, types.int64), pointer.type.stored.itemsize
+    return _as_vector(e, pointer, leading.read(e, address, wanted, others, size))
+
+
+def _scrambled(kind: Any, step: int) -> list[int]:
+    """The order in which every `step`th element needs no move across 16-byte borders.
+
+    Elements of 8 bytes follow those of 4, as values must stay beside their int32 places.
+    """
+    size, lanes = min(kind.element.bitwidth // 8, 4), kind.lanes
+    group, register = 16 // size, min(machine.register_bytes() // size, lanes)
+    if group % step or register < group:
+        return list(range(lanes))
+    return [
+        first + (source * register + part) // step + at
+        for first in range(0, lanes, register)
+        for part in range(0, register, group)
+        for source in range(step)
+        for at in range(group // step)
+    ]
 
 
 @primitive
-def load_every(e: Emitter, pointer: Value, index: Value, step: Value) -> Value:
-    """Every `step`th element from `index` on. It reads all `step * LANES`; `step` is constant."""
-    every = max(step.type.literal_value, 1)
-    stored = e.builder.load(_vector_address(e, pointer, index, every * LANES), align=1)
-    picked = e.shuffle(stored, stored, range(0, every * LANES, every))
-    return Value(VectorType(pointer.type.element, LANES), _decoded(e, pointer, picked))
+def load_every(e: Emitter, pointer: Value, index: Value, offset: Value, step: Value) -> Value:
+    """Every `step`th element from `index + offset` on, in an order that `unscramble` undoes.
+
+    `step` is constant. It reads `step` vectors from a multiple of `step` past `index`, so that
+    constant offsets share them.
+    """
+    b, every, lanes = e.builder, max(step.type.literal_value, 1), pointer.type.lanes
+    moved = e.convert(offset, types.int64)
+    phase = b.urem(moved, I64(every))
+    start = Value(types.int64, b.add(e.convert(index, types.int64), b.sub(moved, phase)))
+    stored = b.load(_vector_address(e, pointer, start, every * lanes), align=1)
+    order = _scrambled(pointer.type, every)
+    picked, *others = (
+        e.shuffle(stored, stored, [lane * every + first for lane in order])
+        for first in range(every)
+    )
+    for first, other in enumerate(others, 1):
+        picked = b.select(b.icmp_signed("==", phase, I64(first)), other, picked)
+    return _as_vector(e, pointer, picked)
 
 
 @primitive
-def gather(
-    e: Emitter, pointer: Value, indices: Value, only: Value, fill: Value | None = None
-) -> Value:
-    """`pointer[indices]`, lane by lane. Lanes left out by `only` hold `fill`, or else 0."""
-    lanes = indices.type.lanes
-    addresses = e.builder.gep(pointer.ir, [indices.ir], source_etype=pointer.ir.type.pointee)
-    addresses.type = ir.VectorType(pointer.ir.type, lanes)  # llvmlite expects a scalar index
-    stored = _masked_read(e, "gather", pointer, addresses, _mask(e, only, lanes), fill)
-    return Value(VectorType(pointer.type.element, lanes), _decoded(e, pointer, stored))
+def unscramble(e: Emitter, value: Value, step: Value) -> Value:
+    """What was made lane by lane of `load_every` with this `step`, in order."""
+    order = _scrambled(value.type, max(step.type.literal_value, 1))
+    return Value(value.type, e.shuffle(value.ir, value.ir, np.argsort(order).tolist()))
+
+
+@primitive
+def gather(e: Emitter, pointer: Value, indices: Value) -> Value:
+    """`pointer[indices[lane]]` in each lane. Single loads beat most gather instructions."""
+    b = e.builder
+    stored = ir.VectorType(pointer.ir.type.pointee, pointer.type.lanes)(ir.Undefined)
+    for lane in range(pointer.type.lanes):
+        index = _get_item(e, indices, Value(types.int64, I64(lane)))
+        stored = b.insert_element(stored, b.load(_address(e, pointer, index)), I32(lane))
+    return _as_vector(e, pointer, stored)
 
 
 def _to_store(e: Emitter, pointer: Value, index: Value, value: Value) -> tuple[Any, Any]:
-    lanes = getattr(value.type, "lanes", LANES)
+    lanes = (value if isinstance(value.type, VectorType) else pointer).type.lanes
     stored = _encoded(e, pointer, value, VectorType(pointer.type.element, lanes))
     return stored, _vector_address(e, pointer, index, lanes)
 
 
 @primitive
 def store(
-    e: Emitter, pointer: Value, index: Value, value: Value, only: Value | None = None
+    e: Emitter, pointer: Value, index: Value, value: Value, count: Value | None = None
 ) -> None:
     """Write a vector, or a scalar in every lane, from `index` on."""
     stored, address = _to_store(e, pointer, index, value)
-    whole = functools.partial(e.builder.store, stored, address, align=1)
-    if only is None:
-        whole()
+    if count is None:
+        e.builder.store(stored, address, align=1)
     else:
-        call = ("masked.store", [stored.type, address.type], ir.VoidType())
-        masked = functools.partial(e.call, *call, stored, address, I32(1))
-        _unless_whole(e, only, stored.type.count, masked, whole)
+        leading.write(e, address, e.convert(count, types.int64), stored)
 
 
 @primitive
@@ -202,4 +221,4 @@ def stack(e: Emitter, like: Value, count: Value) -> Value:
     with e.builder.goto_entry_block():
         room = e.builder.alloca(e.context.get_data_type(element), count.type.literal_value)
     room.align = CACHE_LINE
-    return Value(PointerType(np.dtype(element.name)), room)
+    return Value(PointerType(np.dtype(element.name), lane_count(like.type)), room)

@@ -1,4 +1,4 @@
-"""Sums, products, extremes and means that accumulate in float64 or int64, whatever the dtype."""
+"""What sums, products, extremes and means of any dtype have in common."""
 
 import math
 from typing import Any
@@ -8,9 +8,9 @@ from numba import types
 
 from oprun.core.tensors import FLOATS, DType
 from oprun.jit.compiler import helper
-from oprun.jit.primitives import Emitter, Value, primitive
-from oprun.jit.values import Vector
-from oprun.jit.vectors import _fold, element_type, minimum, where
+from oprun.jit.primitives import I32, Emitter, Value, primitive
+from oprun.jit.values import Vector, VectorType
+from oprun.jit.vectors import add, element_type, maximum, minimum, where
 
 ADD, MULTIPLY, MAXIMUM, MINIMUM = range(4)
 
@@ -41,10 +41,34 @@ def corrected(total: Vector, lost: Vector) -> Vector:
     return where((lost < 0) | (lost > 0), total + lost, total)
 
 
+@helper
+def combine(operation: int, first: Vector, second: Vector) -> Vector:
+    """For `ADD`, `MAXIMUM` and `MINIMUM`."""
+    if operation == ADD:
+        return first + second
+    return maximum(first, second) if operation == MAXIMUM else minimum(first, second)
+
+
 @primitive
-def smallest(e: Emitter, value: Value) -> Value:
-    """The smallest lane; NaN if any is."""
-    return _fold(e, value, minimum)
+def fold_rows(e: Emitter, operation: Value, rows: Value, width: Value, neutral: Value) -> Value:
+    """Combines as a tree the rows of a constant `width` that fit in a vector, into a shorter one.
+
+    With a `width` of 0 it changes nothing, and else `operation` must be constant too.
+    """
+    step = width.type.literal_value
+    count = rows.type.lanes // step if step else 1
+    while count > 1:
+        kept, spare = (count + 1) // 2, rows.type.lanes
+        kind = VectorType(rows.type.element, 1 << (kept * step - 1).bit_length())
+        neutrals = e.spread(e.builder.extract_element(neutral.ir, I32(0)), spare)
+        picks = [
+            at if at < count * step else spare for at in range(kept * step, spare + kind.lanes)
+        ]
+        upper = Value(kind, e.shuffle(rows.ir, neutrals, picks[: kind.lanes]))
+        rows = Value(kind, e.shuffle(rows.ir, neutrals, range(kind.lanes)))
+        join = {ADD: add, MAXIMUM: maximum, MINIMUM: minimum}[operation.type.literal_value]
+        rows, count = join(e, upper, rows), kept
+    return rows
 
 
 def _is_float(value: Value) -> bool:

@@ -1,88 +1,136 @@
 """Transposes a small matrix of raw items in vector registers.
 
 Read in row-major order, a matrix with 2^k rows is transposed by k perfect shuffles of the whole
-sequence, and one with 2^k columns by k inverse ones. So the other side may have any length, and
-every step is a two-register shuffle of a kind that all vector units have.
+sequence, and one with 2^k columns by k inverse ones. So the other side may have any length.
+Shuffles are quickest within 16 bytes, so a tile is cut into parts that wide, and each register
+works on several parts side by side.
 """
 
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 
+from oprun.jit import machine
 from oprun.jit.primitives import I32, I64, Emitter, Value, primitive
-from oprun.jit.values import LANES
+
+PART_BYTES = 16
+SHUFFLED_SIZES = (1, 2, 4, 8)
+NOT_PACKED, SOURCE_PACKED, TARGET_PACKED = range(3)
+"""Which side of a tile, if any, lies in one piece."""
+
+_Cells: TypeAlias = Sequence[tuple[int, int]]
+"""The row and column of the source that each lane of a vector holds."""
 
 
 @primitive
 def move_tile(
     e: Emitter,
     source: Value,
-    source_pitch: Value,
+    row_starts: Value,
     target: Value,
-    target_pitch: Value,
+    column_starts: Value,
     item_size: Value,
     rows: Value,
     columns: Value,
+    packed: Value,
     streams: Value,
 ) -> None:
-    """Write the columns of the tile at `source` as the rows of the one at `target`.
+    """Write the columns of a tile whose rows start so many bytes past `source`, as rows.
 
-    Pointers, pitches and `item_size` are in bytes. The last four arguments are constants. Each
-    side of the tile is a power of two, or else its pitch is a constant that leaves no gap. A
-    tile of one item is a plain copy, and its size need not be constant.
-
-    With `streams`, each row written must be one whole cache line, and it bypasses the cache.
+    The last five arguments are constants. Each side is a power of two, or the other is `packed`.
     """
-    height, width = rows.type.literal_value, columns.type.literal_value
-    if height == width == 1:
-        arguments = (target.ir, source.ir, e.convert(item_size, types.int64), ir.IntType(1)(0))
-        e.call("memcpy", [target.ir.type, source.ir.type, I64], ir.VoidType(), *arguments)
+    size, height, width, how = (v.type.literal_value for v in (item_size, rows, columns, packed))
+    b = e.builder
+
+    def address(base: Value, starts: Value, line: int, offset: int, kind: Any) -> Any:
+        start = e.context.cast(
+            b, b.load(b.gep(starts.ir, [I64(line)])), starts.type.element, types.int64
+        )
+        return b.bitcast(b.gep(base.ir, [b.add(start, I64(offset * size))]), kind.as_pointer())
+
+    def read_at(row: int, column: int, kind: Any) -> Any:
+        place = (0, row * width + column) if how == SOURCE_PACKED else (row, column)
+        return address(source, row_starts, *place, kind)
+
+    def write_at(row: int, column: int, kind: Any) -> Any:
+        place = (0, column * height + row) if how == TARGET_PACKED else (column, row)
+        return address(target, column_starts, *place, kind)
+
+    if size not in SHUFFLED_SIZES:
+        byte = ir.IntType(8)
+        ends = [read_at(row, 0, byte) for row in range(height)]
+        for column in range(width):
+            start = write_at(0, column, byte)
+            for row, end in enumerate(ends):
+                pair = b.gep(start, [I64(row * size)]), b.gep(end, [I64(column * size)])
+                overloads = [start.type, start.type, I64]
+                # Within the tile, one move may take in the start of the next item.
+                is_inner = row < height - 1 and column < width - 1 and size < PART_BYTES
+                moved = I64(1 << (size - 1).bit_length() if is_inner else size)
+                e.call("memcpy", overloads, ir.VoidType(), *pair, moved, ir.IntType(1)(0))
         return
-    size = item_size.type.literal_value
-    powers_of_two = [side for side in (height, width) if side & (side - 1) == 0]
-    lanes = min(max(powers_of_two), LANES)
 
-    def lines(start: Value, pitch: Value, length: int) -> list[Any]:
-        step = e.convert(pitch, types.int64)
-        if getattr(pitch.type, "literal_value", None) == length * size:
-            length, step = lanes, I64(lanes * size)
-        line = ir.VectorType(ir.IntType(8 * size), length).as_pointer()
-        offsets = (e.builder.mul(step, I64(number)) for number in range(height * width // length))
-        return [e.builder.bitcast(e.builder.gep(start.ir, [at]), line) for at in offsets]
-
-    vectors = [e.builder.load(line, align=1) for line in lines(source, source_pitch, width)]
-    places = range(height * width)
-    vectors = _rearranged(e, vectors, places, lanes)
-    if height == min(powers_of_two):
+    high, wide = (n if n & (n - 1) else min(n, PART_BYTES // size) for n in (height, width))
+    powers_of_two = [side for side in (high, wide) if side & (side - 1) == 0]
+    lanes, item = max(powers_of_two), ir.IntType(8 * size)
+    run = {NOT_PACKED: wide, SOURCE_PACKED: lanes, TARGET_PACKED: width}[how]
+    parts = [
+        list(itertools.product(range(top, top + high), range(left, left + wide)))
+        for left in range(0, width, wide)
+        for top in range(0, height, high)
+    ]
+    places = range(high * wide)
+    if high == min(powers_of_two):
         order = [place // 2 + place % 2 * len(places) // 2 for place in places]
     else:
         order = [*places[::2], *places[1::2]]
-    for _ in range(min(powers_of_two).bit_length() - 1):
-        vectors = _rearranged(e, vectors, order, lanes)
-    targets = lines(target, target_pitch, height)
-    vectors = _rearranged(e, vectors, places, len(places) // len(targets))
-    for vector, line in zip(vectors, targets, strict=True):
-        if streams.type.literal_value:
-            written = e.builder.store(vector, line, align=height * size)
-            written.set_metadata("nontemporal", e.builder.module.add_metadata([I32(1)]))
-        else:
-            e.builder.store(vector, line, align=1)
+
+    # A band is some whole columns. It is finished before the next begins, to spare registers.
+    per_band = len(parts) if how == TARGET_PACKED else height // high
+    for band in _cut(parts, per_band):
+        cells = sorted(itertools.chain(*band))
+        kind = ir.VectorType(item, run)
+        read = {tuple(c): b.load(read_at(*c[0], kind), align=1) for c in _cut(cells, run)}
+        turned: dict[_Cells, Any] = {}
+        for abreast in _cut(band, min(machine.register_bytes() // PART_BYTES, per_band)):
+            held = _rearranged(e, read, _side_by_side(abreast, lanes))
+            for _ in range(min(powers_of_two).bit_length() - 1):
+                abreast = [[part[place] for place in order] for part in abreast]
+                held = _rearranged(e, held, _side_by_side(abreast, lanes))
+            turned |= held
+        cells.sort(key=lambda cell: cell[::-1])
+        lines = _cut(cells, width if how == TARGET_PACKED else height)
+        for line, vector in _rearranged(e, turned, lines).items():
+            written = b.store(vector, write_at(*line[0], vector.type), align=1)
+            if streams.type.literal_value:
+                written.align = height * size
+                written.set_metadata("nontemporal", b.module.add_metadata([I32(1)]))
 
 
-def _rearranged(e: Emitter, vectors: Sequence[Any], order: Sequence[int], lanes: int) -> list[Any]:
-    """The items of `vectors` in the given order, as vectors of so many `lanes`."""
-    return [_picked(e, vectors, order[at : at + lanes]) for at in range(0, len(order), lanes)]
+def _cut(items: Sequence[Any], length: int) -> list[Sequence[Any]]:
+    return [items[at : at + length] for at in range(0, len(items), length)]
 
 
-def _picked(e: Emitter, vectors: Sequence[Any], places: Sequence[int]) -> Any:
-    origins = [divmod(place, vectors[0].type.count) for place in places]
+def _side_by_side(parts: Sequence[_Cells], lanes: int) -> list[_Cells]:
+    pieces = zip(*(_cut(part, lanes) for part in parts), strict=True)
+    return [list(itertools.chain(*abreast)) for abreast in pieces]
+
+
+def _rearranged(e: Emitter, held: dict[_Cells, Any], wanted: Sequence[_Cells]) -> dict[_Cells, Any]:
+    vectors = list(held.values())
+    origins = {cell: (n, lane) for n, cells in enumerate(held) for lane, cell in enumerate(cells)}
+    return {tuple(cells): _picked(e, vectors, [origins[c] for c in cells]) for cells in wanted}
+
+
+def _picked(e: Emitter, vectors: Sequence[Any], origins: Sequence[tuple[int, int]]) -> Any:
+    """`origins` has the number of a vector, and a lane of it, for each lane of the result."""
     numbers = sorted({number for number, _ in origins})
     if len(numbers) <= 2:
         first, last = vectors[numbers[0]], vectors[numbers[-1]]
         picks = [lane + (number != numbers[0]) * first.type.count for number, lane in origins]
         return e.shuffle(first, last, picks)
-    half = len(places) // 2
-    parts = _picked(e, vectors, places[:half]), _picked(e, vectors, places[half:])
-    return e.shuffle(*parts, range(len(places)))
+    halves = (_picked(e, vectors, half) for half in _cut(origins, len(origins) // 2))
+    return e.shuffle(*halves, range(len(origins)))

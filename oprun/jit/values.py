@@ -11,7 +11,8 @@ from numba.extending import NativeValue, models, register_model, unbox
 from oprun.core.tensors import HALVES, DType, accumulator
 
 LANES = 16
-"""Lanes in a vector. LLVM spreads one over as many registers as the machine needs."""
+"""Lanes in a vector, unless `with_lanes` says otherwise. LLVM spreads one over as many
+registers as the machine needs."""
 
 CACHE_LINE = 64
 
@@ -29,10 +30,12 @@ Work: TypeAlias = Iterable[int]
 
 
 class PointerType(types.Type):  # type: ignore[misc]
-    def __init__(self, stored: DType) -> None:
+    def __init__(self, stored: DType, lanes: int = LANES, ranks: bool = False) -> None:
         self.stored = stored
-        self.element = numba.from_dtype(accumulator(stored))
-        super().__init__(f"{stored.name}*")
+        self.lanes = lanes
+        self.ranks = ranks
+        self.element = types.int16 if ranks else numba.from_dtype(accumulator(stored))
+        super().__init__(f"{stored.name}{' ranks' * ranks}*{lanes}")
 
 
 class VectorType(types.Type):  # type: ignore[misc]

@@ -19,6 +19,11 @@ def element_type(of: Any) -> Any:
     return of.instance_type if isinstance(of, types.NumberClass) else types.unliteral(of)
 
 
+def lane_count(of: Any) -> int:
+    """Of a vector, or of those that a pointer gives."""
+    return getattr(of, "lanes", LANES)
+
+
 def _alike(e: Emitter, *values: Value) -> tuple[Any, list[Any]]:
     """The operands in the type of the first vector among them, or else of the first."""
     kinds = [types.unliteral(value.type) for value in values]
@@ -34,6 +39,9 @@ def _arithmetic(for_floats: str, for_integers: str, e: Emitter, *values: Value) 
     kind, operands = _alike(e, *values)
     instruction = for_floats if _is_float(kind) else for_integers
     return Value(kind, getattr(e.builder, instruction)(*operands))
+
+
+add = functools.partial(_arithmetic, "fadd", "add")
 
 
 def _compare(e: Emitter, relation: str, kind: Any, left: Any, right: Any) -> Any:
@@ -99,21 +107,17 @@ def cast(e: Emitter, value: Value, like: Value) -> Value:
     return Value(kind, e.convert(value, kind))
 
 
-def _lane_count(lanes: Value | None) -> int:
-    return LANES if lanes is None else int(lanes.type.literal_value)
-
-
 @primitive
-def splat(e: Emitter, value: Value, like: Value, lanes: Value | None = None) -> Value:
-    """`value` in every lane, as the type of number that `like` computes in."""
-    kind = VectorType(element_type(like.type), _lane_count(lanes))
+def splat(e: Emitter, value: Value, like: Value) -> Value:
+    """`value` in every lane, as the type of number that `like` computes in, and with its lanes."""
+    kind = VectorType(element_type(like.type), lane_count(like.type))
     return Value(kind, e.convert(value, kind))
 
 
 @primitive
-def lane_numbers(e: Emitter, lanes: Value | None = None) -> Value:
-    """0, 1, 2 and so on, as int32. Comparing it gives a mask of any constant number of lanes."""
-    count = _lane_count(lanes)
+def lane_numbers(e: Emitter, like: Value | None = None) -> Value:
+    """0, 1, 2 and so on, as int32."""
+    count = lane_count(like and like.type)
     return Value(VectorType(types.int32, count), constants(I32, range(count)))
 
 
@@ -124,14 +128,25 @@ def where(e: Emitter, condition: Value, chosen: Value, other: Value) -> Value:
     return Value(kind, e.builder.select(condition.ir, *operands))
 
 
+@primitive
+def multiply_add(e: Emitter, first: Value, second: Value, term: Value) -> Value:
+    """`first * second + term`, in one instruction where the machine has it."""
+    kind, operands = _alike(e, first, second, term)
+    if not _is_float(kind):
+        return Value(kind, e.builder.add(e.builder.mul(*operands[:2]), operands[2]))
+    return Value(kind, e.call("fmuladd", [operands[0].type], operands[0].type, *operands))
+
+
 def _extreme(relation: str, e: Emitter, *values: Value) -> Value:
     kind, (first, second) = _alike(e, *values)
     # This is the machine's own instruction, which loses only a NaN in `first`.
     result = e.builder.select(_compare(e, relation, kind, first, second), first, second)
     if _is_float(kind):
-        # Without the fence, LLVM would merge the two choices and lose that instruction.
-        result = e.call("arithmetic.fence", [result.type], result.type, result)
-        result = e.builder.select(_compare(e, "!=", kind, first, first), first, result)
+        b, bits = e.builder, ir.IntType(element_type(kind).bitwidth)
+        bits = ir.VectorType(bits, kind.lanes) if isinstance(kind, VectorType) else bits
+        # All ones are a NaN too. A second choice would be slower, as LLVM repacks wide masks.
+        lost = b.sext(_compare(e, "!=", kind, first, first), bits)
+        result = b.bitcast(b.or_(b.bitcast(result, bits), lost), result.type)
     return Value(kind, result)
 
 
@@ -165,7 +180,7 @@ def _fold(e: Emitter, value: Value, combine: Callable[..., Value]) -> Value:
 @primitive
 def total(e: Emitter, value: Value) -> Value:
     """The sum of the lanes, added as a tree."""
-    return _fold(e, value, functools.partial(_arithmetic, "fadd", "add"))
+    return _fold(e, value, add)
 
 
 @primitive
@@ -175,10 +190,16 @@ def largest(e: Emitter, value: Value) -> Value:
 
 
 @primitive
-def count_lanes(e: Emitter, mask: Value) -> Value:
-    """How many are true."""
-    bits = e.builder.zext(e.builder.bitcast(mask.ir, ir.IntType(mask.type.lanes)), I64)
-    return Value(types.int64, e.call("ctpop", [I64], I64, bits))
+def lane_bits(e: Emitter, mask: Value) -> Value:
+    """An integer with a bit for each lane that is true, the first lane's lowest."""
+    bits = e.builder.bitcast(mask.ir, ir.IntType(mask.type.lanes))
+    return Value(types.int64, e.builder.zext(bits, I64))
+
+
+@primitive
+def lowest_bit(e: Emitter, bits: Value) -> Value:
+    """The place of the lowest that is set. One must be."""
+    return Value(types.int64, e.call("cttz", [I64], I64, bits.ir, ir.IntType(1)(1)))
 
 
 @primitive

@@ -20,7 +20,6 @@ small_boxes = st.fixed_dictionaries(
     {
         "BOX_BYTES": st.sampled_from([64, 1024, 8192, 2**19]),
         "LONGEST_RUN": st.sampled_from([16, 48, 256]),
-        "UNBROKEN_RUN": st.sampled_from([16, 96]),
         "PART_ENTRIES": st.sampled_from([1, 50, 2**14]),
     }
 )

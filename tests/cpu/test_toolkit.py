@@ -123,5 +123,5 @@ def _list_range(found, start, stop, step):
 
 def test_a_range_in_a_kernel_has_the_values_of_pythons():
     found = np.empty(20, np.int64)
-    for limits in itertools.product(range(-7, 8), range(-7, 8), (-3, -1, 1, 2, 16)):
+    for limits in itertools.product(range(-7, 8), range(-7, 8), (Const(-3), Const(-1), 1, 2, 16)):
         assert found[: _list_range(found, *limits)].tolist() == list(range(*limits))

@@ -1,6 +1,7 @@
 import importlib
 import itertools
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,11 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oprun.catalog import bind
+from oprun.devices import Settings
+from oprun.jit import CACHE_LINE, machine
+from oprun.jit.tiles import SOURCE_PACKED, TARGET_PACKED
 from tests.support import assert_random_calls_agree
 
+from .guarded import GuardedCpu
 from .thresholds import THREE_THREADS, lowered
 
 pytestmark = pytest.mark.sweep
+GUARDED = GuardedCpu(Settings(threads=3))
 planning = importlib.import_module("oprun.ops.transpose.cpu.planning")
 
 small_blocks = st.fixed_dictionaries(
@@ -24,8 +30,9 @@ def assert_moves_bits(shape, axis, dtype):
     dtype = np.dtype(dtype)
     data = np.random.default_rng(0).bytes(math.prod(shape) * dtype.itemsize)
     x = np.frombuffer(data, dtype).reshape(shape)
-    out = THREE_THREADS.run(bind("transpose2", {"X": x}, {"axis": axis}), fill=0x5A)["Out"]
-    assert out.tobytes() == x.transpose(axis).tobytes()
+    for fill in GUARDED.fills:
+        out = GUARDED.run(bind("transpose2", {"X": x}, {"axis": axis}), fill)["Out"]
+        assert out.tobytes() == x.transpose(axis).tobytes()
 
 
 @settings(max_examples=200)
@@ -58,6 +65,9 @@ def test_full_tiles(dtype, shape, data, thresholds):
         ((3, 999, 7), [2, 1, 0], "float32"),
         ((5, 6, 7, 6, 5), [4, 3, 2, 1, 0], "float32"),
         ((101, 67, 3), [1, 0, 2], "float32"),
+        ((101, 67, 3), [1, 0, 2], "float16"),
+        ((101, 67, 3), [1, 0, 2], "uint8"),
+        ((40, 24, 3, 3, 3), [4, 3, 2, 1, 0], "float16"),
         ((101, 67, 4), [1, 0, 2], "uint8"),
         ((7, 5, 3001), [1, 0, 2], "float32"),
         ((300, 1, 301), [1, 0, 2], "float32"),
@@ -68,41 +78,56 @@ def test_full_tiles(dtype, shape, data, thresholds):
     ],
 )
 def test_narrow_axes_whole_rows_and_streamed_lines(shape, axis, dtype):
-    assert_moves_bits(shape, axis, dtype)
+    with lowered("transpose.cpu.planning", STREAMED_BYTES=2**21, CACHED_BYTES=2**17):
+        assert_moves_bits(shape, axis, dtype)
 
 
-def addresses(count, pitch, length):
-    return np.add.outer(np.arange(count) * pitch, np.arange(length)).ravel()
+def addresses(starts, length, is_packed):
+    """Of each byte in the lines of each tile, from where the first would start."""
+    if is_packed:
+        starts = starts[:, :1] + np.arange(starts.shape[1]) * length
+    return np.add.outer(starts, np.arange(length))
 
 
 @settings(max_examples=200)
 @given(
-    st.lists(st.integers(1, 6) | st.integers(7, 40), min_size=1, max_size=4).filter(
+    st.lists(st.integers(1, 6) | st.integers(7, 40), min_size=1, max_size=5).filter(
         lambda shape: math.prod(shape) < 20_000
     ),
     st.sampled_from([1, 2, 4, 8, 16]),
+    st.sampled_from([16, 32, 64]),
     st.data(),
     small_blocks,
 )
-def test_any_plan_covers_the_tensors_and_stays_inside(shape, itemsize, data, thresholds):
+def test_any_plan_covers_the_tensors_and_stays_inside(shape, itemsize, register, data, thresholds):
     """Follows the tables in NumPy, as compiling every shape of tile would take minutes."""
     axis = tuple(data.draw(st.permutations(range(len(shape)))))
-    with lowered("transpose.cpu.planning", FEW_ITEMS=1, **thresholds):
-        plan = planning.plan(tuple(shape), axis, itemsize, data.draw(st.booleans()))
-    tile = plan.tile
+    sizes = {
+        name: data.draw(st.sampled_from([0, 2**40])) for name in ("STREAMED_BYTES", "CACHED_BYTES")
+    }
+    with (
+        lowered("transpose.cpu.planning", FEW_ITEMS=1, **thresholds, **sizes),
+        mock.patch.object(machine, "register_bytes", lambda: register),
+    ):
+        plan = planning.plan(tuple(shape), axis, itemsize)
+    size, rows, columns, packed, streams = plan.tile
+    rows, columns = rows or 1, columns or 1
     steps = [
         [np.array(strides) * min(block * extent, last) for block in range(count)]
         for count, extent, last, *strides in plan.grid
     ]
     corners = np.array([sum(block, np.zeros(2, int)) for block in itertools.product(*steps)])
-    starts = (corners[:, None] + plan.tiles).reshape(-1, 2)
-    read = addresses(tile.rows, tile.source_pitch, tile.columns * tile.item_size)
-    written = addresses(tile.columns, tile.target_pitch, tile.rows * tile.item_size)
-    read = read.reshape(tile.rows, tile.columns, -1).transpose(1, 0, 2).ravel()
+    down = plan.row_starts[plan.tiles[:, 2:3] + np.arange(rows)]
+    across = plan.column_starts[plan.tiles[:, 3:] + np.arange(columns)]
+    read = addresses(down + plan.tiles[:, :1], columns * size, packed == SOURCE_PACKED)
+    written = addresses(across + plan.tiles[:, 1:2], rows * size, packed == TARGET_PACKED)
+    read = read.reshape(-1, rows, columns, size).swapaxes(1, 2)
+    read, written = corners[:, :1] + read.ravel(), corners[:, 1:] + written.ravel()
 
     expected = np.arange(math.prod(shape) * itemsize).reshape(*shape, itemsize)
     origins = np.full(expected.size, -1)
-    origins[starts[:, 1:] + written] = starts[:, :1] + read
+    origins[written] = read
     assert len(corners) == plan.blocks
-    assert starts.min() >= 0
+    assert written.min() >= 0
     assert np.array_equal(origins, expected.transpose(*axis, len(shape)).ravel())
+    assert not streams or not (written.reshape(-1, CACHE_LINE)[:, 0] % CACHE_LINE).any()

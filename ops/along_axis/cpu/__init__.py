@@ -73,7 +73,7 @@ def take_along_axis(x: Meta, index: Meta, out: Meta, axis: int) -> Step:
         reach.shape, index.shape[axis], axis, bits.itemsize, threads_for(nbytes)
     )
     panel = Scratch(plan.capacity * packs, seen_as(bits, nbytes))
-    arguments = (panel, plan.boxes, plan.first_slots, packs)
+    arguments = (panel, plan.boxes, plan.first_slots, packs, plan.form(nbytes))
     launch = widening_launch(kernels.take, plan.tasks, nbytes, *arguments, inputs=2)
     return lambda x, index, out: launch(_corner(x.view(bits), reach.shape), index, out.view(bits))
 
@@ -103,7 +103,15 @@ def _plan_put(
     plan = plan_scatter(reach.shape, index.shape[axis], axis, planes, nbytes)
     accumulator = seen_as(dtype, nbytes) if operation == ASSIGN else WIDE[dtype]
     totals = Scratch(planes * plan.capacity, accumulator)
-    arguments = (totals, plan.boxes, plan.first_slots, reduction, neutral, reads_x)
+    arguments = (
+        totals,
+        plan.boxes,
+        plan.first_slots,
+        reduction,
+        neutral,
+        reads_x,
+        plan.form(nbytes),
+    )
     launch = widening_launch(kernels.put, plan.tasks, nbytes, *arguments, inputs=3)
 
     def step(x: Array | None, index: Array, value: Array, out: Array) -> object:

@@ -16,23 +16,22 @@ import numpy as np
 from oprun.core.tensors import Array, Shape, ceil_div
 from oprun.jit import (
     LANES,
+    Const,
     Pointer,
     any_lane,
     cast,
     helper,
     lane_numbers,
     load,
-    maximum,
     splat,
     store,
     threads_for,
     where,
 )
+from oprun.jit.widening import SMALL_BYTES
 
 LONGEST_RUN = 256
 """The most index entries that are turned into slots at a time."""
-UNBROKEN_RUN = 96
-"""The same where there is a choice. Nothing is prefetched meanwhile, so it is kept short."""
 BOX_BYTES = 512 * 1024
 SCRATCH_SHARE = 0.2
 """Of the bytes of a call, what all threads together may take for boxes larger than `BOX_BYTES`."""
@@ -40,7 +39,10 @@ PART_ENTRIES = 16 * 1024
 LOW = 2**32 - 1
 """The bits of a quick multiplication's factors."""
 RUNS_AHEAD = 4
-ENTRIES_AHEAD = 320
+ENTRIES_AHEAD = 512
+
+ANY_RUN, ONE_LINE, ONE_ROW = map(Const, range(3))
+"""What a run of the index lies in: the last two need no table of first slots."""
 
 
 class Boxes(NamedTuple):
@@ -77,6 +79,14 @@ class Plan(NamedTuple):
     """For each position in a run of the index, the slot that an entry of 0 would name."""
     capacity: int
     """Slots in a box, and a vector more that absorbs the writes meant for other windows."""
+
+    def form(self, nbytes: int) -> Const:
+        """A small call is not worth a kernel of its own."""
+        if nbytes < SMALL_BYTES or self.boxes.rows > 1:
+            return ANY_RUN
+        if self.boxes.inner == 1:
+            return ONE_LINE
+        return ONE_ROW if self.boxes.run == self.boxes.columns else ANY_RUN
 
 
 def _split(shape: Shape, axis: int) -> tuple[int, int, int]:
@@ -126,7 +136,8 @@ def _plan(
     if rows > 1:
         run = rows * entries * inner
     else:
-        rows, run = 1, columns if columns < inner else max(UNBROKEN_RUN // inner, 1) * inner
+        step = math.lcm(inner, LANES) if math.lcm(inner, LANES) <= LONGEST_RUN else inner
+        rows, run = 1, columns if columns < inner else LONGEST_RUN // step * step
     places = np.arange(run + LANES)
     first_slots = places % columns
     if rows > 1:
@@ -162,6 +173,14 @@ def locate(boxes: Boxes, box: int) -> tuple[Runs, Runs, int]:
 
 
 @helper
+def slot_of(entry: int, at: int, stride: int, first_slots: Pointer, form: int) -> int:
+    """The slot that an entry within range names from position `at` of a run."""
+    if form == ONE_LINE:
+        return entry
+    return entry * stride + (at if form == ONE_ROW else first_slots[at])
+
+
+@helper
 def find_slots(
     index: Pointer,
     count: int,
@@ -177,12 +196,12 @@ def find_slots(
     """
     # Most entries need no wrapping and no window, and their products fit a quick multiplication.
     plain = count & -LANES if boxes.window == boxes.length and boxes.window | stride <= LOW else 0
-    highest = splat(0, np.uint64)
+    signs, last = splat(0, np.int64), splat(boxes.length - 1, np.int64)
     for i in range(0, plain, LANES):
         entry = cast(load(index, i), np.int64)
-        highest = maximum(highest, entry)
+        signs |= entry | (last - entry)
         store(slots, i, (entry & LOW) * (stride & LOW) + load(first_slots, i))
-    if any_lane(highest >= boxes.length):
+    if any_lane(signs < 0):
         plain = 0
 
     spare = cast(lane_numbers(), np.int64) + spare_slot(boxes)

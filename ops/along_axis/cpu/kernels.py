@@ -1,11 +1,14 @@
 """The gather and scatter kernels. Each returns True on meeting an index out of range.
 
-A run of the index is first checked and turned into slots, a vector at a time. The slots are then
-visited one by one, which beats the gather instructions of most processors, and meanwhile what comes
-next is prefetched.
+Targets are visited one by one, which beats the gather instructions of most processors, and meanwhile
+what comes next is prefetched. The common operations follow a run of the index as it stands, up to
+the first entry that is negative or too large. For all else it is first checked and turned into
+slots, a vector at a time.
 """
 
 from typing import NamedTuple
+
+import numpy as np
 
 from oprun.jit import (
     LANES,
@@ -35,10 +38,10 @@ from oprun.jit.reductions import (
     wrap,
 )
 
-from .boxes import LONGEST_RUN, Boxes, Runs, find_slots, locate, spare_slot
+from .boxes import LONGEST_RUN, Boxes, Runs, find_slots, locate, slot_of, spare_slot
 
-ASSIGN, ADD_EXACTLY = MINIMUM + 1, MINIMUM + 2
-"""The latter keeps what each addition loses: float64 has no wider type to accumulate in."""
+TAKE, ASSIGN, ADD_EXACTLY = range(MINIMUM + 1, MINIMUM + 4)
+"""The last keeps what each addition loses: float64 has no wider type to accumulate in."""
 
 CACHED_SLOTS = 256 * 1024
 """In a larger box, the slots of a run are prefetched so that their misses overlap."""
@@ -50,6 +53,14 @@ class Reduction(NamedTuple):
     include_self: bool
     lowest: int
     highest: int
+
+
+class Run(NamedTuple):
+    count: int
+    length: int
+    """Of the axis."""
+    stride: int
+    ahead: int
 
 
 @helper
@@ -82,6 +93,40 @@ def _abreast(targets: Runs, sources: Runs, at: int) -> int:
     return min(targets.start + at - sources.start, targets.end)
 
 
+@helper
+def _follow(
+    operation: int,
+    targets: Pointer,
+    index: Pointer,
+    terms: Pointer,
+    run: Run,
+    first_slots: Pointer,
+    form: int,
+    soon_read: Pointer,
+    soon_written: Pointer,
+) -> int:
+    """Takes, assigns or adds the terms of whole vectors. Returns how many it has done."""
+    for start in range(0, run.count & -LANES, LANES):
+        prefetch(index, start + run.ahead, LANES)
+        prefetch(terms, start + run.ahead, LANES)
+        prefetch(soon_read, start, LANES)
+        if operation != TAKE:
+            prefetch(soon_written, start, LANES)
+        for lane in range(LANES):
+            at = start + lane
+            entry = np.int64(index[at])
+            if np.uint64(entry) >= np.uint64(run.length):
+                return at
+            slot = slot_of(entry, at, run.stride, first_slots, form)
+            if operation == TAKE:
+                terms[at] = targets[slot]
+            elif operation == ASSIGN:
+                targets[slot] = terms[at]
+            else:
+                targets[slot] += terms[at]
+    return run.count & -LANES
+
+
 @kernel
 def take(
     work: Work,
@@ -92,6 +137,7 @@ def take(
     boxes: Boxes,
     first_slots: Pointer,
     packs: bool,
+    form: int,
 ) -> bool:
     """With `packs`, a box is first copied to `panel`: far-apart runs would evict each other."""
     slots = stack(first_slots, LONGEST_RUN)
@@ -104,18 +150,16 @@ def take(
         at = sources.start
         while at < sources.end:
             count = min(sources.length, sources.end - at)
-            if find_slots(index + at, count, boxes, 0, stride, first_slots, slots):
-                return True
             prefetch(index, at + count - 1 + sources.ahead)
-            next_box, whole = _abreast(targets, sources, at) + targets.length, count & -LANES
-            for i in range(0, whole, LANES):
-                prefetch(index, at + i + sources.ahead, LANES)
-                prefetch(out, at + i + sources.ahead, LANES)
-                prefetch(x, next_box + i, LANES)
-                for lane in range(LANES):
-                    out[at + i + lane] = line[slots[i + lane]]
-            for i in range(whole, count):
-                out[at + i] = line[slots[i]]
+            soon = x + (_abreast(targets, sources, at) + targets.length)
+            run = Run(count, boxes.length, stride, sources.ahead)
+            done = _follow(TAKE, line, index + at, out + at, run, first_slots, form, soon, soon)
+            if done < count:
+                rest = (index + (at + done), count - done)
+                if find_slots(*rest, boxes, 0, stride, first_slots + done, slots):
+                    return True
+                for i in range(count - done):
+                    out[at + done + i] = line[slots[i]]
             at += sources.pitch
     return False
 
@@ -124,15 +168,14 @@ def take(
 def _scatter(
     operation: int, totals: Pointer, lost: Pointer, slots: Pointer, terms: Pointer, count: int
 ) -> None:
-    """The common operations are unrolled over a whole vector, whose last slots may be spare."""
     if operation == ADD:
-        for i in range(LANES):
+        for i in range(count):
             totals[slots[i]] += terms[i]
     elif operation == ASSIGN:
-        for i in range(LANES):
+        for i in range(count):
             totals[slots[i]] = terms[i]
     elif operation == ADD_EXACTLY:
-        for i in range(LANES):
+        for i in range(count):
             slot = slots[i]
             totals[slot], loss = two_sum(totals[slot], terms[i])
             lost[slot] += loss
@@ -159,12 +202,16 @@ def put(
     reduction: Reduction,
     neutral: float,
     reads_x: bool,
+    form: int,
 ) -> bool:
     """`totals` goes on with the counts of a mean and the losses of a sum, if there are any."""
     operation, averages, include_self, lowest, highest = reduction
     capacity = spare_slot(boxes) + LANES
     counts, lost = totals + capacity, totals + capacity * (1 + averages)
     slots, terms = stack(first_slots, LONGEST_RUN), stack(totals, LONGEST_RUN)
+    follows = (
+        (operation == ADD or operation == ASSIGN) and not averages and boxes.window == boxes.length
+    )
     for box in work:
         targets, sources, low = locate(boxes, box)
         if reads_x:
@@ -176,27 +223,31 @@ def put(
 
         # Sweep 0 clears the targets, where their own values must not count.
         for sweep in range(int(include_self), 2):
-            at = sources.start
-            while at < sources.end:
-                count = min(sources.length, sources.end - at)
-                if find_slots(index + at, count, boxes, low, boxes.columns, first_slots, slots):
+            for first in range(sources.start, sources.end, sources.pitch):
+                count, done = min(sources.length, sources.end - first), 0
+                prefetch(index, first + count - 1 + sources.ahead)
+                if sweep and follows:
+                    abreast = _abreast(targets, sources, first)
+                    run = Run(count, boxes.length, boxes.columns, sources.ahead)
+                    soon = (x + (abreast + targets.length * reads_x), out + abreast)
+                    how = (totals, index + first, value + first, run, first_slots, form, *soon)
+                    done = _follow(ADD, *how) if operation == ADD else _follow(ASSIGN, *how)
+                at, count = first + done, count - done
+                if not count:
+                    continue
+                if find_slots(
+                    index + at, count, boxes, low, boxes.columns, first_slots + done, slots
+                ):
                     return True
-                prefetch(index, at + count - 1 + sources.ahead)
                 if sweep:
                     _copy(value + at, terms, count, sources.ahead)
                 else:
                     _fill(terms, count, neutral)
                 for i in range(count * (spare_slot(boxes) > CACHED_SLOTS)):
                     prefetch(totals, slots[i])
-                abreast, action = _abreast(targets, sources, at), operation if sweep else ASSIGN
-                for i in range(0, count, LANES):
-                    prefetch(index, at + i + sources.ahead, LANES)
-                    prefetch(x, abreast + i + targets.length * reads_x, LANES)
-                    prefetch(out, abreast + i, LANES)
-                    _scatter(action, totals, lost, slots + i, terms + i, min(count - i, LANES))
+                _scatter(operation if sweep else ASSIGN, totals, lost, slots, terms, count)
                 for i in range(count * averages):
                     counts[slots[i]] = counts[slots[i]] + 1 if sweep else 0
-                at += sources.pitch
 
         at, slot = targets.start, 0
         while at < targets.end:
@@ -317,7 +368,15 @@ def put_grad(
                         counts[slot] -= 1
                         wins = term == results[slot] if selects else counts[slot] == 0
                         terms[i] = where(wins, shares[slot], 0)
-            for i in range(0, count, LANES):
-                prefetch(value_grad, at + i + sources.ahead)
-                store(value_grad, at + i, load(terms, i), load(slots, i) < spare)
+            if boxes.window == boxes.length:
+                for i in range(0, count, LANES):
+                    prefetch(value_grad, at + i + sources.ahead)
+                    store(value_grad, at + i, load(terms, i), count - i)
+                continue
+            # The terms of this window are listed first, as a branch on each would be a gamble.
+            listed = 0
+            for i in range(count):
+                slots[listed], listed = i, listed + (slots[i] < spare)
+            for i in range(listed):
+                value_grad[at + slots[i]] = terms[slots[i]]
     return False

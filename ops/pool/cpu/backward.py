@@ -12,18 +12,16 @@ from oprun.jit import (
     Const,
     Launch,
     Pointer,
-    Scratch,
-    Vector,
     Work,
     helper,
     kernel,
     lane_numbers,
     load,
     prefetch,
-    shuffle,
-    stack,
+    splat,
     store,
     where,
+    with_lanes,
 )
 
 from .geometry import NO_AXIS, Geometry, quotient, span, tiling
@@ -54,7 +52,7 @@ def _hand_back(
     soon: tuple[Pointer, Pointer],
     g: Geometry,
     pitch: int,
-    used: Vector,
+    used: int,
     lanes: int,
     is_max: int,
     is_tiled: int,
@@ -65,7 +63,7 @@ def _hand_back(
     """
     (x, out, out_grad, x_grad), (soon_read, soon_written) = tensors, soon
     at, cleared = 0, 0
-    zeros = load(out_grad, 0, used & ~used)
+    zeros = splat(0, out_grad)
     for layer in range(g.depth.windows):
         front, back, depth = span(g.depth, layer)
         for row in range(g.height.windows):
@@ -81,7 +79,7 @@ def _hand_back(
                 left, right, width = span(g.width, column)
                 share = load(out_grad, at, used)
                 if is_max:
-                    wanted, unmatched = load(out, at, used), used
+                    wanted, unmatched = load(out, at, used), lane_numbers(out) >= 0
                 else:
                     part = share * (1 / (float(depth * height) * width))
                 for d in range(front, back):
@@ -123,97 +121,15 @@ def _hand_back_channels(
         plane = quotient(item, vectors)
         channel = (item - plane * vectors) * lanes
         cell, window = plane * cells + channel, plane * windows + channel
-        used = lane_numbers(lanes) < min(g.channels - channel, lanes)
-        tensors = (x + cell, out + window, out_grad + window, x_grad + cell)
+        used = g.channels - channel
+        tensors = (
+            with_lanes(x + cell, lanes),
+            with_lanes(out + window, lanes),
+            with_lanes(out_grad + window, lanes),
+            with_lanes(x_grad + cell, lanes),
+        )
         soon = (x + cell + PREFETCH_AHEAD, x_grad + cell + PREFETCH_AHEAD)
         _hand_back(tensors, soon, g, g.channels, used, lanes, is_max, is_tiled)
-
-
-@helper
-def _interleave(a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[Vector, ...]:
-    """The first lane of each, then the second of each, and so on."""
-    ac, bd = shuffle(a, c, LOW), shuffle(b, d, LOW)
-    first, second = shuffle(ac, bd, LOW), shuffle(ac, bd, HIGH)
-    ac, bd = shuffle(a, c, HIGH), shuffle(b, d, HIGH)
-    return first, second, shuffle(ac, bd, LOW), shuffle(ac, bd, HIGH)
-
-
-@helper
-def _transpose(
-    source: Pointer, pitch: int, target: Pointer, target_pitch: int, rows: int, columns: int
-) -> None:
-    """A tile of up to 16 rows and columns. Interleaving its quarters twice transposes it."""
-    halfway = stack(source, TILE)
-    used, last = lane_numbers() < columns, rows - 1
-    for row in range(4):
-        lines = _interleave(
-            load(source, min(row, last) * pitch, used),
-            load(source, min(row + 4, last) * pitch, used),
-            load(source, min(row + 8, last) * pitch, used),
-            load(source, min(row + 12, last) * pitch, used),
-        )
-        for line in range(4):
-            store(halfway, (4 * row + line) * LANES, lines[line])
-    used = lane_numbers() < rows
-    for row in range(4):
-        lines = _interleave(
-            load(halfway, row * LANES),
-            load(halfway, (row + 4) * LANES),
-            load(halfway, (row + 8) * LANES),
-            load(halfway, (row + 12) * LANES),
-        )
-        for line in range(4):
-            if 4 * row + line < columns:
-                store(target, (4 * row + line) * target_pitch, lines[line], used)
-
-
-@helper
-def _turn(source: Pointer, turned: Pointer, planes: int, size: int) -> None:
-    """Gives each plane a lane."""
-    for at in range(0, size, LANES):
-        _transpose(source + at, size, turned + at * LANES, LANES, planes, size - at)
-
-
-@helper
-def _turn_back(turned: Pointer, target: Pointer, planes: int, size: int) -> None:
-    for at in range(0, size, LANES):
-        _transpose(turned + at * LANES, LANES, target + at, size, size - at, planes)
-
-
-@kernel
-def _hand_back_planes(
-    work: Work,
-    x: Pointer,
-    out: Pointer,
-    out_grad: Pointer,
-    x_grad: Pointer,
-    g: Geometry,
-    cells: int,
-    windows: int,
-    is_max: int,
-    is_tiled: int,
-    room: Pointer,
-) -> None:
-    own_x = room
-    own_out = own_x + cells * LANES
-    upstream = own_out + windows * LANES
-    sums = upstream + windows * LANES
-    every = lane_numbers() >= 0  # Spare lanes hold anything, and are never turned back.
-    for item in work:
-        first = item * LANES
-        planes = min(g.planes - first, LANES)
-        _turn(out_grad + first * windows, upstream, planes, windows)
-        if is_max:
-            _turn(x + first * cells, own_x, planes, cells)
-            _turn(out + first * windows, own_out, planes, windows)
-        for at in range((first + LANES) * windows, (first + 2 * LANES) * windows, LANES):
-            prefetch(out_grad, at)
-            if is_max:
-                prefetch(out, at)
-        tensors = (own_x, own_out, upstream, sums)
-        soon = (x + (first + LANES) * cells, x_grad + first * cells)
-        _hand_back(tensors, soon, g, LANES, every, LANES, is_max, is_tiled)
-        _turn_back(sums, x_grad + first * cells, planes, cells)
 
 
 def plan(g: Geometry, dtype: DType, *, is_max: bool) -> Launch | None:
@@ -225,13 +141,7 @@ def plan(g: Geometry, dtype: DType, *, is_max: bool) -> Launch | None:
     is_tiled = all(axis.is_tiling for axis in g.axes)
     arguments = (g, cells, windows, Const(is_max), Const(is_tiled))
     if g.channels == 1:
-        # Averages that lie close together are spread faster row by row.
-        is_dense = not is_max and g.width.scale == 1 and g.width.step <= 2
-        if is_dense or g.planes < LANES or cells + windows > LARGEST_TURNED:
-            return None
-        room = Scratch(2 * (cells + windows) * LANES, accumulator(dtype))
-        sets = ceil_div(g.planes, LANES)
-        return Launch(_hand_back_planes, sets, nbytes, *arguments, room)
+        return None
     # A half type would be rounded after every term.
     overlaps = any(axis.inverse().longest > 1 for axis in g.axes)
     if overlaps and dtype != accumulator(dtype):

@@ -15,7 +15,6 @@ from oprun.jit import (
     Work,
     helper,
     kernel,
-    lane_numbers,
     load,
     maximum,
     prefetch,
@@ -55,7 +54,7 @@ def _reduce_columns(
             store(excesses, at, 0)
         for top in range(0, rows, BAND):
             for at in range(0, width, LANES):
-                band, used = neutral, lane_numbers() < width - at
+                band, used = neutral, width - at
                 for row in range(BAND):
                     if top + row < rows:
                         prefetch(cells, (top + row) * channels + at + ahead)
@@ -93,7 +92,7 @@ def _route_columns(
             store(sought, at, load(out, window + at, width - at))
         for top in range(0, rows, BAND):
             for at in range(0, width, LANES):
-                used = lane_numbers() < width - at
+                used = width - at
                 wanted, share = load(sought, at), load(out_grad, window + at, used)
                 for row in range(BAND):
                     if top + row < rows:

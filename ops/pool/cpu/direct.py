@@ -1,6 +1,6 @@
 """Pooling one window at a time, with channels side by side in a vector.
 
-It takes any call. It is the fast way for channels-last data, and the plain way for the rest.
+It takes any call: small ones, and those that the faster kernels decline or give up on.
 """
 
 import math
@@ -14,14 +14,15 @@ from oprun.jit import (
     Launch,
     Pointer,
     Work,
+    helper,
     kernel,
     lane_numbers,
     load,
     maximum,
-    prefetch,
     splat,
     store,
     where,
+    with_lanes,
 )
 
 from .geometry import Geometry, quotient, span
@@ -32,7 +33,6 @@ from .reductions import (
     FIND,
     MAX,
     SPREAD,
-    absent_mask,
     add,
     beats,
     empty_sum,
@@ -40,8 +40,7 @@ from .reductions import (
 )
 
 CELLS_PER_PIECE = 32768
-PREFETCH_AHEAD = 512
-WRITE_AHEAD = 256
+NO_MASK = np.empty(0, np.int32)
 
 
 class Pieces(NamedTuple):
@@ -65,12 +64,15 @@ def _pool_windows(
     reduction: int,
     lanes: int,
 ) -> None:
+    """`reduction` need not be constant, so that small calls of all kinds can share one kernel."""
+    tensor, results = with_lanes(x, lanes), with_lanes(out, lanes)
+    places, zeros = with_lanes(mask, lanes), splat(0, tensor)
     row_size = g.width.length * g.channels
     for item in work:
         row = quotient(item, pieces.per_row)
         layer = quotient(row, g.height.windows)
         plane = quotient(layer, g.depth.windows)
-        cells = x + plane * g.depth.length * g.height.length * row_size
+        cells = tensor + plane * g.depth.length * g.height.length * row_size
         front, back, depth = span(g.depth, layer - plane * g.depth.windows)
         top, bottom, height = span(g.height, row - layer * g.height.windows)
         piece = item - row * pieces.per_row
@@ -84,26 +86,21 @@ def _pool_windows(
             is_empty = (front >= back) | (top >= bottom) | (left >= right)
             for channel in range(low, high, lanes):
                 at = (row * g.width.windows + column) * g.channels + channel
-                prefetch(out, at + WRITE_AHEAD, lanes)
-                used = lane_numbers(lanes) < high - channel
-                if reduction == MAX:
-                    result = splat(where(is_empty, EMPTY_WINDOW_MAX, -np.inf), x, lanes)
-                elif reduction == ARGMAX:
-                    result = splat(where(is_empty, EMPTY_WINDOW_MAX, np.nan), x, lanes)
-                    corner = (front * g.height.length + top) * row_size + left
-                    place = splat(where(is_empty, -1, corner), mask, lanes)
-                elif reduction == FIND:
-                    wanted, place = load(out, at, used), splat(-1, mask, lanes)
-                else:
-                    terms = empty_sum(splat(0, x, lanes))
+                used = 1 if lanes == 1 else high - channel
+                least = -np.inf if reduction == MAX else np.nan
+                result, terms = (
+                    splat(where(is_empty, EMPTY_WINDOW_MAX, least), tensor),
+                    empty_sum(zeros),
+                )
+                corner = (front * g.height.length + top) * row_size + left
+                place = splat(where(is_empty | (reduction == FIND), -1, corner), places)
+                if reduction == FIND:
+                    result = load(results, at, used)
 
                 for d in range(front, back):
                     for h in range(top, bottom):
                         cell = (d * g.height.length + h) * row_size + left * g.channels + channel
-                        if reduction == SPREAD:
-                            area = float(span(forward.depth, d)[2] * span(forward.height, h)[2])
                         for w in range(left, right):
-                            prefetch(cells, cell + PREFETCH_AHEAD, lanes)
                             value = load(cells, cell, used)
                             if reduction == MAX:
                                 result = maximum(value, result)
@@ -112,12 +109,11 @@ def _pool_windows(
                                 place = where(better, cell, place)
                                 result = where(better, value, result)
                             elif reduction == FIND:
-                                place = where((value == wanted) & (place < 0), cell, place)
-                            elif reduction == AVERAGE:
-                                terms = add(terms, value)
+                                place = where((value == result) & (place < 0), cell, place)
                             else:
-                                weight = 1 / (area * span(forward.width, w)[2])
-                                terms = add(terms, value * weight)
+                                if reduction == SPREAD:
+                                    value *= 1 / _divisor(forward, d, h, w)
+                                terms = add(terms, value)
                             cell += g.channels
 
                 if reduction == AVERAGE:
@@ -125,14 +121,19 @@ def _pool_windows(
                 elif reduction == SPREAD:
                     result = value_of(terms)
                 if reduction == FIND:
-                    place = where(place < 0, place, place + lane_numbers(lanes))
+                    place = where(place < 0, place, place + lane_numbers(places))
                 else:
                     store(out, at, result, used)
-                if mask is not None:
+                if reduction == ARGMAX or reduction == FIND:
                     store(mask, at, place, used)
 
 
-def plan(forward: Geometry, reduction: Const, lanes: int) -> Launch:
+@helper
+def _divisor(g: Geometry, layer: int, row: int, column: int) -> float:
+    return float(span(g.depth, layer)[2] * span(g.height, row)[2]) * span(g.width, column)[2]
+
+
+def plan(forward: Geometry, reduction: int, lanes: int) -> Launch:
     g = forward.inverse() if reduction == SPREAD else forward
     window = math.prod(axis.longest for axis in g.axes)
     channels = min(max(CELLS_PER_PIECE // window // lanes, 1) * lanes, g.channels)
@@ -140,6 +141,7 @@ def plan(forward: Geometry, reduction: Const, lanes: int) -> Launch:
     per_column = ceil_div(g.channels, channels)
     pieces = Pieces(columns, channels, per_column, per_column * ceil_div(g.width.windows, columns))
     count = g.planes * g.depth.windows * g.height.windows * pieces.per_row
-    divisors = forward if reduction == SPREAD else None
-    arguments = (*absent_mask(reduction), g, divisors, pieces, reduction, Const(lanes))
-    return Launch(_pool_windows, count, g.nbytes, *arguments)
+    mask = () if reduction in (ARGMAX, FIND) else (NO_MASK,)
+    return Launch(
+        _pool_windows, count, g.nbytes, *mask, g, forward, pieces, reduction, Const(lanes)
+    )

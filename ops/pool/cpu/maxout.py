@@ -3,8 +3,22 @@
 import math
 
 from oprun.core.kernel import Step, plans
-from oprun.core.tensors import Meta, Shape, ceil_div
-from oprun.jit import LANES, Launch, Pointer, Work, kernel, lane_numbers, load, store, where
+from oprun.core.tensors import Meta, ceil_div
+from oprun.jit import (
+    LANES,
+    Const,
+    Launch,
+    Pointer,
+    Work,
+    as_ranks,
+    kernel,
+    lane_numbers,
+    load,
+    maximum,
+    prefetch,
+    store,
+    where,
+)
 
 from . import pooling
 from .geometry import NO_AXIS, Geometry, quotient, tiling
@@ -12,19 +26,32 @@ from .reductions import MAX
 
 ROW_GROUPS = 256
 PIECE = 2048
+PREFETCH_AHEAD = 512
+MOST_UNROLLED = 4
 
 
-def _geometry(shape: Shape, groups: int, axis: int) -> Geometry:
+def _geometry(x: Meta, groups: int, inner: int) -> Geometry:
     """The groups lie end to end, so they can be dealt into rows of any length that divides them."""
-    inner = math.prod(shape[2:]) if axis == 1 else 1
-    count = math.prod(shape) // (groups * inner)
+    count = x.size // (groups * inner)
     per_row = next(n for n in range(ROW_GROUPS, 0, -1) if count % n == 0)
     return Geometry(count // per_row, NO_AXIS, NO_AXIS, tiling(per_row, groups), inner)
 
 
-@plans("maxout")
-def maxout(x: Meta, out: Meta, groups: int, axis: int) -> Step:
-    return pooling.plan(_geometry(x.shape, groups, axis), MAX, x.dtype)
+@kernel
+def _reduce_rows(work: Work, x: Pointer, out: Pointer, size: int, inner: int, groups: int) -> None:
+    """A vector that reaches past its row is overwritten by the next."""
+    for item in work:
+        at, end = item * PIECE, min((item + 1) * PIECE, size)
+        row = quotient(at, inner)
+        while at < end:
+            cells, stop = as_ranks(x) + row * inner * (groups - 1), min((row + 1) * inner, end)
+            for cell in range(at, stop, LANES):
+                prefetch(out, cell + PREFETCH_AHEAD)
+                result = load(cells, cell, size - cell)
+                for member in range(1, groups):
+                    result = maximum(load(cells, member * inner + cell, size - cell), result)
+                store(as_ranks(out), cell, result, end - cell)
+            at, row = stop, row + 1
 
 
 @kernel
@@ -42,7 +69,7 @@ def _route_to_first(
         group = quotient(item, pieces)
         start = (item - group * pieces) * PIECE
         for at in range(start, min(start + PIECE, inner), LANES):
-            used = unmatched = lane_numbers() < min(inner - at, LANES)
+            used, unmatched = inner - at, lane_numbers() >= 0
             wanted = load(out, group * inner + at, used)
             upstream = load(out_grad, group * inner + at, used)
             for member in range(group * groups, (group + 1) * groups):
@@ -51,10 +78,24 @@ def _route_to_first(
                 unmatched = unmatched & ~first
 
 
+def _has_long_rows(x: Meta, inner: int) -> bool:
+    return inner >= LANES // 2 and x.size > pooling.SMALL_CALL
+
+
+@plans("maxout")
+def maxout(x: Meta, out: Meta, groups: int, axis: int) -> Step:
+    inner = math.prod(x.shape[2:]) if axis == 1 else 1
+    if not _has_long_rows(x, inner):
+        return pooling.plan(_geometry(x, groups, inner), MAX, x.dtype)
+    unrolls = groups <= MOST_UNROLLED and x.size >= pooling.LARGE_CALL
+    arguments = (out.size, inner, Const(groups) if unrolls else groups)
+    return Launch(_reduce_rows, ceil_div(out.size, PIECE), x.nbytes + out.nbytes, *arguments)
+
+
 @plans("maxout_grad")
 def maxout_grad(x: Meta, out: Meta, out_grad: Meta, x_grad: Meta, groups: int, axis: int) -> Step:
-    g = _geometry(x.shape, groups, axis)
-    if g.channels < LANES // 2 or x.size <= pooling.SMALL_CALL:
-        return pooling.plan_max_grad(g, x.dtype)
-    items = out.size // g.channels * ceil_div(g.channels, PIECE)
-    return Launch(_route_to_first, items, 2 * (x.nbytes + out.nbytes), groups, g.channels)
+    inner = math.prod(x.shape[2:]) if axis == 1 else 1
+    if not _has_long_rows(x, inner):
+        return pooling.plan_max_grad(_geometry(x, groups, inner), x.dtype)
+    items = out.size // inner * ceil_div(inner, PIECE)
+    return Launch(_route_to_first, items, 2 * (x.nbytes + out.nbytes), groups, inner)

@@ -1,7 +1,5 @@
 """Chooses the kernel for a pooling call. Every op that pools comes through here."""
 
-import math
-
 import numpy as np
 
 from oprun.core.kernel import Step
@@ -29,8 +27,8 @@ def plan(g: Geometry, reduction: Const, dtype: DType) -> Step:
     `FIND` reads `out`. `SPREAD` takes the gradient of the output, and gives the input's.
     """
     if g.elements > SMALL_CALL:
-        return _plan_by_shape(g, reduction)
-    step = direct.plan(g, reduction, lanes=1)
+        return _plan_by_shape(g, reduction, dtype)
+    step = direct.plan(g, int(reduction), lanes=1)
     if dtype not in HALVES:
         return step
 
@@ -45,18 +43,17 @@ def plan(g: Geometry, reduction: Const, dtype: DType) -> Step:
     return in_float32
 
 
-def _plan_by_shape(g: Geometry, reduction: Const) -> Step:
+def _plan_by_shape(g: Geometry, reduction: Const, dtype: DType) -> Step:
     specialised = g.elements >= LARGE_CALL
     length, count = runs.run_length(g) or 0, g.planes * g.plane_windows
     if length >= LANES and reduction in (AVERAGE, MAX):
-        return runs.plan_reduction(count, length, reduction, specialised=specialised)
+        return runs.plan_reduction(count, length, reduction, dtype, specialised=specialised)
     if length >= LANES and reduction == SPREAD:
         return runs.plan_spread(count, length)
     if specialised and columns.suits(g) and reduction in (AVERAGE, MAX):
         return columns.plan_reduction(g, reduction)
-    vectors = min(2 ** math.ceil(math.log2(ceil_div(g.channels, LANES))), 4) if specialised else 1
-    fallback = direct.plan(g, reduction, lanes=vectors * LANES if g.channels > 1 else 1)
-    by_axis = separable.plan(g, reduction, specialised=specialised)
+    fallback = direct.plan(g, reduction, lanes=LANES if g.channels > 1 else 1)
+    by_axis = separable.plan(g, reduction, dtype, specialised=specialised)
     if by_axis is None:
         return fallback
     # `by_axis` returns True if it had to give up.

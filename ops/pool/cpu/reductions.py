@@ -4,7 +4,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from oprun.core.tensors import HALVES, DType
 from oprun.jit import Const, Vector, helper, where
+from oprun.jit.halves import LOWEST_RANK
 
 AVERAGE = Const(0)
 MAX = Const(1)
@@ -16,9 +18,11 @@ SPREAD = Const(4)
 """The gradient of an average: over inverse windows, the sum of each cell over its own divisor."""
 
 
-def absent_mask(reduction: Const) -> tuple[None, ...]:
-    """What a launch passes by itself, where the step takes no mask."""
-    return () if reduction in (ARGMAX, FIND) else (None,)
+def neutral(reduction: int, dtype: DType) -> float:
+    """What changes no result. Kernels take the `MAX` of a half type `as_ranks`."""
+    if reduction in (AVERAGE, SPREAD):
+        return -0.0
+    return LOWEST_RANK if reduction == MAX and dtype in HALVES else -np.inf
 
 
 EMPTY_WINDOW_MAX = -float(np.finfo(np.float32).max)

@@ -5,13 +5,14 @@ import functools
 import numpy as np
 
 from oprun.core.kernel import Step
-from oprun.core.tensors import Array, accumulator, ceil_div
+from oprun.core.tensors import Array, DType, accumulator, ceil_div
 from oprun.jit import (
     LANES,
     Const,
     Launch,
     Pointer,
     Work,
+    as_ranks,
     cast,
     kernel,
     lane_numbers,
@@ -27,7 +28,7 @@ from oprun.jit import (
 )
 
 from .geometry import Geometry, quotient
-from .reductions import MAX
+from .reductions import MAX, neutral
 
 CHUNK = 32 * LANES
 """A longer run is reduced in chunks, and then their results are: a tree, whatever its length."""
@@ -59,23 +60,24 @@ def _reduce_chunks(
     length: int,
     divisor: int,
     reduction: int,
+    neutral: float,
     longest: int,
 ) -> None:
     """An item is as many chunks as a vector has lanes, so that their sums are finished together."""
     chunks = quotient(length + CHUNK - 1, CHUNK)
-    neutral = splat(-np.inf if reduction == MAX else -0.0, x)
-    partials = stack(x, FOLDING_ROOM)
+    tensor = as_ranks(x) if reduction == MAX else x
+    partials = stack(tensor, FOLDING_ROOM)
     for item in work:
         first = item * LANES
         run = first if longest < CHUNK else quotient(first, chunks)
         offset = (first - run * chunks) * CHUNK
         count = min(runs * chunks - first, LANES)
-        cells = x + (run * length + offset)
+        cells = tensor + (run * length + offset)
         for lane in range(count):
             size = longest if longest < CHUNK else min(length - offset, CHUNK)
             whole = (size - 1) & -LANES
             prefetch(cells, whole + PREFETCH_AHEAD)
-            partial = load(cells, whole, lane_numbers() < size - whole, neutral)
+            partial = load(cells, whole, size - whole, neutral)
             for at in range(0, whole, LANES):
                 prefetch(cells, at + PREFETCH_AHEAD)
                 value = load(cells, at)
@@ -89,24 +91,30 @@ def _reduce_chunks(
             even, odd = shuffle(low, high, EVEN), shuffle(low, high, ODD)
             folded = maximum(even, odd) if reduction == MAX else even + odd
             store(partials, (LANES + step) * LANES, folded)
-        store(out, first, folded / divisor, count)
+        if reduction == MAX:
+            store(as_ranks(out), first, folded, count)
+        else:
+            store(out, first, folded / divisor, count)
 
 
 def plan_reduction(
-    runs: int, length: int, reduction: Const, *, specialised: bool, divisor: int = 0
+    runs: int, length: int, reduction: Const, dtype: DType, *, specialised: bool, divisor: int = 0
 ) -> Step:
     """The result takes `x` and `out`."""
-    divisor = 1 if reduction == MAX else divisor or length
+    divisor, how = divisor or length, (reduction, neutral(reduction, dtype))
     chunks, nbytes = ceil_div(length, CHUNK), 4 * runs * length
     launch = functools.partial(Launch, _reduce_chunks, ceil_div(runs * chunks, LANES), nbytes)
     if chunks == 1:
         longest = Const(length) if specialised and length <= LONGEST_UNROLLED else length
-        return launch(runs, length, divisor, reduction, longest)
-    first = launch(runs, length, 1, reduction, CHUNK)
-    then = plan_reduction(runs, chunks, reduction, specialised=False, divisor=divisor)
+        return launch(runs, length, divisor, *how, longest)
+    first, kept = (
+        launch(runs, length, 1, *how, CHUNK),
+        dtype if reduction == MAX else accumulator(dtype),
+    )
+    then = plan_reduction(runs, chunks, reduction, kept, specialised=False, divisor=divisor)
 
     def in_stages(x: Array, out: Array) -> None:
-        partial = np.empty(runs * chunks, accumulator(x.dtype))
+        partial = np.empty(runs * chunks, kept)
         first(x, partial)
         then(partial, out)
 
@@ -122,7 +130,7 @@ def _fill_runs(work: Work, shares: Pointer, out: Pointer, size: int, length: int
             end = min((run + 1) * length, stop)
             for at in range(max(run * length, start), end, LANES):
                 prefetch(out, at + PREFETCH_AHEAD)
-                store(out, at, share, lane_numbers() < end - at)
+                store(out, at, share, end - at)
 
 
 def plan_spread(runs: int, length: int) -> Launch:
@@ -143,9 +151,8 @@ def _route_runs(
             prefetch(cells, at + PREFETCH_AHEAD)
             prefetch(sums, at + PREFETCH_AHEAD)
             from_end = (length - at) - lane_numbers()
-            used = from_end > 0
-            matches = maximum(matches, where(load(cells, at, used) == wanted, from_end, 0))
-            store(sums, at, 0, used)
+            matches = maximum(matches, where(load(cells, at, length - at) == wanted, from_end, 0))
+            store(sums, at, 0, length - at)
         first = largest(matches)
         if first > 0:
             sums[length - first] = out_grad[run]

@@ -69,7 +69,7 @@ def _scatter(
             if any_lane(inside):
                 # What belongs elsewhere goes to a spare cell, which saves a branch on each.
                 store(slots, 0, where(inside, places - low, lane_numbers() + band))
-                store(terms, 0, load(out_grad, first, inside))
+                store(terms, 0, load(out_grad, first, stop - first))
                 for lane in range(LANES):
                     at = slots[lane]
                     if excess is None:

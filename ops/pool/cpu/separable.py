@@ -1,14 +1,14 @@
-"""Pooling in two steps, with neighbouring windows side by side in a vector.
+"""Pooling in two steps: the rows of a window into one row of a small buffer, then that row across.
 
-First the rows of a window are reduced into one row of a small buffer. Then that row is reduced
-across. A tile is as many output rows as fill the buffer, or a strip of one that is too long for it.
+Vectors are always whole. What one reads past the end of a row is covered with a neutral value, and
+what it writes there is overwritten by the next row. Only at the end of a tile is a store cut short.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from oprun.core.tensors import Array, ceil_div
+from oprun.core.tensors import DType
 from oprun.jit import (
     LANES,
     Const,
@@ -17,65 +17,41 @@ from oprun.jit import (
     Vector,
     Work,
     any_lane,
+    as_ranks,
     gather,
     helper,
     kernel,
     lane_numbers,
     load,
     load_every,
-    maximum,
+    multiply_add,
     prefetch,
     splat,
     stack,
     store,
     store_every,
+    unscramble,
     where,
+    with_lanes,
 )
 
+from . import tiles
 from .geometry import Geometry, Spans, quotient, span
-from .reductions import AVERAGE, FIND, MAX, SPREAD, absent_mask, add, beats, empty_sum, value_of
+from .reductions import ARGMAX, AVERAGE, FIND, MAX, PLAIN_TERMS, SPREAD, add, empty_sum, value_of
+from .tiles import BY_WINDOW, GATHERED, NOWHERE, ROOM, Tiles
 
-BUFFER = 2048
-LONGEST_STRIDE = 8
-ROOM = BUFFER + (LONGEST_STRIDE + 1) * LANES
-"""The last vector of a row may reach past the buffer's end."""
-
-TILE = 1024
-PREFETCH_AHEAD = 1024
+READ_AHEAD = 1024
 WRITE_AHEAD = 256
-LONGEST_UNROLLED = 4
-GATHERED = 0
-"""In place of a stride, when windows are irregular or rows are narrow."""
-NOWHERE = 2**31 - 1
-
-
-class Tiles(NamedTuple):
-    rows: int
-    """Output rows in the whole tensor."""
-    plane_rows: int
-    tile_rows: int
-    strip_windows: int
-    pitch: int
-    """From one row of the buffer to the next."""
-    origin: int
-    """Where the first window starts, in a row whose cells are `spacing` apart."""
-    height: int
-    plane_cells: int
-    channels: int
 
 
 class Rows(NamedTuple):
-    """The input of one output row: `size` cells from `left` on, in the rows from `top` on."""
+    """Output rows that follow each other in the tables, and their part of the input."""
 
-    top: int
+    first: int
+    count: int
     left: int
     size: int
-    row_size: int
-    height: int
-
-
-Room: TypeAlias = tuple[Pointer, Pointer, Pointer, Pointer]
-"""A row of the buffer, where its values came from, and the weights of columns and of rows."""
+    pitch: int
 
 
 @kernel
@@ -87,123 +63,151 @@ def _pool_tiles(
     t: Tiles,
     width: Spans,
     forward_width: Spans,
-    window_rows: Pointer,
-    row_weights: Pointer,
+    offsets: Pointer,
+    notes: Pointer,
     reduction: int,
+    neutral: float,
     stride: int,
     spacing: int,
-    layers: int,
     lines: int,
     taps: int,
     unrolled: int,
+    down_lanes: int,
+    across_lanes: int,
+    is_narrow: int,
+    channels: int,
 ) -> bool:
-    """`layers`, `lines` and `taps` are the most that a window has in depth, height and width.
-    With `unrolled`, the first two are constants.
+    """Gives up, returning True, on meeting NaN, and on finding what is not a maximum.
 
-    With a `stride`, buffer rows are padded with a neutral value, so edges need no special care.
-    Without one, `firsts` and `counts` say where each window lies in the buffer.
+    A window has up to so many `lines` and `taps`. With `is_narrow`, one vector holds a row.
     """
-    values, weights = stack(x, ROOM), stack(x, ROOM)
-    places, firsts, counts = stack(np.int32, ROOM), stack(np.int32, ROOM), stack(np.int32, ROOM)
-    neutral = splat(-np.inf if reduction == MAX else 0.0 if mask is None else np.nan, x)
-    row_size, out_row_size = width.length * t.channels, width.windows * t.channels
-    tiles = quotient(t.rows + t.tile_rows - 1, t.tile_rows)
+    cells = with_lanes(as_ranks(x) if reduction == MAX else x, down_lanes)
+    results = with_lanes(as_ranks(out) if reduction == MAX else out, across_lanes)
+    values, weights = stack(results, ROOM), stack(results, ROOM)
+    places = with_lanes(stack(np.int32, ROOM), across_lanes)
+    firsts, counts = stack(places, ROOM), stack(places, ROOM)
     prepared = -1
     for item in work:
-        strip = quotient(item, tiles)
-        first_row = (item - strip * tiles) * t.tile_rows
-        rows = min(t.tile_rows, t.rows - first_row)
+        strip = quotient(item, t.per_strip)
         first_window = strip * t.strip_windows
         windows = min(t.strip_windows, width.windows - first_window)
         left, right = span(width, first_window)[0], span(width, first_window + windows - 1)[1]
-        size, out_size = (right - left) * t.channels, windows * t.channels
-        padding = (left * spacing - first_window * stride - t.origin) * t.channels if stride else 0
+        padding = 0
+        if stride > 0:
+            padding = (left * spacing - first_window * stride - t.origin) * channels
         margin = (padding + LANES - 1) & -LANES
 
         if strip != prepared:
             prepared = strip
-            if stride == GATHERED:
+            for at in range(0, margin + t.tile_rows * t.pitch, across_lanes):
+                store(values, at, neutral)
+                if mask is not None:
+                    store(places, at, NOWHERE)
+            if stride <= 0:
                 for at in range(windows):
                     start, stop, _ = span(width, first_window + at)
-                    for slot in range(at * t.channels, (at + 1) * t.channels):
-                        firsts[slot] = slot + (start - left - at) * t.channels
-                        counts[slot] = stop - start
-                for at in range(out_size, t.tile_rows * out_size):
-                    firsts[at], counts[at] = firsts[at - out_size] + t.pitch, counts[at - out_size]
-            else:
-                for at in range(0, t.tile_rows * t.pitch, LANES):
-                    store(values, at, neutral)
-                    if mask is not None:
-                        store(places, at, NOWHERE)
+                    firsts[at], counts[at] = (start - left) * channels, stop - start
             if reduction == AVERAGE:
-                _weigh(weights, width, first_window, windows, t.channels)
-                for at in range(out_size, t.tile_rows * out_size):
-                    weights[at] = weights[at - out_size]
+                _weigh(weights, width, first_window, windows, channels if stride > 0 else 1)
             elif reduction == SPREAD:
-                _weigh(weights, forward_width, left, right - left, t.channels)
+                _weigh(weights, forward_width, left, right - left, channels)
+            if stride == GATHERED:
+                for at in range(windows, t.tile_rows * windows):
+                    firsts[at], counts[at] = firsts[at - windows] + t.pitch, counts[at - windows]
+                    if reduction == AVERAGE:
+                        weights[at] = weights[at - windows]
+                store(firsts, t.tile_rows * windows, 0)
 
-        plane = quotient(first_row, t.plane_rows)
-        cells, row = x + plane * t.plane_cells, first_row - plane * t.plane_rows
-        target = first_row * out_row_size + first_window * t.channels
-        # A turn reduces one row down and the one before it across, so that no write is awaited.
-        for turn in range(rows + 1):
-            if turn < rows:
-                source = Rows(window_rows[3 * row], left * t.channels, size, row_size, t.height)
-                deep, high = window_rows[3 * row + 1], window_rows[3 * row + 2]
-                slot, own = margin + turn * t.pitch, row if reduction == AVERAGE else 0
-                room = (values + slot, places + slot, weights, row_weights + own)
-                if unrolled and deep == layers and high == lines:
-                    _down(cells, source, room, neutral, reduction, spacing, layers, lines)
-                else:
-                    _down(cells, source, room, neutral, reduction, spacing, deep, high)
-                row += 1
-                if row == t.plane_rows:
-                    cells, row = cells + t.plane_cells, 0
-            # Gathered windows are numbered through the tile, so narrow rows waste no lanes.
-            if turn < (1 if stride else rows):
-                continue
-            run_size = out_size if stride else rows * out_size
-            start = (turn - 1) * t.pitch + margin - padding
-            for at in range(0, run_size, LANES):
-                prefetch(out, target + at + WRITE_AHEAD)
-                used = lane_numbers() < run_size - at
-                result, terms, place = neutral, empty_sum(neutral), splat(NOWHERE, places)
+        group = quotient(item - strip * t.per_strip, t.per_group)
+        first = (item - strip * t.per_strip - group * t.per_group) * t.tile_rows
+        row = group * t.group_rows + first
+        count = min(t.tile_rows, t.group_rows - first, t.rows - row)
+        rows = Rows(first, count, left * channels, (right - left) * channels, t.pitch)
+        start = group * t.group_cells + rows.left
+        room = (values + margin, places + margin, weights, neutral)
+        tables, readable = (offsets, notes), t.cells - start
+        furthest = offsets[(first + count) * lines - 1] + t.reach
+        if unrolled and furthest <= readable:
+            doubt = _down(
+                cells + start, rows, tables, room, reduction, spacing, lines, is_narrow, None
+            )
+        else:
+            doubt = _down(
+                cells + start, rows, tables, room, reduction, spacing, t.lines, is_narrow, readable
+            )
+        if any_lane(doubt != doubt):
+            return True
+
+        # A run is a row, but the channels of a window if `BY_WINDOW`, and the tile if `GATHERED`.
+        run = windows * channels
+        target = (row * width.windows + first_window) * channels
+        end = target + count * run
+        if stride <= 0:
+            run = channels if stride == BY_WINDOW else count * run
+        slot, window = margin - padding, 0
+        # Windows of a few channels that lie apart take a vector each.
+        done = channels if stride > 1 and channels > 1 else across_lanes
+        soon = cells + (start + furthest)
+        while target < end:
+            for at in range(0, 1 if is_narrow else run, done):
+                prefetch(out, target + at + WRITE_AHEAD, across_lanes)
+                for _ in range(max(stride, 1)):
+                    prefetch(soon, 0, across_lanes)
+                    soon += done
+                result, place = splat(neutral, values), splat(NOWHERE, places)
+                terms = empty_sum(splat(0, values))
                 for tap in range(taps):
+                    if stride == BY_WINDOW and tap == counts[window]:
+                        break
                     if stride == GATHERED:
-                        slots = load(firsts, at) + tap * t.channels
-                        inside = used & (load(counts, at) > tap)
-                        value = gather(values, slots, inside, neutral)
+                        inside = load(counts, at) > tap
+                        value = where(inside, gather(values + tap, firsts + at), neutral)
                         if mask is not None:
-                            candidate = gather(places, slots, inside, NOWHERE)
-                    else:
-                        slot = start + at * stride + tap * t.channels
-                        value = load_every(values, slot, stride)
+                            candidate = where(inside, gather(places + tap, firsts + at), NOWHERE)
+                    elif stride > 1 and channels == 1:
+                        value = load_every(values, slot + at * stride, tap, stride)
                         if mask is not None:
-                            candidate = load_every(places, slot, stride)
-                    if reduction == MAX:
-                        result = maximum(value, result) if tap else value
-                    elif mask is None:
-                        terms = add(terms, value)
+                            candidate = load_every(places, slot + at * stride, tap, stride)
                     else:
-                        earlier = (candidate < place) & ~beats(result, value)
-                        better = beats(value, result) | earlier
-                        place = where(better, candidate, place)
-                        result = where(better, value, result)
-                if reduction == AVERAGE:
-                    result = value_of(terms) * load(weights, at)
-                elif reduction == SPREAD:
+                        cell = slot + at * max(stride, 1) + tap * channels
+                        if stride == BY_WINDOW:
+                            cell += firsts[window]
+                        value = load(values, cell)
+                        if mask is not None:
+                            candidate = load(places, cell)
+                    if reduction == AVERAGE or reduction == SPREAD:
+                        if taps > PLAIN_TERMS:
+                            terms = add(terms, value)
+                        result += value
+                        continue
+                    if mask is not None:
+                        better = (value > result) | ((value == result) & (candidate < place))
+                        place = where(better, candidate, place) if tap else candidate
+                    result = where(value > result, value, result) if tap else value
+                if (reduction == AVERAGE or reduction == SPREAD) and taps > PLAIN_TERMS:
                     result = value_of(terms)
+                if stride > 1 and channels == 1:
+                    result = unscramble(result, stride)
+                    if mask is not None:
+                        place = unscramble(place, stride)
+                if reduction == AVERAGE and stride == BY_WINDOW:
+                    result *= weights[window]
+                elif reduction == AVERAGE:
+                    result *= load(weights, at)
                 if reduction == FIND:
-                    wanted = load(out, target + at, used)
-                    if any_lane(used & (wanted < result)):  # Only a search can find that.
+                    wanted = load(results, target + at, end - target - at)
+                    if any_lane((lane_numbers(places) < min(run - at, done)) & (wanted < result)):
                         return True
                     place = where(wanted == result, place, -1)
                 else:
-                    store(out, target + at, result, used)
+                    store(results, target + at, result, end - target - at)
                 if mask is not None:
-                    prefetch(mask, target + at + WRITE_AHEAD)
-                    store(mask, target + at, place, used)
-            target += out_row_size
+                    prefetch(mask, target + at + WRITE_AHEAD, across_lanes)
+                    store(mask, target + at, place, end - target - at)
+            target += run
+            window += 1
+            if stride != BY_WINDOW or window == windows:
+                slot, window = slot + t.pitch, 0
     return False
 
 
@@ -211,49 +215,59 @@ def _pool_tiles(
 def _down(
     cells: Pointer,
     rows: Rows,
-    room: Room,
-    neutral: Vector,
+    tables: tuple[Pointer, Pointer],
+    room: tuple[Pointer, Pointer, Pointer, float],
     reduction: int,
     spacing: int,
-    layers: int,
     lines: int,
-) -> None:
-    """Reduces so many `layers` of so many `lines` into one row of the buffer."""
-    top, left, size, row_size, height = rows
-    values, places, weights, row_weights = room
-    cells += top * row_size + left
-    for at in range(0, size, LANES):
-        used = numbers = lane_numbers() < size - at
-        result, terms, place = neutral, empty_sum(neutral), splat(0, places)
-        for layer in range(layers):
-            peak = neutral  # A maximum for each layer, so that they need not wait for each other.
-            for tap in range(lines):
-                line = layer * height + tap
-                prefetch(cells, line * row_size + at + PREFETCH_AHEAD)
-                value = load(cells, line * row_size + at, used)
-                if reduction == MAX:
-                    peak = where(value > peak, value, peak) if tap else value
-                    numbers &= value == value
-                elif reduction == AVERAGE:
-                    terms = add(terms, value)
-                elif reduction == SPREAD:
-                    terms = add(terms, value * row_weights[top + line])
+    is_narrow: int,
+    readable: int | None,
+) -> Vector:
+    """Reduces the lines of each row into the buffer. Returns NaN in some lane if it has met one."""
+    (offsets, notes), (values, places, weights, neutral) = tables, room
+    doubt = ones = splat(1, cells)
+    zeros = splat(0, cells) * -1
+    numbers = lane_numbers(cells)
+    slot = 0
+    for entry in range(rows.first * lines, (rows.first + rows.count) * lines, lines):
+        for at in range(0, 1 if is_narrow else rows.size, len(cells)):
+            result, terms, place, seen = zeros, empty_sum(splat(0, cells)), numbers, ones
+            for line in range(lines):
+                cell = offsets[entry + line] + at
+                if readable is None:
+                    if line == lines - 1:
+                        prefetch(cells, cell + READ_AHEAD, len(cells))
+                    value = load(cells, cell)
                 else:
-                    better = beats(value, result)
-                    place = where(better, line * row_size, place)
-                    result = where(better, value, result)
-            if reduction == MAX:
-                result = where(peak > result, peak, result) if layer else peak
-        if reduction == MAX:
-            result = where(numbers, result, np.nan)
-        elif reduction == AVERAGE:
-            result = value_of(terms) * row_weights[0]
-        elif reduction == SPREAD:
-            result = value_of(terms) * load(weights, at, used)
-        else:
-            place += lane_numbers() + (top * row_size + left + at)
-            store(places, at, where(used, place, NOWHERE))
-        store_every(values, at * spacing, where(used, result, neutral), spacing)
+                    value = load(cells, cell, readable - cell)
+                if reduction == AVERAGE or reduction == SPREAD:
+                    if lines > PLAIN_TERMS:
+                        terms = add(terms, value * notes[entry + line])
+                    result = multiply_add(value, notes[entry + line], result)
+                    continue
+                # A sum of squares is NaN only if a term is, and costs less than a test of each.
+                seen = multiply_add(value, value, seen)
+                better = value > result
+                if reduction != MAX:
+                    here = splat(notes[entry + line], numbers)
+                    place = where(better, here, place) if line else here
+                result = where(better, value, result) if line else value
+            if reduction == AVERAGE or reduction == SPREAD:
+                if lines > PLAIN_TERMS:
+                    result = value_of(terms)
+                doubt = multiply_add(result, result, doubt)
+            else:
+                doubt += seen
+            if reduction == ARGMAX or reduction == FIND:
+                store(places, slot + at, place + numbers + (rows.left + at))
+            if reduction == SPREAD:
+                result *= load(with_lanes(weights, len(cells)), at)
+            store_every(values, slot + at * spacing, result, spacing)
+        store_every(values, slot + rows.size * spacing, splat(neutral, cells), spacing)
+        if reduction == ARGMAX or reduction == FIND:
+            store(places, slot + rows.size, splat(NOWHERE, numbers))
+        slot += rows.pitch
+    return doubt
 
 
 @helper
@@ -264,95 +278,15 @@ def _weigh(weights: Pointer, axis: Spans, first: int, windows: int, channels: in
         counted = span(axis, first + at)[2]
         if counted != previous:
             previous, weight = counted, 1 / counted
-        store(weights, at * channels, weight)
+        for channel in range(0, channels, len(weights)):
+            store(weights, at * channels + channel, weight)
 
 
-def plan(forward: Geometry, reduction: Const, *, specialised: bool) -> Launch | None:
-    """None if the windows do not suit. The launch gives up on finding what is not a maximum."""
-    g = forward.inverse() if reduction == SPREAD else forward
-    width, channels, slide = g.width, g.channels, forward.width
-    plane_rows = g.depth.windows * g.height.windows
-    table_rows = max(plane_rows, g.depth.length * g.height.length)
-    if (
-        any(axis.has_empty_window for axis in forward.axes)
-        or channels >= LANES
-        or (width.longest + 2) * channels > BUFFER // 2
-        or g.plane_cells >= NOWHERE
-        or table_rows > max(2**14, g.planes * g.plane_cells // 256)
-    ):
+def plan(forward: Geometry, reduction: Const, dtype: DType, *, specialised: bool) -> Launch | None:
+    """None if the windows do not suit."""
+    found = tiles.plan(forward, reduction, dtype, specialised=specialised)
+    if found is None:
         return None
-
-    if not (
-        specialised
-        and slide.scale == 1
-        and slide.step <= (LONGEST_STRIDE if channels == 1 else 1)
-        and slide.extent <= min(slide.length + LANES, BUFFER // 4 // channels)
-        and width.windows * channels >= LANES // 3
-    ):
-        stride, spacing, origin, taps = GATHERED, 1, 0, width.longest
-    elif reduction == SPREAD:
-        # With zeros between its cells, the gradient is pooled like any row.
-        stride, spacing, origin, taps = 1, slide.step, 1 - slide.stop, slide.extent
-    else:
-        stride, spacing, origin, taps = slide.step, 1, slide.start, slide.extent
-
-    def pitch_for(windows: int) -> int:
-        if stride == GATHERED:
-            cells = ceil_div((windows - 1) * width.step, width.scale) + width.extent
-            return ceil_div(min(cells, width.length) * channels, LANES) * LANES
-        return ceil_div(((windows - 1) * stride + taps) * channels, LANES) * LANES + LANES
-
-    strip_windows = min(width.windows, BUFFER // channels)
-    while pitch_for(strip_windows) > BUFFER:
-        strip_windows = ceil_div(strip_windows, 2)
-    strips, pitch = ceil_div(width.windows, strip_windows), pitch_for(strip_windows)
-    tile_rows = 1 if strips > 1 else max(TILE // max(pitch, strip_windows * channels), 1)
-    rows = g.planes * plane_rows
-    loops = (g.depth.longest, g.height.longest, taps)
-    return Launch(
-        _pool_tiles,
-        strips * ceil_div(rows, tile_rows),
-        g.nbytes,
-        *absent_mask(reduction),
-        Tiles(
-            rows,
-            plane_rows,
-            tile_rows,
-            strip_windows,
-            pitch,
-            origin,
-            g.height.length,
-            g.plane_cells,
-            channels,
-        ),
-        width,
-        slide if reduction == SPREAD else None,
-        _window_rows(g),
-        _row_weights(forward),
-        reduction,
-        Const(stride),
-        Const(spacing),
-        *(Const(n) if specialised and n <= LONGEST_UNROLLED else n for n in loops),
-        Const(specialised and max(loops[:2]) <= LONGEST_UNROLLED),
-    )
-
-
-def _edges(axis: Spans, low: int, high: int) -> tuple[Array, Array]:
-    """Where each window starts within these limits, and how many cells it has there."""
-    steps = np.arange(axis.windows) * axis.step
-    start, stop = (
-        ((steps + edge) // axis.scale).clip(low, high) for edge in (axis.start, axis.stop)
-    )
-    return start, stop - start
-
-
-def _window_rows(g: Geometry) -> Array:
-    """For each output row of a plane: its first input row, its layers, and its rows in each."""
-    (front, layers), (top, lines) = (_edges(axis, 0, axis.length) for axis in g.axes[:2])
-    columns = np.broadcast_arrays(front[:, None] * g.height.length + top, layers[:, None], lines)
-    return np.stack(columns, axis=-1)
-
-
-def _row_weights(g: Geometry) -> Array:
-    layers, lines = (_edges(axis, axis.low, axis.high)[1] for axis in g.axes[:2])
-    return np.asarray(1 / np.outer(layers, lines))
+    items, arguments = found
+    mask = () if reduction in (ARGMAX, FIND) else (None,)
+    return Launch(_pool_tiles, items, forward.nbytes, *mask, *arguments)

@@ -66,7 +66,8 @@ def _plan_short_rows(x: Meta, p: float, axis: int, max_norm: float) -> Launch | 
     if not is_short or 2 * x.nbytes < SMALL_BYTES or p not in (1, 2) or max_norm == 0:
         return None
     together = min(ceil_div(BLOCK_ELEMENTS, width), MOST_ROWS)
-    arguments = (rows, width, together, p == 2, max_norm, _limit(p, max_norm))
+    bounds = (max_norm, _limit(p, max_norm), float(np.finfo(x.dtype).smallest_normal))
+    arguments = (rows, width, together, p == 2, *bounds)
     return Launch(renorm_rows, ceil_div(rows, together), 2 * x.nbytes, *arguments)
 
 

@@ -14,6 +14,7 @@ from oprun.jit import (
     cast,
     kernel,
     load,
+    multiply_add,
     prefetch,
     splat,
     stack,
@@ -40,31 +41,34 @@ def renorm_rows(
     squares: bool,
     max_norm: float,
     limit: float,
+    smallest: float,
 ) -> bool:
-    """Nothing is scaled before it is summed, so this gives up, returning True, if a sum overflows.
+    """Gives up, returning True, on a factor below the `smallest` normal number of the dtype.
 
-    One that underflows is far below any `max_norm` but 0.
+    Nothing is scaled before it is summed, so a sum that overflows ends that way too. One that
+    underflows is far below any `max_norm` but 0.
     """
     factors = stack(np.float64, MOST_ROWS)
     ahead = together * width
     for block in work:
         start, count = block * ahead, min(together, rows - block * together)
+        end = start + count * width
         for row in range(count):
             at, powers = start + row * width, splat(0, factors)
             for i in range(0, width, LANES):
                 prefetch(out, at + i, LANES)
                 values = cast(load(x, at + i, width - i), factors)
-                powers += values * values if squares else abs(values)
+                powers = multiply_add(values, values, powers) if squares else powers + abs(values)
             factors[row] = total(powers)
         for row in range(count):
             norm = math.sqrt(factors[row]) if squares else factors[row]
-            if norm == math.inf:
+            factor = factors[row] = where(norm > limit, max_norm / norm, 1.0)
+            if factor < smallest:
                 return True
-            factors[row] = where(norm > limit, max_norm / norm, 1.0)
+        # A vector that reaches past its row is overwritten by the next.
         for row in range(count):
-            at = start + row * width
-            for i in range(0, width, LANES):
-                prefetch(x, at + i + ahead, LANES)
-                values = cast(load(x, at + i, width - i), factors)
-                store(out, at + i, values * factors[row], width - i)
+            factor = splat(factors[row], x)
+            for at in range(start + row * width, start + (row + 1) * width, LANES):
+                prefetch(x, at + ahead, LANES)
+                store(out, at, load(x, at, end - at) * factor, end - at)
     return False

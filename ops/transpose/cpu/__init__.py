@@ -4,15 +4,25 @@ import numpy as np
 
 from oprun.core.kernel import Step, plans
 from oprun.core.tensors import Meta, Shape
-from oprun.jit import Launch, Pointer, Work, fence, helper, kernel, prefetch
+from oprun.jit import (
+    CACHE_LINE,
+    Launch,
+    Pointer,
+    Work,
+    fence,
+    helper,
+    kernel,
+    load,
+    prefetch,
+    store,
+    with_lanes,
+)
 from oprun.jit.tiles import move_tile
 
 from ..spec import inverse_permutation, permutation
 from .planning import plan
 
 BYTE = np.dtype(np.uint8)
-STREAMED_BYTES = 4 * 1024 * 1024
-"""From this size on, target lines that lie far apart are written past the cache."""
 
 
 @helper
@@ -28,47 +38,61 @@ def _corner(grid: Pointer, rank: int, block: int) -> tuple[int, int]:
     return source, target
 
 
+@helper
+def _copy(source: Pointer, target: Pointer, size: int) -> None:
+    lines = with_lanes(source, CACHE_LINE)
+    if size < CACHE_LINE:
+        for at in range(size):
+            target[at] = source[at]
+        return
+    for at in range(0, size - CACHE_LINE, CACHE_LINE):
+        store(target, at, load(lines, at))
+    store(target, size - CACHE_LINE, load(lines, size - CACHE_LINE))
+
+
 @kernel
 def _transpose(
     work: Work,
     x: Pointer,
     out: Pointer,
     grid: Pointer,
-    rank: int,
     tiles: Pointer,
-    tile_count: int,
+    row_starts: Pointer,
+    column_starts: Pointer,
     lines: Pointer,
-    line_count: int,
+    rank: int,
+    tile_count: int,
+    lines_per_tile: int,
     item_size: int,
     rows: int,
     columns: int,
-    source_pitch: int,
-    target_pitch: int,
+    packed: int,
     streams: int,
 ) -> None:
     for block in work:
         source, target = _corner(grid, rank, block)
         next_source, next_target = _corner(grid, rank, block + 1)
-        line = 0
-        for tile in range(tile_count):
+        line = lines
+        for tile in range(0, 4 * tile_count, 4):
             # The next block is fetched in address order, at the pace at which this one is moved.
-            while line * tile_count < (tile + 1) * line_count:
-                prefetch(x, next_source + lines[2 * line])
-                prefetch(out, next_target + lines[2 * line + 1])
-                line += 1
-            start, end = x + (source + tiles[2 * tile]), out + (target + tiles[2 * tile + 1])
-            move_tile(start, source_pitch, end, target_pitch, item_size, rows, columns, streams)
+            for _ in range(lines_per_tile):
+                prefetch(x + next_source, line[0])
+                prefetch(out + next_target, line[1])
+                line += 2
+            start, end = x + source + tiles[tile], out + target + tiles[tile + 1]
+            if rows:
+                down, across = row_starts + tiles[tile + 2], column_starts + tiles[tile + 3]
+                move_tile(start, down, end, across, item_size, rows, columns, packed, streams)
+            else:
+                _copy(start, end, item_size)
     if streams:
         fence()
 
 
 def _plan(x: Meta, order: Shape) -> Step:
-    # An output of that size starts on a cache line.
-    blocks, grid, tiles, lines, tile = plan(
-        x.shape, order, x.dtype.itemsize, x.nbytes >= STREAMED_BYTES
-    )
-    tables = (grid, len(grid), tiles, len(tiles), lines, len(lines))
-    return Launch(_transpose, blocks, 2 * x.nbytes, *tables, *tile, dtype=BYTE)
+    blocks, *tables, tile = found = plan(x.shape, order, x.dtype.itemsize)
+    counts = (len(found.grid), len(found.tiles), len(found.lines) // len(found.tiles))
+    return Launch(_transpose, blocks, 2 * x.nbytes, *tables, *counts, *tile, dtype=BYTE)
 
 
 @plans("transpose")

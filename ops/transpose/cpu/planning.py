@@ -1,8 +1,11 @@
 """Cuts a transpose into blocks that suit the cache, and a block into tiles that suit registers.
 
+A tile's columns are neighbours in the source, and its rows in the target. Either may run through
+several short axes, so tables say where each row and column starts.
+
 All blocks have one shape, and so do all tiles: the last one along an axis is moved back until it
-fits, and writes some bytes a second time. So there are no edge cases, and one table of offsets
-serves every block.
+fits, and writes some bytes a second time. So there are no edge cases, and one set of tables serves
+every block.
 """
 
 import functools
@@ -13,32 +16,35 @@ from typing import NamedTuple
 import numpy as np
 
 from oprun.core.tensors import Array, Shape, ceil_div
-from oprun.jit import CACHE_LINE, Const
+from oprun.jit import CACHE_LINE, Const, machine
+from oprun.jit.leading import PAGE
+from oprun.jit.tiles import NOT_PACKED, SHUFFLED_SIZES, SOURCE_PACKED, TARGET_PACKED
 
 from ..axes import Axis, merged_axes
 
 FEW_ITEMS = 4096
 """Up to so many go through the one general kernel, since another is not worth compiling."""
-LONGEST_SIDE = 16
+MOST_ROWS, MOST_COLUMNS = 32, 16
 LONGEST_CONSTANT_COPY = 128
-LONGEST_COPY = 4096
+LONGEST_COPY = 1024
 RUN_BYTES = 512
 """A block is read, and written, in runs of at least this length."""
 BLOCK_BYTES = 16 * 1024
-CACHED_BYTES = 3 * 1024 * 1024
+CACHED_BYTES = 12 * 1024 * 1024
 """A tensor up to this size is likely in some cache, where prefetching costs more than it saves."""
+STREAMED_BYTES = 32 * 1024 * 1024
+"""From this size on, target lines that lie far apart are written past the cache."""
 STREAMED_ROWS = 16
 """Rows of the source that are read side by side, which the processor can still follow unaided."""
 
 
 class Tile(NamedTuple):
-    """The arguments of `move_tile`."""
+    """The constants of `move_tile`. A tile with no rows is a plain copy of any `item_size`."""
 
     item_size: int
-    rows: int = Const(1)
-    columns: int = Const(1)
-    source_pitch: int = 0
-    target_pitch: int = 0
+    rows: int = Const(0)
+    columns: int = Const(0)
+    packed: int = Const(NOT_PACKED)
     streams: int = Const(False)
 
 
@@ -48,70 +54,116 @@ class Plan(NamedTuple):
     """A row for each axis with several blocks, the fastest first: their number, their extent, where
     the last one starts, and the two strides."""
     tiles: Array
-    """Where each tile of a block starts, in the source and in the target."""
+    """Where each tile of a block starts in the source and in the target, and its first row and
+    column."""
+    row_starts: Array
+    column_starts: Array
     lines: Array
-    """The cache lines of a block, in the source and in the target."""
+    """The cache lines of a block, in the source and in the target: as many for each tile."""
     tile: Tile
 
 
-def plan(shape: Shape, permutation: Shape, itemsize: int, may_stream: bool) -> Plan:
-    axes = merged_axes(shape, permutation, itemsize)
-    tile, tile_shape = _choose_tile(axes, may_stream)
-    block_shape = _choose_block(axes, tile_shape, tile.streams)
-    counts = [ceil_div(axis.size, extent) for axis, extent in zip(axes, block_shape, strict=True)]
+def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
+    axes, nbytes = merged_axes(shape, permutation, itemsize), math.prod(shape) * itemsize
+    tile, down, across = _choose_tile(axes, nbytes)
+    least = [1] * (len(axes) - 1) + [tile.item_size]
+    for side, length in ((down, tile.rows), (across, tile.columns)):
+        for at in side:
+            least[at] = axes[at].size
+        if side:
+            inner = math.prod(least[at] for at in side[1:])
+            least[side[0]] = min(length // math.gcd(length, inner), least[side[0]])
+    block = _choose_block(axes, least, tile.streams)
+    counts = [ceil_div(axis.size, extent) for axis, extent in zip(axes, block, strict=True)]
     grid = [
         (count, extent, axis.size - extent, axis.source_stride, axis.target_stride)
-        for count, extent, axis in zip(counts, block_shape, axes, strict=True)
+        for count, extent, axis in zip(counts, block, axes, strict=True)
         if count > 1
     ]
     grid.sort(key=lambda row: row[3] if tile.streams else row[4])
-    origins = list(map(_origins, block_shape, tile_shape))
+
     strides = [axis.source_stride for axis in axes], [axis.target_stride for axis in axes]
-    tiles = np.column_stack([_offsets(origins, side) for side in strides])
+    row_starts, column_starts = (
+        _offsets([np.arange(block[at]) for at in side], [stride[at] for at in side])
+        for side, stride in zip((down, across), strides, strict=True)
+    )
+    others = [at for at in range(len(axes)) if at not in (*down, *across)]
+    origins = [_origins(block[at], least[at]) for at in others]
+    source, target = (_offsets(origins, [stride[at] for at in others]) for stride in strides)
+    row = _origins(len(row_starts), tile.rows or 1)[:, None]
+    column = _origins(len(column_starts), tile.columns or 1)
+    source = source[:, None, None] + column * tile.item_size
+    target = target[:, None, None] + row * tile.item_size
+    tiles = np.stack(np.broadcast_arrays(source, target, row, column), axis=-1).reshape(-1, 4)
+
     lines = np.empty((0, 2), np.int64)
     # Prefetches would compete with streamed writes for the same few buffers.
-    if grid and not tile.streams and math.prod(shape) * itemsize > CACHED_BYTES:
-        sides = [_lines(block_shape, side) for side in strides]
-        lines = np.column_stack([np.resize(side, max(map(len, sides))) for side in sides])
-    return Plan(math.prod(counts), np.array(grid, np.int64), tiles, lines, tile)
+    if grid and not tile.streams and nbytes > CACHED_BYTES:
+        sides = [_lines(block, side) for side in strides]
+        count = ceil_div(max(map(len, sides)), len(tiles)) * len(tiles)
+        lines = np.column_stack([side[np.arange(count) * len(side) // count] for side in sides])
+    offset = np.int32 if nbytes < 2**31 else np.int64
+    tables = (table.astype(offset) for table in (tiles, row_starts, column_starts, lines))
+    return Plan(math.prod(counts), np.array(grid, np.int64), *tables, tile)
 
 
-def _choose_tile(axes: Sequence[Axis], may_stream: bool) -> tuple[Tile, list[int]]:
+def _choose_tile(axes: Sequence[Axis], nbytes: int) -> tuple[Tile, list[int], list[int]]:
+    """Also the axes that its rows and its columns run through, the slowest first."""
     item = axes[-1].size
-    shape = [1] * (len(axes) - 1) + [min(item, LONGEST_COPY)]
-    if item > LONGEST_CONSTANT_COPY or math.prod(axis.size for axis in axes[:-1]) <= FEW_ITEMS:
-        return Tile(shape[-1]), shape
-    if item not in (1, 2, 4, 8):
-        return Tile(Const(item)), shape
-    # A tile's rows are contiguous in the source, and its columns in the target.
-    across_at = next(at for at, axis in enumerate(axes) if axis.source_stride == item)
-    down, across = axes[-2], axes[across_at]
-    longest = min(LONGEST_SIDE, CACHE_LINE // item)
-    rows, columns = (min(longest, 1 << axis.size.bit_length() - 1) for axis in (down, across))
-    source_pitch, target_pitch = down.source_stride, across.target_stride
-    streams = (
-        may_stream
-        and target_pitch > RUN_BYTES
-        and down.size * item % CACHE_LINE == 0
-        and columns == longest
-    )
-    if streams:
-        rows = CACHE_LINE // item
+    if item > LONGEST_CONSTANT_COPY or nbytes // item <= FEW_ITEMS:
+        return Tile(min(item, LONGEST_COPY)), [], []
+    if item in SHUFFLED_SIZES:
+        high, wide = (min(machine.register_bytes() // item, n) for n in (MOST_ROWS, MOST_COLUMNS))
+    else:
+        high, wide = (8, 4) if item <= 32 else (2, 2)
+    in_target = list(range(len(axes) - 1))[::-1]
+    in_source = sorted(in_target, key=lambda at: axes[at].source_stride)
+    down, across = in_target[:1], in_source[:1]
+
+    def length(side: list[int]) -> int:
+        return math.prod(axes[at].size for at in side)
+
+    def fitted(side: list[int], most: int) -> int:
+        return min(most, 1 << length(side).bit_length() - 1)
+
     # A narrow axis is taken whole where the tile then lies in one piece.
-    elif down.size < 2 * columns and target_pitch == down.size * item and columns >= rows:
-        rows, target_pitch = down.size, Const(target_pitch)
-    elif across.size < 2 * rows and source_pitch == across.size * item:
-        columns, source_pitch = across.size, Const(source_pitch)
-    shape[-2], shape[across_at] = rows, columns
-    pitches = (source_pitch, target_pitch)
-    return Tile(Const(item), Const(rows), Const(columns), *pitches, Const(streams)), shape
+    if item in SHUFFLED_SIZES:
+        rows, columns = fitted(down, high), fitted(across, wide)
+        if in_target[1] in across and high != length(down) < 2 * columns and columns >= rows:
+            return _constant(item, length(down), columns, TARGET_PACKED), down, across
+        if in_source[1] in down and wide != length(across) < 2 * rows:
+            return _constant(item, rows, length(across), SOURCE_PACKED), down, across
+
+    # A side takes in further axes while its last tile would repeat much of the one before.
+    for _ in axes:
+        for side, order, most in ((down, in_target, high), (across, in_source, wide)):
+            following = order[len(side) : len(side) + 1]
+            is_free = following and following[0] not in (*down, *across)
+            if is_free and 8 * (-length(side) % most) > length(side):
+                side[:0] = following
+    pitch, streams = axes[across[-1]].target_stride, False
+    if item in SHUFFLED_SIZES and axes[down[-1]].size * item % CACHE_LINE == 0:
+        streams = nbytes >= STREAMED_BYTES and pitch > RUN_BYTES
+        # Lines a whole page apart evict each other, so none may be left half written.
+        if streams or pitch % PAGE == 0:
+            high = CACHE_LINE // item
+    return (
+        _constant(item, fitted(down, high), fitted(across, wide), NOT_PACKED, streams),
+        down,
+        across,
+    )
 
 
-def _choose_block(axes: Sequence[Axis], tile_shape: Sequence[int], streams: int) -> list[int]:
-    shape = list(tile_shape)
+def _constant(*fields: int) -> Tile:
+    return Tile(*map(Const, fields))
+
+
+def _choose_block(axes: Sequence[Axis], least: Sequence[int], streams: int) -> list[int]:
+    """Along each axis, a multiple of `least` or else all."""
+    shape = list(least)
 
     def lengthen_runs(strides: Sequence[int], run: int) -> None:
-        for at, (axis, stride, step) in enumerate(zip(axes, strides, tile_shape, strict=True)):
+        for at, (axis, stride, step) in enumerate(zip(axes, strides, least, strict=True)):
             # Equal parts keep the overlap of the last one small.
             tiles = ceil_div(axis.size, step)
             parts = max(tiles // ceil_div(run, stride * step), 1)
@@ -133,7 +185,7 @@ def _origins(size: int, step: int) -> Array:
 def _offsets(coordinates: Iterable[Array], strides: Iterable[int]) -> Array:
     """Of every combination of coordinates, in row-major order."""
     steps = map(np.multiply, coordinates, strides)
-    return np.ravel(functools.reduce(np.add.outer, steps))
+    return np.ravel(functools.reduce(np.add.outer, steps, np.zeros((), np.int64)))
 
 
 def _lines(shape: Sequence[int], strides: Sequence[int]) -> Array:
