@@ -1,6 +1,7 @@
 """Turns Python functions into machine code, once for each combination of argument types."""
 
 import contextlib
+import gc
 import os
 import signal
 import threading
@@ -71,12 +72,16 @@ class Jitted:
             return cached
         report = settings.current.get().on_compile or (lambda _: None)
         report(self.function.__name__.strip("_").replace("_", " "))
+        collected = gc.isenabled()
         try:
+            gc.disable()  # Its sweeps over Numba's many objects would take a tenth of the time.
             dispatcher = numba.njit(nogil=True, **_OPTIONS)(self.function)
             dispatcher.compile(signature)
             compiled = dispatcher.overloads[signature]
             cache.write(path, compiled)
         finally:
+            if collected:
+                gc.enable()
             report(None)
         return compiled
 

@@ -4,58 +4,19 @@ import copy
 from typing import Any
 
 from llvmlite import ir as llvm
-from numba import types
-from numba.core import ir
+from numba.core import ir, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.ir_utils import build_definitions
+from numba.core.compiler import CompilerBase
+from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.lowering import Lower
-from numba.core.typed_passes import NativeLowering
-from numba.core.untyped_passes import IRProcessing
 
+from oprun.jit.folding import FoldConstants
 from oprun.jit.handoff import write_entry
-from oprun.jit.ranges import plain_range
 from oprun.jit.work import WorkType
 
 # The set-up of an unrolled or duplicated loop takes longer than a window's few iterations.
 # Loops of a constant length are still unrolled.
 _LOOP_HINTS = ("llvm.loop.unroll.runtime.disable", "llvm.loop.unswitch.nontrivial.disable")
-
-
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _FoldConstants(FunctionPass):  # type: ignore[misc]
-    """Lets Numba drop the branches that a `Const` rules out, unseen and uncompiled."""
-
-    _name = "oprun_fold_constants"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        blocks = state.func_ir.blocks
-        for assignment in blocks[min(blocks)].find_insts(ir.Assign):
-            if isinstance(assignment.value, ir.Arg):
-                kind = state.args[assignment.value.index]
-                if isinstance(kind, types.IntegerLiteral):
-                    assignment.value = ir.Const(kind.literal_value, assignment.loc)
-        state.func_ir._definitions = build_definitions(blocks)
-        return True
-
-
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _UsePlainRanges(FunctionPass):  # type: ignore[misc]
-    _name = "oprun_use_plain_ranges"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        for block in state.func_ir.blocks.values():
-            for assignment in block.find_insts(ir.Assign):
-                if isinstance(assignment.value, ir.Global) and assignment.value.value is range:
-                    assignment.value = ir.Global("plain_range", plain_range, assignment.loc)
-        return True
 
 
 class _Lower(Lower):  # type: ignore[misc]
@@ -106,7 +67,7 @@ class _HelperLibrary(_KernelLibrary):
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class _Lowering(NativeLowering):  # type: ignore[misc]
+class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
     _name = "oprun_lowering"
     lowering_class = _Lower
 
@@ -122,13 +83,22 @@ class _Lowering(NativeLowering):  # type: ignore[misc]
 
 
 class Pipeline(CompilerBase):  # type: ignore[misc]
+    """Only the passes that kernels need: they have no arrays, closures or `with`."""
+
     def define_pipelines(self) -> list[Any]:
-        manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        manager.add_pass_after(_FoldConstants, IRProcessing)
-        manager.add_pass_after(_UsePlainRanges, IRProcessing)
-        manager.passes = [
-            (_Lowering if step is NativeLowering else step, description)
-            for step, description in manager.passes
-        ]
+        manager = PassManager("oprun")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            FoldConstants,
+            untyped_passes.GenericRewrites,
+            untyped_passes.ReconstructSSA,
+            typed_passes.NopythonTypeInference,
+            typed_passes.PreLowerStripPhis,
+            typed_passes.IRLegalization,
+            _Lowering,
+            typed_passes.NoPythonBackend,
+        ):
+            manager.add_pass(step)
         manager.finalize()
         return [manager]

@@ -1,40 +1,60 @@
-"""Lets the small calls of every dtype share one compiled kernel.
+"""Lets calls of different dtypes share one compiled kernel, unless they are large.
 
-It suits a kernel that computes in float64 or int64 anyway. Converting a small tensor takes about a
-microsecond, and compiling for its dtype about a second.
+It suits a kernel that computes in a wider type anyway. Converting a tensor takes microseconds, and
+compiling for its dtype about a second.
 """
 
 import numpy as np
 
 from oprun.core.kernel import Step
-from oprun.core.tensors import ALL_DTYPES, FLOATS, Array, DType
-from oprun.jit.compiler import Jitted
+from oprun.core.tensors import ALL_DTYPES, FLOAT32, FLOATS, Array, DType, accumulator
+from oprun.jit.compiler import Jitted, kernel
+from oprun.jit.memory import load, store
 from oprun.jit.threads import Launch
+from oprun.jit.values import LANES, Pointer
 
 SMALL_BYTES = 256 * 1024
+"""Below this, a call is seen as float64 or int64. From here on, float32 has its own kernel."""
+LARGE_BYTES = 4 * 1024 * 1024
+"""From here on every dtype has, and more of the call may be compiled in."""
+FEW_ELEMENTS = 4096
 
 WIDE: dict[DType, DType] = {
     dtype: np.dtype(np.float64 if dtype in FLOATS else np.int64) for dtype in ALL_DTYPES
 }
-_WIDER = {dtype: wide for dtype, wide in WIDE.items() if wide != dtype}
 
 
 def seen_as(dtype: DType, nbytes: int) -> DType:
     """The dtype in which a `widening_launch` of this size hands a tensor to its kernel."""
-    return dtype if nbytes >= SMALL_BYTES else WIDE[dtype]
+    if nbytes >= LARGE_BYTES:
+        return dtype
+    return FLOAT32 if nbytes >= SMALL_BYTES and accumulator(dtype) == FLOAT32 else WIDE[dtype]
+
+
+@kernel
+def _convert(source: Pointer, target: Pointer, size: int) -> None:
+    for at in range(0, size, LANES):
+        store(target, at, load(source, at, size - at), size - at)
+
+
+def convert(source: Array, target: Array) -> Array:
+    """Fills and returns `target`. NumPy converts half types one value at a time."""
+    if source.size > FEW_ELEMENTS and accumulator(source.dtype) == accumulator(target.dtype):
+        _convert(source, target, source.size)
+    else:
+        target[...] = source
+    return target
 
 
 def widening_launch(
     kernel: Jitted, count: int, nbytes: int, *arguments: object, inputs: int
 ) -> Step:
-    """A `Launch` that makes its tensors `WIDE` if they are small.
+    """A `Launch` whose tensors are converted to what they are `seen_as`.
 
     After so many `inputs` come the outputs. For a tensor that the kernel will not touch, pass None.
     """
     launch = Launch(kernel, count, nbytes, *arguments)
-
-    def as_they_are(*tensors: Array | None) -> bool:
-        return launch(*[tensors[0] if tensor is None else tensor for tensor in tensors])
+    wider = {dtype: WIDE[dtype] for dtype in ALL_DTYPES if seen_as(dtype, nbytes) != dtype}
 
     @np.errstate(all="ignore")
     def widened(*tensors: Array | None) -> bool:
@@ -42,16 +62,16 @@ def widening_launch(
         for at, tensor in enumerate(tensors):
             if tensor is None:
                 wide[at] = wide[0]
-            elif (dtype := _WIDER.get(tensor.dtype)) is None:
+            elif (dtype := wider.get(tensor.dtype)) is None:
                 continue
             elif at < inputs:
-                wide[at] = tensor.astype(dtype)
+                wide[at] = convert(tensor, np.empty(tensor.shape, dtype))
             else:
                 wide[at] = result = np.empty(tensor.shape, dtype)
                 results.append((tensor, result))
         found = launch(*wide)
         for output, result in results:
-            output[...] = result
+            convert(result, output)
         return found
 
-    return as_they_are if nbytes >= SMALL_BYTES else widened
+    return widened

@@ -9,7 +9,7 @@ import functools
 import numpy as np
 
 from oprun.core.kernel import Step, plans
-from oprun.core.tensors import Array, Meta, Shape
+from oprun.core.tensors import FLOAT32, Array, DType, Meta, Shape
 from oprun.jit import Scratch, threads_for
 from oprun.jit.reductions import ADD, MAXIMUM, MINIMUM, MULTIPLY, identity, limits
 from oprun.jit.widening import WIDE, seen_as, widening_launch
@@ -29,6 +29,12 @@ OPERATIONS = {
     "amin": MINIMUM,
 }
 BITS = {size: np.dtype(name) for size, name in ((1, "u1"), (2, "i2"), (4, "i4"), (8, "i8"))}
+
+
+def _bits(dtype: DType, nbytes: int) -> DType:
+    """In which values are moved. Unless it is converted, float32 keeps every bit too."""
+    is_kept = dtype.itemsize == 4 and seen_as(FLOAT32, nbytes) == FLOAT32
+    return FLOAT32 if is_kept else BITS[dtype.itemsize]
 
 
 def _reach(x: Meta, index: Meta, axis: int) -> Meta:
@@ -64,11 +70,12 @@ def _refuse(*_: Array | None) -> bool:
 
 @plans("take_along_axis", checks_values=True)
 def take_along_axis(x: Meta, index: Meta, out: Meta, axis: int) -> Step:
-    axis, bits = axis % x.ndim, BITS[x.dtype.itemsize]
+    axis %= x.ndim
     reach = _reach(x, index, axis)
     if not reach.size:
         return _refuse
     nbytes = _bytes_moved(reach, index, 1)
+    bits = _bits(x.dtype, nbytes)
     plan, packs = plan_gather(
         reach.shape, index.shape[axis], axis, bits.itemsize, threads_for(nbytes)
     )
@@ -138,7 +145,7 @@ def put_along_axis(
 ) -> Step:
     if reduce != "assign":
         return _plan_put(index, value, out, axis, reduce, include_self, reads_x=True)
-    bits = BITS[x.dtype.itemsize]
+    bits = _bits(x.dtype, _bytes_moved(_reach(x, index, axis % x.ndim), index, 2))
     step = _plan_put(index, value, Meta(out.shape, bits), axis, reduce, include_self, reads_x=True)
     return lambda x, index, value, out: step(x.view(bits), index, value.view(bits), out.view(bits))
 

@@ -28,7 +28,7 @@ from oprun.jit import (
     threads_for,
     where,
 )
-from oprun.jit.widening import SMALL_BYTES
+from oprun.jit.widening import LARGE_BYTES
 
 LONGEST_RUN = 256
 """The most index entries that are turned into slots at a time."""
@@ -81,8 +81,8 @@ class Plan(NamedTuple):
     """Slots in a box, and a vector more that absorbs the writes meant for other windows."""
 
     def form(self, nbytes: int) -> Const:
-        """A small call is not worth a kernel of its own."""
-        if nbytes < SMALL_BYTES or self.boxes.rows > 1:
+        """Only a large call is worth a kernel of its own."""
+        if nbytes < LARGE_BYTES or self.boxes.rows > 1:
             return ANY_RUN
         if self.boxes.inner == 1:
             return ONE_LINE

@@ -3,19 +3,22 @@
 import numpy as np
 
 from oprun.core.kernel import Step
-from oprun.core.tensors import HALVES, Array, DType, Meta, ceil_div
+from oprun.core.tensors import FLOAT32, HALVES, Array, DType, Meta, ceil_div
 from oprun.jit import LANES, Const
 from oprun.jit.outputs import allocate
+from oprun.jit.widening import convert
 
 from . import backward, columns, direct, runs, scatter, separable
 from .geometry import Geometry
 from .reductions import AVERAGE, FIND, MAX, SPREAD
 
+# The larger a call, the more of it is worth compiling in. These count cells and windows.
 SMALL_CALL = 1024
-"""Up to so many cells and windows, speed is not worth a compilation."""
-
-LARGE_CALL = 2**16
-"""From so many on, it is worth one for the size of the window."""
+"""Up to here, nothing is."""
+MEDIUM_CALL = 2**15
+"""From here on, the stride of a float32 call is."""
+LARGE_CALL = 2**19
+"""From here on, a half type, the window and the length of a row are."""
 
 MOST_MASK_BYTES = 16 * 1024**2
 """Of the temporary mask in a gradient, unless one plane needs more."""
@@ -26,34 +29,40 @@ def plan(g: Geometry, reduction: Const, dtype: DType) -> Step:
 
     `FIND` reads `out`. `SPREAD` takes the gradient of the output, and gives the input's.
     """
-    if g.elements > SMALL_CALL:
+    if dtype not in HALVES or g.elements >= LARGE_CALL:
         return _plan_by_shape(g, reduction, dtype)
-    step = direct.plan(g, int(reduction), lanes=1)
-    if dtype not in HALVES:
-        return step
+    step = _plan_by_shape(g, reduction, FLOAT32)
 
-    # The arithmetic is float32's anyway, so a small call borrows its kernel.
+    # The arithmetic is float32's anyway, so the call borrows its kernel.
     @np.errstate(all="ignore")
     def in_float32(x: Array, out: Array, *mask: Array) -> None:
-        wide = out.astype(np.float32)
-        step(x.astype(np.float32), wide, *mask)
+        wide = np.empty(out.shape, FLOAT32)
+        if reduction == FIND:
+            convert(out, wide)
+        step(convert(x, np.empty(x.shape, FLOAT32)), wide, *mask)
         if reduction != FIND:
-            out[...] = wide
+            convert(wide, out)
 
     return in_float32
 
 
 def _plan_by_shape(g: Geometry, reduction: Const, dtype: DType) -> Step:
-    specialised = g.elements >= LARGE_CALL
+    is_medium, is_large = g.elements >= MEDIUM_CALL, g.elements >= LARGE_CALL
+    if is_medium and g.channels >= LANES:
+        fallback = direct.plan(g, reduction, lanes=LANES)
+    else:
+        fallback = direct.plan(g, int(reduction), lanes=1)
+    if g.elements <= SMALL_CALL:
+        return fallback
     length, count = runs.run_length(g) or 0, g.planes * g.plane_windows
     if length >= LANES and reduction in (AVERAGE, MAX):
-        return runs.plan_reduction(count, length, reduction, dtype, specialised=specialised)
+        return runs.plan_reduction(count, length, reduction, dtype, specialised=is_large)
     if length >= LANES and reduction == SPREAD:
         return runs.plan_spread(count, length)
-    if specialised and columns.suits(g) and reduction in (AVERAGE, MAX):
+    if is_medium and columns.suits(g) and reduction in (AVERAGE, MAX):
         return columns.plan_reduction(g, reduction)
-    fallback = direct.plan(g, reduction, lanes=LANES if g.channels > 1 else 1)
-    by_axis = separable.plan(g, reduction, dtype, specialised=specialised)
+    strided = is_large or (is_medium and dtype == FLOAT32)
+    by_axis = separable.plan(g, reduction, dtype, strided=strided, specialised=is_large)
     if by_axis is None:
         return fallback
     # `by_axis` returns True if it had to give up.
@@ -75,13 +84,13 @@ def plan_average_grad(g: Geometry, dtype: DType) -> Step:
 
 def plan_max_grad(g: Geometry, dtype: DType) -> Step:
     """The step takes `x`, `out`, `out_grad` and `x_grad`."""
-    if g.elements >= LARGE_CALL:
+    if g.elements >= MEDIUM_CALL:
         length = runs.run_length(g) or 0
         if LANES <= length <= runs.LONGEST_ROUTED:
             return runs.plan_max_grad(g.planes * g.plane_windows, length)
         if columns.suits(g):
             return columns.plan_max_grad(g)
-        if one_pass := backward.plan(g, dtype, is_max=True):
+        if g.elements >= LARGE_CALL and (one_pass := backward.plan(g, dtype, is_max=True)):
             return one_pass
     places = np.dtype(np.int32 if g.plane_cells < 2**31 - 1 else np.int64)
     batches = ceil_div(g.planes * g.plane_windows * places.itemsize, MOST_MASK_BYTES)

@@ -282,9 +282,11 @@ def _weigh(weights: Pointer, axis: Spans, first: int, windows: int, channels: in
             store(weights, at * channels + channel, weight)
 
 
-def plan(forward: Geometry, reduction: Const, dtype: DType, *, specialised: bool) -> Launch | None:
+def plan(
+    forward: Geometry, reduction: Const, dtype: DType, *, strided: bool, specialised: bool
+) -> Launch | None:
     """None if the windows do not suit."""
-    found = tiles.plan(forward, reduction, dtype, specialised=specialised)
+    found = tiles.plan(forward, reduction, dtype, strided=strided, specialised=specialised)
     if found is None:
         return None
     items, arguments = found

@@ -51,7 +51,7 @@ class Tiles(NamedTuple):
 
 
 def plan(
-    forward: Geometry, reduction: Const, dtype: DType, *, specialised: bool
+    forward: Geometry, reduction: Const, dtype: DType, *, strided: bool, specialised: bool
 ) -> tuple[int, tuple[object, ...]] | None:
     """The number of tiles, and the kernel's arguments. None if the windows do not suit."""
     g = forward.inverse() if reduction == SPREAD else forward
@@ -67,7 +67,8 @@ def plan(
         return None
 
     if not (
-        specialised
+        strided
+        and (channels == 1 or specialised)
         and slide.scale == 1
         and channels < LANES
         and slide.step <= LONGEST_STRIDE
@@ -106,8 +107,8 @@ def plan(
     register = machine.register_bytes() // (dtype if ranks else accumulator(dtype)).itemsize
     most = 4 if reduction in (AVERAGE, MAX, SPREAD) else 1
     run = {GATHERED: 1, BY_WINDOW: channels}.get(stride, strip_windows * channels)
-    down = _lanes(row_size, register, max(most // spacing, 1)) if specialised else register
-    across = _lanes(run, register, max(most // max(stride, 1), 1)) if specialised else register
+    down = _lanes(row_size, register, max(most // spacing, 1)) if specialised else LANES
+    across = _lanes(run, register, max(most // max(stride, 1), 1)) if specialised else LANES
     if stride > 1 and channels > 1:
         across = max(register, 1 << (channels - 1).bit_length())
     tiles = Tiles(
@@ -138,7 +139,13 @@ def plan(
         Const(specialised),
         Const(down),
         Const(across),
-        Const(stride > 0 and row_size <= down and run <= across and 1 in (stride, channels)),
+        Const(
+            specialised
+            and stride > 0
+            and row_size <= down
+            and run <= across
+            and 1 in (stride, channels)
+        ),
         Const(channels) if channels == 1 or stride > 0 else channels,
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 from oprun.core.kernel import Step, plans
 from oprun.core.tensors import Array, Meta, ceil_div
 from oprun.jit import Const, Launch
-from oprun.jit.widening import SMALL_BYTES, widening_launch
+from oprun.jit.widening import LARGE_BYTES, SMALL_BYTES, widening_launch
 
 from . import kernels
 from .kernels import ADD_POWERS, DONE, FIND_PEAKS, PEAK, PLANES, POWERS, Job
@@ -28,7 +28,7 @@ def _plan(x: Meta, p: float, axis: int, max_norm: float, *, backward: bool) -> S
     groups, layout = plan(x.shape, axis % x.ndim)
     nbytes = (2 + backward) * x.nbytes
     job = Job(p, max_norm, _limit(p, max_norm), backward)
-    kind = map(int if nbytes < SMALL_BYTES else Const, (p if p in (1, 2) else 0, backward))
+    kind = map(int if nbytes < LARGE_BYTES else Const, (p if p in (1, 2) else 0, backward))
     launch = functools.partial(
         widening_launch,
         kernels.renorm,

@@ -8,7 +8,7 @@ from oprun.core.kernel import Step, plans
 from oprun.core.tensors import FLOAT32, Array, DType, Meta, Shape, accumulator, ceil_div
 from oprun.jit import LANES, Const, Launch, machine
 from oprun.jit.reductions import ADD, MAXIMUM, MINIMUM, identity, limits
-from oprun.jit.widening import SMALL_BYTES, WIDE, seen_as, widening_launch
+from oprun.jit.widening import LARGE_BYTES, WIDE, seen_as, widening_launch
 
 from ..spec import segment_count
 from .backward import hand_back
@@ -39,10 +39,10 @@ def _bytes_moved(x: Meta, out: Meta) -> int:
 
 
 def _lanes(size: int, dtype: DType, nbytes: int) -> Const:
-    """For `size` elements, in up to four registers. A small call is not worth a kernel of its own."""
+    """For `size` elements, in up to four registers. Only a large call is worth its own kernel."""
     register = machine.register_bytes() // accumulator(dtype).itemsize
     fitting = min(max(1 << (size - 1).bit_length(), register), 4 * register)
-    return Const(LANES if nbytes < SMALL_BYTES else fitting)
+    return Const(LANES if nbytes < LARGE_BYTES else fitting)
 
 
 @plans("segment_pool", checks_values=True)
@@ -51,7 +51,7 @@ def segment_pool(
 ) -> Step:
     (pieces, layout), nbytes = _layout(x.shape), _bytes_moved(x, out)
     tasks, operation = pieces * layout.panels, OPERATIONS[pooltype]
-    neutral, is_large = identity(operation, x.dtype), nbytes >= SMALL_BYTES
+    neutral, is_large = identity(operation, x.dtype), nbytes >= LARGE_BYTES
     pooling = Pooling(pooltype == "MEAN", *limits(x.dtype), doubts=False)
     most = _lanes(STRIP * layout.width, x.dtype, nbytes)
     narrow = layout.width if is_large and 2 * layout.width <= most else 0
