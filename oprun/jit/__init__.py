@@ -11,8 +11,8 @@
 A `Launch` is the same call, prepared once to be made many times.
 
 Nothing is bounds-checked, negative indices do not wrap, and a kernel cannot allocate. A `range` can
-be gone through only once. An integer `divide` by zero ends the process, so bad data must not get
-that far.
+be gone through only once, and runs down only by a constant step. An integer `divide` by zero ends
+the process, so bad data must not get that far.
 """
 
 from oprun.jit import availability as availability
@@ -28,7 +28,6 @@ from oprun.jit.memory import (
     store,
     store_every,
     stream,
-    unscramble,
     with_lanes,
 )
 from oprun.jit.threads import Launch, Scratch, parallel, threads_for
@@ -84,7 +83,6 @@ __all__ = [
     "stream",
     "threads_for",
     "total",
-    "unscramble",
     "where",
     "with_lanes",
 ]

@@ -28,13 +28,3 @@ def converts_float16() -> bool:
 def register_bytes() -> int:
     features = identity()[2].split(",")
     return 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
-
-
-def masks_loads(itemsize: int) -> bool:
-    """Whether one quick instruction reads only some lanes of a vector."""
-    return register_bytes() == 64 or (register_bytes() == 32 and itemsize >= 4)
-
-
-def masks_stores() -> bool:
-    """AVX2 has such an instruction too, but on AMD's processors it takes as long as twenty."""
-    return register_bytes() == 64

@@ -4,7 +4,9 @@ Where a function takes a `count`, only so many leading lanes are meant (any inte
 others may lie outside the array.
 """
 
+import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,8 @@ from llvmlite import ir
 from numba import types
 
 from oprun.core.tensors import HALVES
-from oprun.jit import halves, leading, machine
-from oprun.jit.primitives import I8, I32, I64, Emitter, Value, operation, primitive
+from oprun.jit import halves
+from oprun.jit.primitives import I8, I32, I64, Emitter, Value, constants, operation, primitive
 from oprun.jit.values import CACHE_LINE, PointerType, VectorType
 from oprun.jit.vectors import element_type, lane_count
 
@@ -89,6 +91,25 @@ def _as_vector(e: Emitter, pointer: Value, stored: Any) -> Value:
     return Value(VectorType(pointer.type.element, stored.type.count), _decoded(e, pointer, stored))
 
 
+def _whole_or_masked(
+    e: Emitter, count: Value, lanes: int, whole: Callable[[], Any], masked: Callable[[Any], Any]
+) -> Any:
+    """Most vectors can do without a mask, which must be made first, and is slow before AVX-512."""
+    b, wanted = e.builder, e.convert(count, types.int64)
+    with b.if_else(b.icmp_signed(">=", wanted, I64(lanes)), likely=True) as (then, otherwise):
+        with then:
+            of_all = whole(), b.block
+        with otherwise:
+            limit = e.spread(b.trunc(e.call("smax", [I64], I64, wanted, I64(0)), I32), lanes)
+            of_some = masked(b.icmp_signed("<", constants(I32, range(lanes)), limit)), b.block
+    if of_all[0].type == ir.VoidType():
+        return None
+    merged = b.phi(of_all[0].type)
+    merged.add_incoming(*of_all)
+    merged.add_incoming(*of_some)
+    return merged
+
+
 @primitive
 def load(
     e: Emitter, pointer: Value, index: Value, count: Value | None = None, fill: Value | None = None
@@ -96,59 +117,34 @@ def load(
     """The vector that starts at `index`. Lanes past `count` hold `fill`, or else 0."""
     lanes = pointer.type.lanes
     address = _vector_address(e, pointer, index, lanes)
+    whole = functools.partial(e.builder.load, address, align=1)
     if count is None:
-        return _as_vector(e, pointer, e.builder.load(address, align=1))
-    kind = VectorType(pointer.type.element, lanes)
-    others = address.type.pointee(None) if fill is None else _encoded(e, pointer, fill, kind)
-    wanted, size = e.convert(count, types.int64), pointer.type.stored.itemsize
-    return _as_vector(e, pointer, leading.read(e, address, wanted, others, size))
+        return _as_vector(e, pointer, whole())
+    stored, kind = address.type.pointee, VectorType(pointer.type.element, lanes)
+    others = stored(None) if fill is None else _encoded(e, pointer, fill, kind)
 
+    def masked(mask: Any) -> Any:
+        return e.call("masked.load", [stored, address.type], stored, address, I32(1), mask, others)
 
-def _scrambled(kind: Any, step: int) -> list[int]:
-    """The order in which every `step`th element needs no move across 16-byte borders.
-
-    Elements of 8 bytes follow those of 4, as values must stay beside their int32 places.
-    """
-    size, lanes = min(kind.element.bitwidth // 8, 4), kind.lanes
-    group, register = 16 // size, min(machine.register_bytes() // size, lanes)
-    if group % step or register < group:
-        return list(range(lanes))
-    return [
-        first + (source * register + part) // step + at
-        for first in range(0, lanes, register)
-        for part in range(0, register, group)
-        for source in range(step)
-        for at in range(group // step)
-    ]
+    return _as_vector(e, pointer, _whole_or_masked(e, count, lanes, whole, masked))
 
 
 @primitive
 def load_every(e: Emitter, pointer: Value, index: Value, offset: Value, step: Value) -> Value:
-    """Every `step`th element from `index + offset` on, in an order that `unscramble` undoes.
+    """Every `step`th element from `index + offset` on; `step` is constant.
 
-    `step` is constant. It reads `step` vectors from a multiple of `step` past `index`, so that
-    constant offsets share them.
+    It reads `step` vectors from a multiple of `step` past `index`, so constant offsets share them.
     """
-    b, every, lanes = e.builder, max(step.type.literal_value, 1), pointer.type.lanes
+    b, every, lanes = e.builder, step.type.literal_value, pointer.type.lanes
     moved = e.convert(offset, types.int64)
     phase = b.urem(moved, I64(every))
     start = Value(types.int64, b.add(e.convert(index, types.int64), b.sub(moved, phase)))
     stored = b.load(_vector_address(e, pointer, start, every * lanes), align=1)
-    order = _scrambled(pointer.type, every)
-    picked, *others = (
-        e.shuffle(stored, stored, [lane * every + first for lane in order])
-        for first in range(every)
-    )
-    for first, other in enumerate(others, 1):
+    picked = e.shuffle(stored, stored, range(0, every * lanes, every))
+    for first in range(1, every):
+        other = e.shuffle(stored, stored, range(first, every * lanes, every))
         picked = b.select(b.icmp_signed("==", phase, I64(first)), other, picked)
     return _as_vector(e, pointer, picked)
-
-
-@primitive
-def unscramble(e: Emitter, value: Value, step: Value) -> Value:
-    """What was made lane by lane of `load_every` with this `step`, in order."""
-    order = _scrambled(value.type, max(step.type.literal_value, 1))
-    return Value(value.type, e.shuffle(value.ir, value.ir, np.argsort(order).tolist()))
 
 
 @primitive
@@ -174,10 +170,13 @@ def store(
 ) -> None:
     """Write a vector, or a scalar in every lane, from `index` on."""
     stored, address = _to_store(e, pointer, index, value)
+    whole = functools.partial(e.builder.store, stored, address, align=1)
     if count is None:
-        e.builder.store(stored, address, align=1)
+        whole()
     else:
-        leading.write(e, address, e.convert(count, types.int64), stored)
+        call = ("masked.store", [stored.type, address.type], ir.VoidType())
+        masked = functools.partial(e.call, *call, stored, address, I32(1))
+        _whole_or_masked(e, count, stored.type.count, whole, masked)
 
 
 @primitive

@@ -1,10 +1,12 @@
-"""Numba's compiler, adjusted for kernels that are built of short loops over explicit vectors."""
+"""Numba's compiler, without the work that kernels of explicit vectors do not need.
+
+This is the one module that overrides Numba's private methods.
+"""
 
 import copy
 from typing import Any
 
-from llvmlite import ir as llvm
-from numba.core import ir, typed_passes, untyped_passes
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase
 from numba.core.compiler_machinery import PassManager, register_pass
@@ -13,10 +15,6 @@ from numba.core.lowering import Lower
 from oprun.jit.folding import FoldConstants
 from oprun.jit.handoff import write_entry
 from oprun.jit.work import WorkType
-
-# The set-up of an unrolled or duplicated loop takes longer than a window's few iterations.
-# Loops of a constant length are still unrolled.
-_LOOP_HINTS = ("llvm.loop.unroll.runtime.disable", "llvm.loop.unswitch.nontrivial.disable")
 
 
 class _Lower(Lower):  # type: ignore[misc]
@@ -31,19 +29,6 @@ class _Lower(Lower):  # type: ignore[misc]
             write_entry(self.context, entry, body, described.argtypes, described.restype)
         super().setup_function(described)
 
-    def lower_inst(self, instruction: Any) -> None:
-        super().lower_inst(instruction)
-        if isinstance(instruction, ir.Jump | ir.Branch):
-            targets = [self.blkmap[label] for label in instruction.get_targets()]
-            if any(target.is_terminated for target in targets):  # so it leads back
-                self.builder.block.terminator.set_metadata("llvm.loop", self._hints())
-
-    def _hints(self) -> Any:
-        hints = [self.module.add_metadata([hint]) for hint in _LOOP_HINTS]
-        node = llvm.MDValue(self.module, (), name=str(len(self.module.metadata)))
-        node.operands = (node, *hints)  # A loop's node starts with itself.
-        return node
-
 
 class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
     """Numba would optimise the code three times. The last, with its helpers, does it all."""
@@ -52,7 +37,7 @@ class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
+        passes, builder = self._codegen._module_pass_manager(loop_vectorize=False)
         passes.run(self._final_module, builder)
 
 

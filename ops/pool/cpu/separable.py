@@ -30,7 +30,6 @@ from oprun.jit import (
     stack,
     store,
     store_every,
-    unscramble,
     where,
     with_lanes,
 )
@@ -186,10 +185,6 @@ def _pool_tiles(
                     result = where(value > result, value, result) if tap else value
                 if (reduction == AVERAGE or reduction == SPREAD) and taps > PLAIN_TERMS:
                     result = value_of(terms)
-                if stride > 1 and channels == 1:
-                    result = unscramble(result, stride)
-                    if mask is not None:
-                        place = unscramble(place, stride)
                 if reduction == AVERAGE and stride == BY_WINDOW:
                     result *= weights[window]
                 elif reduction == AVERAGE:

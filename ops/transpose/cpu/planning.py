@@ -17,7 +17,6 @@ import numpy as np
 
 from oprun.core.tensors import Array, Shape, ceil_div
 from oprun.jit import CACHE_LINE, Const, machine
-from oprun.jit.leading import PAGE
 from oprun.jit.tiles import NOT_PACKED, SHUFFLED_SIZES, SOURCE_PACKED, TARGET_PACKED
 
 from ..axes import Axis, merged_axes
@@ -32,6 +31,7 @@ RUN_BYTES = 512
 BLOCK_BYTES = 16 * 1024
 CACHED_BYTES = 12 * 1024 * 1024
 """A tensor up to this size is likely in some cache, where prefetching costs more than it saves."""
+PAGE = 4096
 STREAMED_BYTES = 32 * 1024 * 1024
 """From this size on, target lines that lie far apart are written past the cache."""
 STREAMED_ROWS = 16
