@@ -4,7 +4,6 @@ Numba's own cache misses edits to a helper in another file, and its index can be
 processes. Here each kernel is one file, named by a digest of all that went into it.
 """
 
-import contextlib
 import hashlib
 import inspect
 import marshal
@@ -21,12 +20,9 @@ from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from oprun.core.errors import InputError
-from oprun.files.atomic import staged
-from oprun.files.cache import cache_folder
+from oprun.files.cache import cache_folder, read_entry, write_entry
 from oprun.jit import machine
 
-_DIGEST_SIZE = hashlib.sha256().digest_size
 _LIBRARIES = ("numba.", "numpy.", "llvmlite.")
 _VERSIONS = (sys.version, numba.__version__, llvmlite.__version__)
 # Operators and types shape a kernel without being named in it. Read now, as they are imported.
@@ -44,12 +40,7 @@ def path_for(function: Callable[..., Any], signature: tuple[Any, ...]) -> Path:
 
 def read(path: Path) -> Any:
     """The compiled kernel, or None if the file is missing or damaged."""
-    try:
-        content = path.read_bytes()
-    except OSError:
-        return None
-    digest, payload = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
-    if digest != hashlib.sha256(payload).digest():
+    if (payload := read_entry(path)) is None:
         return None
     # Code that can raise links against Numba's run-time library.
     rtsys.initialize(cpu_target.target_context)
@@ -58,10 +49,7 @@ def read(path: Path) -> Any:
 
 
 def write(path: Path, compiled: Any) -> None:
-    """A cache that cannot be written costs only time."""
-    payload = serialize.dumps(compiled._reduce())
-    with contextlib.suppress(InputError, OSError), staged(path) as draft:
-        draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+    write_entry(path, serialize.dumps(compiled._reduce()))
 
 
 def _reachable(value: Any, seen: set[object]) -> Iterator[object]:

@@ -31,7 +31,7 @@ def _mirror_negatives(b: Any, bits: Any) -> Any:
 
 
 def _negative_nans(dtype: DType, like: Any) -> Any:
-    """Their number. Mirrored, they lie below -inf, and wrap around to the top if that moves down."""
+    """Their number. Mirrored, they lie below -inf, and wrap to the top when that moves down."""
     return _constant(2**7 - 1 if dtype == BFLOAT16 else 2**10 - 1, like)
 
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from collections import namedtuple
 
 import pytest
@@ -88,6 +89,18 @@ def test_a_helper_edited_between_import_and_first_use_is_compiled_again(project)
     (project.folder / "meanwhile.py").write_text(HELPER.format(2))
     assert project.run("float32") == "compiled 1"
     assert project.run("float32") == "compiled 2"
+
+
+def test_entries_that_nothing_has_used_for_a_month_are_pruned(project):
+    assert project.run("float32") == "compiled 1"
+    folder = project.cache / "cpu"
+    (used,) = folder.iterdir()
+    stale, recent, foreign = (folder / name for name in ("a-" + "0" * 32, "b-" + "0" * 32, "notes"))
+    for path, days in ((used, 31), (stale, 31), (recent, 29), (foreign, 31)):
+        path.touch()
+        os.utime(path, (time.time() - days * 24 * 3600,) * 2)
+    assert project.run("float32", "float64") == "1 compiled 1"
+    assert [path.exists() for path in (used, stale, recent, foreign)] == [True, False, True, True]
 
 
 def test_an_unwritable_cache_costs_only_time(project):

@@ -1,9 +1,9 @@
 """The gather and scatter kernels. Each returns True on meeting an index out of range.
 
-Targets are visited one by one, which beats the gather instructions of most processors, and meanwhile
-what comes next is prefetched. The common operations follow a run of the index as it stands, up to
-the first entry that is negative or too large. For all else it is first checked and turned into
-slots, a vector at a time.
+Targets are visited one by one, which beats the gather instructions of most processors, and
+meanwhile what comes next is prefetched. The common operations follow a run of the index as it
+stands, up to the first entry that is negative or too large. For all else it is first checked and
+turned into slots, a vector at a time.
 """
 
 from typing import NamedTuple
@@ -56,7 +56,7 @@ class Reduction(NamedTuple):
 
 
 class Run(NamedTuple):
-    count: int
+    entries: int
     length: int
     """Of the axis."""
     stride: int
@@ -106,7 +106,7 @@ def _follow(
     soon_written: Pointer,
 ) -> int:
     """Takes, assigns or adds the terms of whole vectors. Returns how many it has done."""
-    for start in range(0, run.count & -LANES, LANES):
+    for start in range(0, run.entries & -LANES, LANES):
         prefetch(index, start + run.ahead, LANES)
         prefetch(terms, start + run.ahead, LANES)
         prefetch(soon_read, start, LANES)
@@ -124,7 +124,7 @@ def _follow(
                 targets[slot] = terms[at]
             else:
                 targets[slot] += terms[at]
-    return run.count & -LANES
+    return run.entries & -LANES
 
 
 @kernel
@@ -209,9 +209,7 @@ def put(
     capacity = spare_slot(boxes) + LANES
     counts, lost = totals + capacity, totals + capacity * (1 + averages)
     slots, terms = stack(first_slots, LONGEST_RUN), stack(totals, LONGEST_RUN)
-    follows = (
-        (operation == ADD or operation == ASSIGN) and not averages and boxes.window == boxes.length
-    )
+    follows = operation in (ADD, ASSIGN) and not averages and boxes.window == boxes.length
     for box in work:
         targets, sources, low = locate(boxes, box)
         if reads_x:

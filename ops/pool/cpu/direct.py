@@ -124,7 +124,7 @@ def _pool_windows(
                     place = where(place < 0, place, place + lane_numbers(places))
                 else:
                     store(out, at, result, used)
-                if reduction == ARGMAX or reduction == FIND:
+                if reduction > MAX:
                     store(mask, at, place, used)
 
 
@@ -141,7 +141,7 @@ def plan(forward: Geometry, reduction: int, lanes: int) -> Launch:
     per_column = ceil_div(g.channels, channels)
     pieces = Pieces(columns, channels, per_column, per_column * ceil_div(g.width.windows, columns))
     count = g.planes * g.depth.windows * g.height.windows * pieces.per_row
-    mask = () if reduction in (ARGMAX, FIND) else (NO_MASK,)
+    mask = () if reduction > MAX else (NO_MASK,)
     return Launch(
         _pool_windows, count, g.nbytes, *mask, g, forward, pieces, reduction, Const(lanes)
     )

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from oprun.core.kernel import Step, plans
 from oprun.core.tensors import Meta, ceil_div
 from oprun.jit import (
@@ -12,7 +14,6 @@ from oprun.jit import (
     Work,
     as_ranks,
     kernel,
-    lane_numbers,
     load,
     maximum,
     prefetch,
@@ -69,13 +70,13 @@ def _route_to_first(
         group = quotient(item, pieces)
         start = (item - group * pieces) * PIECE
         for at in range(start, min(start + PIECE, inner), LANES):
-            used, unmatched = inner - at, lane_numbers() >= 0
+            used = inner - at
             wanted = load(out, group * inner + at, used)
             upstream = load(out_grad, group * inner + at, used)
             for member in range(group * groups, (group + 1) * groups):
-                first = unmatched & (load(x, member * inner + at, used) == wanted)
+                first = load(x, member * inner + at, used) == wanted
                 store(x_grad, member * inner + at, where(first, upstream, 0), used)
-                unmatched = unmatched & ~first
+                wanted = where(first, np.nan, wanted)  # No later member equals that.
 
 
 def _has_long_rows(x: Meta, inner: int) -> bool:

@@ -8,19 +8,20 @@ from oprun.core.tensors import HALVES, DType
 from oprun.jit import Const, Vector, helper, where
 from oprun.jit.halves import LOWEST_RANK
 
+# Those below MAX are sums, and those above it give places.
 AVERAGE = Const(0)
-MAX = Const(1)
-ARGMAX = Const(2)
-"""The largest cell that is not NaN, and where it first occurs."""
-FIND = Const(3)
-"""Where a given value first occurs, or -1."""
-SPREAD = Const(4)
+SPREAD = Const(1)
 """The gradient of an average: over inverse windows, the sum of each cell over its own divisor."""
+MAX = Const(2)
+ARGMAX = Const(3)
+"""The largest cell that is not NaN, and where it first occurs."""
+FIND = Const(4)
+"""Where a given value first occurs, or -1."""
 
 
 def neutral(reduction: int, dtype: DType) -> float:
     """What changes no result. Kernels take the `MAX` of a half type `as_ranks`."""
-    if reduction in (AVERAGE, SPREAD):
+    if reduction < MAX:
         return -0.0
     return LOWEST_RANK if reduction == MAX and dtype in HALVES else -np.inf
 

@@ -11,7 +11,7 @@ from oprun.core.tensors import HALVES, Array, DType, accumulator, ceil_div
 from oprun.jit import LANES, Const, machine
 
 from .geometry import Geometry, Spans
-from .reductions import AVERAGE, MAX, SPREAD, neutral
+from .reductions import MAX, SPREAD, neutral
 
 BUFFER = 8192
 TILE = 2048
@@ -53,7 +53,10 @@ class Tiles(NamedTuple):
 def plan(
     forward: Geometry, reduction: Const, dtype: DType, *, strided: bool, specialised: bool
 ) -> tuple[int, tuple[object, ...]] | None:
-    """The number of tiles, and the kernel's arguments. None if the windows do not suit."""
+    """The number of tiles, and the kernel's arguments. None if the windows do not suit.
+
+    With `strided`, the stride is compiled in. With `specialised`, the window and the lanes are too.
+    """
     g = forward.inverse() if reduction == SPREAD else forward
     width, channels, slide = g.width, g.channels, forward.width
     plane_rows = g.depth.windows * g.height.windows
@@ -105,7 +108,7 @@ def plan(
 
     ranks = reduction == MAX and dtype in HALVES
     register = machine.register_bytes() // (dtype if ranks else accumulator(dtype)).itemsize
-    most = 4 if reduction in (AVERAGE, MAX, SPREAD) else 1
+    most = 4 if reduction <= MAX else 1
     run = {GATHERED: 1, BY_WINDOW: channels}.get(stride, strip_windows * channels)
     down = _lanes(row_size, register, max(most // spacing, 1)) if specialised else LANES
     across = _lanes(run, register, max(most // max(stride, 1), 1)) if specialised else LANES
@@ -175,7 +178,7 @@ def _lines(axis: Spans) -> tuple[Array, Array]:
 def _tables(forward: Geometry, reduction: int, planes: int, dtype: DType) -> tuple[Array, Array]:
     """For each line of each output row of so many planes: where it starts, and a note on it.
 
-    A sum's note is the line's weight, which is 0 for a repeat. A maximum's is its place in the plane.
+    A sum's note is the line's weight, and 0 for a repeat. A maximum's is its place in the plane.
     """
     g = forward.inverse() if reduction == SPREAD else forward
     (layers, is_layer), (rows, is_row) = map(_lines, g.axes[:2])
@@ -183,7 +186,7 @@ def _tables(forward: Geometry, reduction: int, planes: int, dtype: DType) -> tup
     lines = layers[by_layer] * g.height.length + rows[by_row]
     starts = lines * (g.width.length * g.channels)
     notes = starts.astype(np.int32)
-    if reduction in (AVERAGE, SPREAD):
+    if reduction < MAX:
         divisors = np.outer(*(_edges(axis, axis.low, axis.high)[1] for axis in forward.axes[:2]))
         divisors = divisors.ravel()[lines] if reduction == SPREAD else divisors[:, :, None, None]
         notes = ((is_layer[by_layer] & is_row[by_row]) / divisors).astype(dtype)

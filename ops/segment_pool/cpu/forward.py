@@ -110,7 +110,8 @@ def pool_pieces(
 ) -> bool:
     """Strips are combined in the type of `neutral`. Returns True on bad ids, or if in doubt.
 
-    Vectors have so many `lanes`, and so many once their `narrow` rows are `folded`. One that reaches past its row of `out` is overwritten by the next.
+    Vectors have so many `lanes`, and so many once their `narrow` rows are `folded`. One that
+    reaches past its row of `out` is overwritten by the next.
     """
     rows, piece = layout.rows, layout.piece
     width, panels = (narrow, 1) if narrow else (layout.width, layout.panels)
