@@ -2,14 +2,18 @@
 
 from collections.abc import Hashable, Mapping
 
+import numpy as np
+
 from oprun.core.call import Call
 from oprun.core.kernel import BadValuesError, Implementation
-from oprun.core.tensors import Array
+from oprun.core.tensors import Array, ceil_div
 from oprun.devices.base import Settings, Stopwatch, TunedDevice, wall_clock
 from oprun.devices.cpu_routines import MOST_ROUTINES, Routine, is_repeatable, key_of
 from oprun.jit import availability, machine
 from oprun.jit import settings as jit
 from oprun.jit.copying import copies
+
+TRIAL_BYTES, TRIAL_ROUNDS = 64 * 1024**2, 3
 
 
 class Cpu(TunedDevice):
@@ -53,7 +57,10 @@ class Cpu(TunedDevice):
     def copy_stopwatch(self, nbytes: int) -> Stopwatch:
         jit.current.set(self._settings)
         candidates = [wall_clock(copy) for copy in copies(nbytes)]
-        fastest = min(candidates, key=lambda stopwatch: min(stopwatch(1) for _ in range(5)))
+        # Several rounds, or the first would be judged while the threads are still waking.
+        repeats = ceil_div(TRIAL_BYTES, max(nbytes, TRIAL_BYTES // 100))
+        trials = [[min(c(repeats), c(repeats)) for c in candidates] for _ in range(TRIAL_ROUNDS)]
+        fastest = candidates[np.min(trials, axis=0).argmin()]
 
         def measure(repeats: int) -> float:
             jit.current.set(self._settings)

@@ -19,6 +19,7 @@ from oprun.jit import availability as availability
 from oprun.jit.compiler import Const, helper, kernel
 from oprun.jit.memory import (
     as_ranks,
+    copy_bytes,
     fence,
     gather,
     load,
@@ -60,6 +61,7 @@ __all__ = [
     "any_lane",
     "as_ranks",
     "cast",
+    "copy_bytes",
     "fence",
     "gather",
     "helper",

@@ -3,13 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from llvmlite import ir
 
 from oprun.core.tensors import ceil_div
 from oprun.jit.compiler import kernel
-from oprun.jit.memory import fence, load, prefetch, store, stream
+from oprun.jit.memory import copy_bytes, fence, load, prefetch, store, stream
 from oprun.jit.outputs import aligned_bytes
-from oprun.jit.primitives import I64, Emitter, Value, primitive
 from oprun.jit.threads import Launch, threads_for
 from oprun.jit.values import LANES, Pointer, Work
 
@@ -17,18 +15,12 @@ PREFETCH_AHEAD = 512
 _LIBRARY, _CACHED, _STREAMED = range(3)
 
 
-@primitive
-def _memcpy(e: Emitter, target: Value, source: Value, nbytes: Value) -> None:
-    overloads = [target.ir.type, source.ir.type, I64]
-    e.call("memcpy", overloads, ir.VoidType(), target.ir, source.ir, nbytes.ir, ir.IntType(1)(0))
-
-
 @kernel
 def _copy(work: Work, source: Pointer, target: Pointer, size: int, piece: int, way: int) -> None:
     for item in work:
         start, stop = item * piece, min((item + 1) * piece, size)
         if way == _LIBRARY:
-            _memcpy(target + start, source + start, 4 * (stop - start))
+            copy_bytes(target + start, source + start, 4 * (stop - start))
             continue
         for at in range(start, stop, LANES):
             prefetch(source, at + PREFETCH_AHEAD)

@@ -17,7 +17,7 @@ from numba.extending import NativeValue, unbox
 from oprun.jit import machine
 from oprun.jit.primitives import I32, I64, Emitter, Value, primitive
 from oprun.jit.values import CACHE_LINE, PointerType, array_data
-from oprun.jit.work import WorkType, new_counter
+from oprun.jit.work import WorkType, new_parts
 
 PATIENCE = 40_000
 """Looks at the board before a waiting thread goes to sleep: a millisecond or so."""
@@ -92,7 +92,7 @@ def write_entry(context: Any, entry: Any, body: Any, takes: Sequence[Any], retur
     own = context.make_helper(b, takes[0], work)
     told = own.shared
     count, threads, address = (b.load(_field(b, told, at)) for at in (_COUNT, _THREADS, _BOARD))
-    own.shared = new_counter(b, count, threads)
+    own.shared, own.threads = new_parts(b, count, threads), threads
     packed = cgutils.pack_struct(b, [told, own._getvalue(), *others])
     arguments = b.ptrtoint(cgutils.alloca_once_value(b, packed), I64)
     function = _seat_function(context, body, packed.type, takes, returns)
@@ -124,6 +124,9 @@ def _seat_function(context: Any, body: Any, packed: Any, takes: Sequence[Any], r
     function.attributes.add("noinline")
     b, (address, seat) = ir.IRBuilder(function.append_basic_block()), function.args
     told, *arguments = cgutils.unpack_tuple(b, b.load(b.inttoptr(address, packed.as_pointer())))
+    own = context.make_helper(b, takes[0], arguments[0])
+    own.seat = seat
+    arguments[0] = own._getvalue()
     for at, (kind, whole) in enumerate(zip(takes, arguments, strict=True)):
         if isinstance(kind, PointerType):
             stride, start = b.load(_field(b, told, _STRIDES + at - 1)), b.ptrtoint(whole, I64)

@@ -198,6 +198,13 @@ def stream(e: Emitter, pointer: Value, index: Value, value: Value) -> None:
 
 
 @primitive
+def copy_bytes(e: Emitter, target: Value, source: Value, nbytes: Value) -> None:
+    """The C library's `memcpy`, or a few moves if `nbytes` is constant."""
+    overloads, size = [target.ir.type, source.ir.type, I64], e.convert(nbytes, types.int64)
+    e.call("memcpy", overloads, ir.VoidType(), target.ir, source.ir, size, ir.IntType(1)(0))
+
+
+@primitive
 def fence(e: Emitter) -> None:
     """Make what was streamed visible to other threads."""
     e.builder.fence("seq_cst")

@@ -26,7 +26,7 @@ Vector: TypeAlias = Any
 """Numbers or truth values side by side. Operators work lane by lane and accept a scalar."""
 
 Work: TypeAlias = Iterable[int]
-"""The items that fall to this thread, in rising order. Iterate over it once."""
+"""The items that fall to this thread. Iterate over it once."""
 
 
 class PointerType(types.Type):  # type: ignore[misc]

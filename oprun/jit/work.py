@@ -1,4 +1,7 @@
-"""`for item in work`: threads claim runs of items from one shared counter."""
+"""`for item in work`: a thread claims runs of items from its own part, and then from the others.
+
+So a thread mostly meets the data that it met in the call before, which its own cache still holds.
+"""
 
 from typing import Any
 
@@ -8,11 +11,12 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
 from oprun.jit.primitives import I64
+from oprun.jit.values import CACHE_LINE
 
-SHARES_PER_THREAD = 4
-"""A run is one of so many shares of what is left, so all threads end together."""
+SHARES = 4
+"""A run is one of so many shares of what is left in a part, so all threads end together."""
 
-_UNCLAIMED, _COUNT, _SHARES = range(3)
+_UNCLAIMED, _END, _PART_SIZE = 0, 1, CACHE_LINE // 8
 
 
 class WorkType(types.SimpleIteratorType):  # type: ignore[misc]
@@ -23,36 +27,45 @@ class WorkType(types.SimpleIteratorType):  # type: ignore[misc]
 @register_model(WorkType)
 class _WorkModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, work: WorkType) -> None:
-        cell = types.CPointer(types.int64)
-        super().__init__(manager, work, [("shared", cell), ("item", cell), ("stop", cell)])
+        cells = [(name, types.CPointer(types.int64)) for name in ("shared", "turn", "item", "stop")]
+        super().__init__(manager, work, [*cells, ("seat", types.int64), ("threads", types.int64)])
 
 
-def new_counter(b: Any, count: Any, threads: Any) -> Any:
-    """On the caller's stack. It hands out the items below `count`."""
-    counter = cgutils.alloca_once(b, I64, size=3)
-    for at, value in enumerate((I64(0), count, b.mul(threads, I64(SHARES_PER_THREAD)))):
-        b.store(value, b.gep(counter, [I64(at)]))
-    return counter
+def new_parts(b: Any, count: Any, threads: Any) -> Any:
+    """On the caller's stack. Together they hand out the items below `count`."""
+    parts = b.alloca(I64, b.mul(threads, I64(_PART_SIZE)))
+    with cgutils.for_range(b, threads) as loop:
+        for field in (_UNCLAIMED, _END):
+            border = b.udiv(b.mul(b.add(loop.index, I64(field)), count), threads)
+            b.store(border, b.gep(parts, [b.add(b.mul(loop.index, I64(_PART_SIZE)), I64(field))]))
+    return parts
 
 
 def _start(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     work = context.make_helper(builder, signature.args[0], arguments[0])
-    work.item, work.stop = (cgutils.alloca_once_value(builder, I64(0)) for _ in range(2))
+    work.turn, work.item, work.stop = (cgutils.alloca_once_value(builder, I64(0)) for _ in range(3))
     return work._getvalue()
 
 
 def _next(context: Any, b: Any, signature: Any, arguments: Any, result: Any) -> None:
     work = context.make_helper(b, signature.args[0], arguments[0])
-    with b.if_then(b.icmp_signed(">=", b.load(work.item), b.load(work.stop)), likely=False):
-        unclaimed = b.gep(work.shared, [I64(_UNCLAIMED)])
-        end, shares = (b.load(b.gep(work.shared, [I64(at)])) for at in (_COUNT, _SHARES))
+    with (
+        b.if_then(b.icmp_signed(">=", b.load(work.item), b.load(work.stop)), likely=False),
+        cgutils.for_range(b, work.threads, start=b.load(work.turn)) as turns,
+    ):
+        number = b.urem(b.add(work.seat, turns.index), work.threads)
+        part = b.gep(work.shared, [b.mul(number, I64(_PART_SIZE))])
+        unclaimed, end = b.gep(part, [I64(_UNCLAIMED)]), b.load(b.gep(part, [I64(_END)]))
         left = b.sub(end, b.load_atomic(unclaimed, "monotonic", align=8))
         left = b.select(b.icmp_signed(">", left, I64(0)), left, I64(0))
-        run = b.add(b.udiv(left, shares), I64(1))
+        run = b.add(b.udiv(left, I64(SHARES)), I64(1))
         start = b.atomic_rmw("add", unclaimed, run, "monotonic")
         stop = b.add(start, run)
+        b.store(turns.index, work.turn)
         b.store(start, work.item)
         b.store(b.select(b.icmp_signed("<", stop, end), stop, end), work.stop)
+        with b.if_then(b.icmp_signed("<", start, end)):
+            turns.do_break()
     item = b.load(work.item)
     result.set_valid(b.icmp_signed("<", item, b.load(work.stop)))
     result.yield_(item)

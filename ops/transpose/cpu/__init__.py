@@ -9,6 +9,7 @@ from oprun.jit import (
     Launch,
     Pointer,
     Work,
+    copy_bytes,
     fence,
     helper,
     kernel,
@@ -36,18 +37,6 @@ def _corner(grid: Pointer, rank: int, block: int) -> tuple[int, int]:
         source += start * row[3]
         target += start * row[4]
     return source, target
-
-
-@helper
-def _copy(source: Pointer, target: Pointer, size: int) -> None:
-    lines = with_lanes(source, CACHE_LINE)
-    if size < CACHE_LINE:
-        for at in range(size):
-            target[at] = source[at]
-        return
-    for at in range(0, size - CACHE_LINE, CACHE_LINE):
-        store(target, at, load(lines, at))
-    store(target, size - CACHE_LINE, load(lines, size - CACHE_LINE))
 
 
 @kernel
@@ -84,7 +73,7 @@ def _transpose(
                 down, across = row_starts + tiles[tile + 2], column_starts + tiles[tile + 3]
                 move_tile(start, down, end, across, item_size, rows, columns, packed, streams)
             else:
-                _copy(start, end, item_size)
+                copy_bytes(end, start, item_size)
     if streams:
         fence()
 

@@ -25,10 +25,10 @@ FEW_ITEMS = 4096
 """Up to so many go through the one general kernel, since another is not worth compiling."""
 MOST_ROWS, MOST_COLUMNS = 32, 16
 LONGEST_CONSTANT_COPY = 128
-LONGEST_COPY = 1024
+LONGEST_COPY = 4096
 RUN_BYTES = 512
 """A block is read, and written, in runs of at least this length."""
-BLOCK_BYTES = 16 * 1024
+BLOCK_BYTES = 64 * 1024
 CACHED_BYTES = 12 * 1024 * 1024
 """A tensor up to this size is likely in some cache, where prefetching costs more than it saves."""
 PAGE = 4096
@@ -97,8 +97,8 @@ def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
     tiles = np.stack(np.broadcast_arrays(source, target, row, column), axis=-1).reshape(-1, 4)
 
     lines = np.empty((0, 2), np.int64)
-    # Prefetches would compete with streamed writes for the same few buffers.
-    if grid and not tile.streams and nbytes > CACHED_BYTES:
+    # The processor follows plain copies unaided, and streamed writes need the same few buffers.
+    if grid and tile.rows and not tile.streams and nbytes > CACHED_BYTES:
         sides = [_lines(block, side) for side in strides]
         count = ceil_div(max(map(len, sides)), len(tiles)) * len(tiles)
         lines = np.column_stack([side[np.arange(count) * len(side) // count] for side in sides])
@@ -111,7 +111,7 @@ def _choose_tile(axes: Sequence[Axis], nbytes: int) -> tuple[Tile, list[int], li
     """Also the axes that its rows and its columns run through, the slowest first."""
     item = axes[-1].size
     if item > LONGEST_CONSTANT_COPY or nbytes // item <= FEW_ITEMS:
-        return Tile(min(item, LONGEST_COPY)), [], []
+        return Tile(ceil_div(item, ceil_div(item, LONGEST_COPY))), [], []
     if item in SHUFFLED_SIZES:
         high, wide = (min(machine.register_bytes() // item, n) for n in (MOST_ROWS, MOST_COLUMNS))
     else:
