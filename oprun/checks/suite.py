@@ -80,7 +80,7 @@ def _check_folders(
     one_sided = gaps.OneSidedKernels(criteria.against)
     passed_over: dict[Device, set[str]] = {device: set() for device in devices}
     for device in devices:
-        device.warm_up(_calls(folders))
+        device.warm_up(_calls(folders[::-1]))
     for folder in context.track(folders if devices else (), "checking"):
         with context.noting_bad_input():
             check = load_check(folder, criteria)

@@ -100,7 +100,10 @@ class Device(ABC):
         return None
 
     def warm_up(self, calls: Iterable[Call]) -> None:  # noqa: B027 (only a hint)
-        """These calls, valid or not, are about to be run. Lazy: ignoring them costs nothing."""
+        """These calls, valid or not, are about to be run. Lazy: ignoring them costs nothing.
+
+        They come last first, so a device that works through them meanwhile repeats no work.
+        """
 
     def close(self) -> None:  # noqa: B027 (most devices hold nothing)
         """Release whatever the device holds."""

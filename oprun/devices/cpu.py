@@ -1,6 +1,7 @@
 """`cpu`: the tuned Numba kernels."""
 
-from collections.abc import Hashable, Mapping
+import contextlib
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from oprun.core.kernel import BadValuesError, Implementation
 from oprun.core.tensors import Array, ceil_div
 from oprun.devices.base import Settings, Stopwatch, TunedDevice, wall_clock
 from oprun.devices.cpu_routines import MOST_ROUTINES, Routine, is_repeatable, key_of
+from oprun.devices.cpu_scout import Scout
 from oprun.jit import availability, machine
 from oprun.jit import settings as jit
 from oprun.jit.copying import copies
@@ -21,8 +23,29 @@ class Cpu(TunedDevice):
     module = "cpu"
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = jit.JitSettings(settings.thread_count, settings.on_compile)
+        self._settings = jit.JitSettings(settings.thread_count, self._on_compile)
+        self._report = settings.on_compile
         self._routines: dict[Hashable, Routine] = {}
+        self._coming: Iterable[Call] | None = None
+        self._scout: Scout | None = None
+
+    def warm_up(self, calls: Iterable[Call]) -> None:
+        self.close()
+        self._coming = calls if self._settings.threads > 1 else None
+
+    def _on_compile(self, name: str | None) -> None:
+        if self._report:
+            self._report(name)
+        # Only once a kernel was missing, and by then the child inherits a compiler that is warm.
+        if name is None and self._coming is not None:
+            calls, self._coming = self._coming, None
+            with contextlib.suppress(OSError):  # The system allows no more processes.
+                self._scout = Scout(calls, Cpu(Settings(threads=1)).run)
+
+    def close(self) -> None:
+        if self._scout:
+            self._scout.recall()
+        self._scout = self._coming = None
 
     def describe(self) -> str:
         _, processor, _ = machine.identity()

@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 
 from oprun.core.errors import InputError
-from oprun.files.atomic import staged
+from oprun.files.atomic import DRAFT_PREFIX, staged
 
 UNUSED_DAYS = 30
-_ENTRY_NAME = re.compile(r"(\w+-)?[0-9a-f]{32,64}")
+_ENTRY_NAME = re.compile(rf"(\w+-)?[0-9a-f]{{32,64}}|{re.escape(DRAFT_PREFIX)}[0-9a-f]+")
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 

@@ -15,7 +15,7 @@ from numba import types
 
 from oprun.jit import machine
 from oprun.jit.memory import copy_bytes
-from oprun.jit.primitives import I32, I64, Emitter, Value, primitive
+from oprun.jit.primitives import I8, I32, I64, Emitter, Value, primitive
 
 PART_BYTES = 16
 SHUFFLED_SIZES = (1, 2, 4, 8)
@@ -46,33 +46,30 @@ def move_tile(
     size, height, width, how = (v.type.literal_value for v in (item_size, rows, columns, packed))
     b = e.builder
 
-    def starts_of(table: Value, lines: int) -> list[Any]:
-        entries = (b.load(b.gep(table.ir, [I64(line)])) for line in range(lines))
-        return [e.convert(Value(table.type.element, entry), types.int64) for entry in entries]
-
-    row_at = starts_of(row_starts, 1 if how == SOURCE_PACKED else height)
-    column_at = starts_of(column_starts, 1 if how == TARGET_PACKED else width)
-
-    def address(base: Value, starts: list[Any], line: int, offset: int, kind: Any) -> Any:
-        at = b.add(starts[line], I64(offset * size))
+    def address(base: Value, starts: Value, line: int, offset: int, kind: Any) -> Any:
+        start = Value(starts.type.element, b.load(b.gep(starts.ir, [I64(line)])))
+        at = b.add(e.convert(start, types.int64), I64(offset * size))
         return b.bitcast(b.gep(base.ir, [at]), kind.as_pointer())
 
     def read_at(row: int, column: int, kind: Any) -> Any:
         place = (0, row * width + column) if how == SOURCE_PACKED else (row, column)
-        return address(source, row_at, *place, kind)
+        return address(source, row_starts, *place, kind)
 
     def write_at(row: int, column: int, kind: Any) -> Any:
         place = (0, column * height + row) if how == TARGET_PACKED else (column, row)
-        return address(target, column_at, *place, kind)
+        return address(target, column_starts, *place, kind)
 
     if size not in SHUFFLED_SIZES:
-        byte = ir.IntType(8)
+        sources = [read_at(row, 0, I8) for row in range(height)]
+        targets = [write_at(0, column, I8) for column in range(width)]
         for column, row in itertools.product(range(width), range(height)):
             # Within the tile, one move may take in the start of the next item.
             is_inner = row < height - 1 and column < width - 1 and size < PART_BYTES
             moved = Value(types.int64, I64(1 << (size - 1).bit_length() if is_inner else size))
-            ends = (Value(source.type, at(row, column, byte)) for at in (write_at, read_at))
-            copy_bytes(e, *ends, moved)
+            start = Value(source.type, b.gep(sources[row], [I64(column * size)]))
+            copy_bytes(
+                e, Value(target.type, b.gep(targets[column], [I64(row * size)])), start, moved
+            )
         return
 
     high, wide = (n if n & (n - 1) else min(n, PART_BYTES // size) for n in (height, width))

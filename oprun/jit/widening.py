@@ -7,17 +7,16 @@ compiling for its dtype about a second.
 import numpy as np
 
 from oprun.core.kernel import Step
-from oprun.core.tensors import ALL_DTYPES, FLOAT32, FLOATS, Array, DType, accumulator
-from oprun.jit.compiler import Jitted, kernel
-from oprun.jit.memory import load, store
+from oprun.core.tensors import ALL_DTYPES, FLOATS, Array, DType, dtypes
+from oprun.jit.compiler import Jitted
 from oprun.jit.threads import Launch
-from oprun.jit.values import LANES, Pointer
 
 SMALL_BYTES = 256 * 1024
-"""Below this, a call is seen as float64 or int64. From here on, float32 has its own kernel."""
+"""Below this, a call is seen as float64 or int64. From here on, `USUAL` dtypes stay."""
+USUAL = dtypes("float16 float32 int16")
+"""Those of real networks; float16 is moved as int16."""
 LARGE_BYTES = 4 * 1024 * 1024
 """From here on every dtype has, and more of the call may be compiled in."""
-FEW_ELEMENTS = 4096
 
 WIDE: dict[DType, DType] = {
     dtype: np.dtype(np.float64 if dtype in FLOATS else np.int64) for dtype in ALL_DTYPES
@@ -26,24 +25,7 @@ WIDE: dict[DType, DType] = {
 
 def seen_as(dtype: DType, nbytes: int) -> DType:
     """The dtype in which a `widening_launch` of this size hands a tensor to its kernel."""
-    if nbytes >= LARGE_BYTES:
-        return dtype
-    return FLOAT32 if nbytes >= SMALL_BYTES and accumulator(dtype) == FLOAT32 else WIDE[dtype]
-
-
-@kernel
-def _convert(source: Pointer, target: Pointer, size: int) -> None:
-    for at in range(0, size, LANES):
-        store(target, at, load(source, at, size - at), size - at)
-
-
-def convert(source: Array, target: Array) -> Array:
-    """Fills and returns `target`. NumPy converts half types one value at a time."""
-    if source.size > FEW_ELEMENTS and accumulator(source.dtype) == accumulator(target.dtype):
-        _convert(source, target, source.size)
-    else:
-        target[...] = source
-    return target
+    return dtype if nbytes >= (SMALL_BYTES if dtype in USUAL else LARGE_BYTES) else WIDE[dtype]
 
 
 def widening_launch(
@@ -65,13 +47,13 @@ def widening_launch(
             elif (dtype := wider.get(tensor.dtype)) is None:
                 continue
             elif at < inputs:
-                wide[at] = convert(tensor, np.empty(tensor.shape, dtype))
+                wide[at] = tensor.astype(dtype)
             else:
                 wide[at] = result = np.empty(tensor.shape, dtype)
                 results.append((tensor, result))
         found = launch(*wide)
         for output, result in results:
-            convert(result, output)
+            output[...] = result
         return found
 
     return widened

@@ -1,6 +1,7 @@
 """A campaign for each op on each device, gathered into one run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from oprun.checks.fuzz.plan import Plan
 from oprun.checks.fuzz.symptoms import elements
 from oprun.checks.gaps import idle_devices, is_worth_trying, passed_over
 from oprun.checks.verify import Criteria
+from oprun.core.call import Call
 from oprun.core.errors import InputError
 from oprun.core.tensors import DType
 from oprun.results import Run
@@ -57,7 +59,10 @@ def fuzz(
         }
         run.notes += passed_over(left, device)
         proven: set[DType] = set()
-        for plan in (plan for plan in plans if plan.op not in left):
+        tried = [plan for plan in plans if plan.op not in left]
+        if not device.on_card:  # A card would make all the calls twice before it began.
+            device.warm_up(_last_first(tried))
+        for plan in tried:
             campaign = Campaign(plan, device, criteria)
             with context.noting_bad_input():
                 rounds = plan.rounds(campaign.menu)
@@ -68,6 +73,12 @@ def fuzz(
         run.unchecked += [f"{x} on {device.name}" for x in named if proven and x not in proven]
     run.unchecked += idle_devices(run.results, device_names)
     return run
+
+
+def _last_first(plans: Sequence[Plan]) -> Iterator[Call]:
+    for plan in reversed(plans):
+        rounds = replace(plan, large=False).rounds()
+        yield from reversed([each.call for calls in rounds for each in calls])
 
 
 def _report(context: Context, campaign: Campaign, output: Path | None, force: bool) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from oprun.core.kernel import Step, plans
 from oprun.core.tensors import FLOAT32, Array, DType, Meta, Shape
-from oprun.jit import Scratch, threads_for
+from oprun.jit import Const, Scratch, threads_for
 from oprun.jit.reductions import ADD, MAXIMUM, MINIMUM, MULTIPLY, identity, limits
-from oprun.jit.widening import WIDE, seen_as, widening_launch
+from oprun.jit.widening import SMALL_BYTES, WIDE, seen_as, widening_launch
 
 from ..spec import LINEAR
 from . import kernels
@@ -109,16 +109,10 @@ def _plan_put(
     nbytes = _bytes_moved(reach, index, 2)
     plan = plan_scatter(reach.shape, index.shape[axis], axis, planes, nbytes)
     accumulator = seen_as(dtype, nbytes) if operation == ASSIGN else WIDE[dtype]
-    totals = Scratch(planes * plan.capacity, accumulator)
-    arguments = (
-        totals,
-        plan.boxes,
-        plan.first_slots,
-        reduction,
-        neutral,
-        reads_x,
-        plan.form(nbytes),
-    )
+    in_place = operation == ASSIGN and plan.boxes.is_unbroken and nbytes >= SMALL_BYTES
+    room = Scratch(0 if in_place else planes * plan.capacity, accumulator)
+    how = (reduction, neutral, reads_x, plan.form(nbytes), Const(in_place))
+    arguments = (room, plan.boxes, plan.first_slots, *how)
     launch = widening_launch(kernels.put, plan.tasks, nbytes, *arguments, inputs=3)
 
     def step(x: Array | None, index: Array, value: Array, out: Array) -> object:

@@ -60,6 +60,11 @@ class Boxes(NamedTuple):
     """Of `entries`, what one box covers."""
     run: int
 
+    @property
+    def is_unbroken(self) -> bool:
+        """Whether a box is whole lines of `x` that lie in one piece."""
+        return (self.columns, self.window) == (self.inner, self.length)
+
 
 class Runs(NamedTuple):
     """A box within a tensor: runs of `length` elements, `pitch` apart, up to `end`."""

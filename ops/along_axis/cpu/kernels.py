@@ -196,23 +196,34 @@ def put(
     index: Pointer,
     x: Pointer,
     out: Pointer,
-    totals: Pointer,
+    room: Pointer,
     boxes: Boxes,
     first_slots: Pointer,
     reduction: Reduction,
     neutral: float,
     reads_x: bool,
     form: int,
+    in_place: int,
 ) -> bool:
-    """`totals` goes on with the counts of a mean and the losses of a sum, if there are any."""
+    """`room` has the totals, then the counts of a mean and the losses of a sum, if there are any.
+
+    Values that are assigned to a box in one piece need none of those, and go `in_place`.
+    """
     operation, averages, include_self, lowest, highest = reduction
+    if in_place:
+        operation, averages, include_self = ASSIGN, False, True
     capacity = spare_slot(boxes) + LANES
-    counts, lost = totals + capacity, totals + capacity * (1 + averages)
-    slots, terms = stack(first_slots, LONGEST_RUN), stack(totals, LONGEST_RUN)
+    counts, lost = room + capacity, room + capacity * (1 + averages)
+    slots, terms = stack(first_slots, LONGEST_RUN), stack(room, LONGEST_RUN)
     follows = operation in (ADD, ASSIGN) and not averages and boxes.window == boxes.length
     for box in work:
         targets, sources, low = locate(boxes, box)
-        if reads_x:
+        totals = out + targets.start if in_place else room
+        if in_place:
+            for i in range(0, targets.length, LANES):
+                left = targets.length - i
+                store(totals, i, load(x, targets.start + i, left), left)
+        elif reads_x:
             _copy_box(x, targets, totals, boxes.columns)
         else:
             _fill(totals, capacity, 0)
@@ -246,6 +257,8 @@ def put(
                 _scatter(operation if sweep else ASSIGN, totals, lost, slots, terms, count)
                 for i in range(count * averages):
                     counts[slots[i]] = counts[slots[i]] + 1 if sweep else 0
+        if in_place:
+            continue
 
         at, slot = targets.start, 0
         while at < targets.end:

@@ -88,7 +88,7 @@ def maxout(x: Meta, out: Meta, groups: int, axis: int) -> Step:
     inner = math.prod(x.shape[2:]) if axis == 1 else 1
     if not _has_long_rows(x, inner):
         return pooling.plan(_geometry(x, groups, inner), MAX, x.dtype)
-    unrolls = groups <= MOST_UNROLLED and x.size >= pooling.LARGE_CALL
+    unrolls = groups <= MOST_UNROLLED and x.size >= pooling.MEDIUM_CALL
     arguments = (out.size, inner, Const(groups) if unrolls else groups)
     return Launch(_reduce_rows, ceil_div(out.size, PIECE), x.nbytes + out.nbytes, *arguments)
 

@@ -6,7 +6,7 @@ from oprun.core.kernel import Step
 from oprun.core.tensors import FLOAT32, HALVES, Array, DType, Meta, ceil_div
 from oprun.jit import LANES, Const
 from oprun.jit.outputs import allocate
-from oprun.jit.widening import convert
+from oprun.jit.widening import USUAL
 
 from . import backward, columns, direct, runs, scatter, separable
 from .geometry import Geometry
@@ -16,9 +16,9 @@ from .reductions import AVERAGE, FIND, MAX, SPREAD
 SMALL_CALL = 1024
 """Up to here, nothing is."""
 MEDIUM_CALL = 2**15
-"""From here on, the stride of a float32 call is."""
+"""From here on, float16 and float32 have their stride compiled in, or all of a square window."""
 LARGE_CALL = 2**19
-"""From here on, a half type, the window and the length of a row are."""
+"""From here on, any window is, in any dtype."""
 
 MOST_MASK_BYTES = 16 * 1024**2
 """Of the temporary mask in a gradient, unless one plane needs more."""
@@ -29,19 +29,17 @@ def plan(g: Geometry, reduction: Const, dtype: DType) -> Step:
 
     `FIND` reads `out`. `SPREAD` takes the gradient of the output, and gives the input's.
     """
-    if dtype not in HALVES or g.elements >= LARGE_CALL:
+    if dtype not in HALVES or g.elements >= (MEDIUM_CALL if dtype in USUAL else LARGE_CALL):
         return _plan_by_shape(g, reduction, dtype)
     step = _plan_by_shape(g, reduction, FLOAT32)
 
     # The arithmetic is float32's anyway, so the call borrows its kernel.
     @np.errstate(all="ignore")
     def in_float32(x: Array, out: Array, *mask: Array) -> None:
-        wide = np.empty(out.shape, FLOAT32)
-        if reduction == FIND:
-            convert(out, wide)
-        step(convert(x, np.empty(x.shape, FLOAT32)), wide, *mask)
+        wide = out.astype(FLOAT32)
+        step(x.astype(FLOAT32), wide, *mask)
         if reduction != FIND:
-            convert(wide, out)
+            out[...] = wide
 
     return in_float32
 
@@ -61,8 +59,9 @@ def _plan_by_shape(g: Geometry, reduction: Const, dtype: DType) -> Step:
         return runs.plan_spread(count, length)
     if is_medium and columns.suits(g) and reduction in (AVERAGE, MAX):
         return columns.plan_reduction(g, reduction)
-    strided = is_large or (is_medium and dtype == FLOAT32)
-    by_axis = separable.plan(g, reduction, dtype, strided=strided, specialised=is_large)
+    strided = is_large or (is_medium and dtype in USUAL)
+    specialised = is_large or (strided and g.height.extent == g.width.extent)
+    by_axis = separable.plan(g, reduction, dtype, strided=strided, specialised=specialised)
     if by_axis is None:
         return fallback
     # `by_axis` returns True if it had to give up.

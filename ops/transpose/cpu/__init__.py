@@ -5,7 +5,6 @@ import numpy as np
 from oprun.core.kernel import Step, plans
 from oprun.core.tensors import Meta, Shape
 from oprun.jit import (
-    CACHE_LINE,
     Launch,
     Pointer,
     Work,
@@ -13,10 +12,7 @@ from oprun.jit import (
     fence,
     helper,
     kernel,
-    load,
     prefetch,
-    store,
-    with_lanes,
 )
 from oprun.jit.tiles import move_tile
 

@@ -28,7 +28,7 @@ LONGEST_CONSTANT_COPY = 128
 LONGEST_COPY = 4096
 RUN_BYTES = 512
 """A block is read, and written, in runs of at least this length."""
-BLOCK_BYTES = 64 * 1024
+BLOCK_BYTES = 32 * 1024
 CACHED_BYTES = 12 * 1024 * 1024
 """A tensor up to this size is likely in some cache, where prefetching costs more than it saves."""
 PAGE = 4096
@@ -132,6 +132,7 @@ def _choose_tile(axes: Sequence[Axis], nbytes: int) -> tuple[Tile, list[int], li
         if in_target[1] in across and high != length(down) < 2 * columns and columns >= rows:
             return _constant(item, length(down), columns, TARGET_PACKED), down, across
         if in_source[1] in down and wide != length(across) < 2 * rows:
+            rows = fitted(down, min(CACHE_LINE // item, MOST_ROWS))
             return _constant(item, rows, length(across), SOURCE_PACKED), down, across
 
     # A side takes in further axes while its last tile would repeat much of the one before.
@@ -164,10 +165,13 @@ def _choose_block(axes: Sequence[Axis], least: Sequence[int], streams: int) -> l
 
     def lengthen_runs(strides: Sequence[int], run: int) -> None:
         for at, (axis, stride, step) in enumerate(zip(axes, strides, least, strict=True)):
-            # Equal parts keep the overlap of the last one small.
-            tiles = ceil_div(axis.size, step)
-            parts = max(tiles // ceil_div(run, stride * step), 1)
-            shape[at] = max(shape[at], min(ceil_div(tiles, parts) * step, axis.size))
+            # Of the extents up to twice what is needed, the one whose last block repeats least.
+            needed = max(ceil_div(run, stride * step), ceil_div(shape[at], step))
+            most = ceil_div(axis.size, step)
+            parts = range(max(most // needed, 1), max(most // (2 * needed), 1) - 1, -1)[:8]
+            extents = [min(ceil_div(most, count) * step, axis.size) for count in parts]
+            if run > stride * shape[at]:
+                shape[at] = min(extents, key=lambda extent: ceil_div(axis.size, extent) * extent)
 
     source_strides = [axis.source_stride for axis in axes]
     target_strides = [axis.target_stride for axis in axes]
