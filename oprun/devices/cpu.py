@@ -83,7 +83,7 @@ class Cpu(TunedDevice):
         # Several rounds, or the first would be judged while the threads are still waking.
         repeats = ceil_div(TRIAL_BYTES, max(nbytes, TRIAL_BYTES // 100))
         trials = [[min(c(repeats), c(repeats)) for c in candidates] for _ in range(TRIAL_ROUNDS)]
-        fastest = candidates[np.min(trials, axis=0).argmin()]
+        fastest = candidates[int(np.min(trials, axis=0).argmin())]
 
         def measure(repeats: int) -> float:
             jit.current.set(self._settings)

@@ -1,6 +1,7 @@
 """What sums, products, extremes and means of any dtype have in common."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from oprun.jit.values import Vector, VectorType
 from oprun.jit.vectors import add, element_type, maximum, minimum, where
 
 ADD, MULTIPLY, MAXIMUM, MINIMUM = range(4)
+_JOINS: dict[int, Callable[..., Value]] = {ADD: add, MAXIMUM: maximum, MINIMUM: minimum}
 
 
 def identity(operation: int, dtype: DType) -> float:
@@ -66,8 +68,7 @@ def fold_rows(e: Emitter, operation: Value, rows: Value, width: Value, neutral: 
         ]
         upper = Value(kind, e.shuffle(rows.ir, neutrals, picks[: kind.lanes]))
         rows = Value(kind, e.shuffle(rows.ir, neutrals, range(kind.lanes)))
-        join = {ADD: add, MAXIMUM: maximum, MINIMUM: minimum}[operation.type.literal_value]
-        rows, count = join(e, upper, rows), kept
+        rows, count = _JOINS[operation.type.literal_value](e, upper, rows), kept
     return rows
 
 

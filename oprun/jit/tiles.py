@@ -52,12 +52,12 @@ def move_tile(
         return b.bitcast(b.gep(base.ir, [at]), kind.as_pointer())
 
     def read_at(row: int, column: int, kind: Any) -> Any:
-        place = (0, row * width + column) if how == SOURCE_PACKED else (row, column)
-        return address(source, row_starts, *place, kind)
+        line, offset = (0, row * width + column) if how == SOURCE_PACKED else (row, column)
+        return address(source, row_starts, line, offset, kind)
 
     def write_at(row: int, column: int, kind: Any) -> Any:
-        place = (0, column * height + row) if how == TARGET_PACKED else (column, row)
-        return address(target, column_starts, *place, kind)
+        line, offset = (0, column * height + row) if how == TARGET_PACKED else (column, row)
+        return address(target, column_starts, line, offset, kind)
 
     if size not in SHUFFLED_SIZES:
         sources = [read_at(row, 0, I8) for row in range(height)]
@@ -91,8 +91,10 @@ def move_tile(
     per_band = len(parts) if how == TARGET_PACKED else height // high
     for band in _cut(parts, per_band):
         cells = sorted(itertools.chain(*band))
-        kind = ir.VectorType(item, run)
-        read = {tuple(c): b.load(read_at(*c[0], kind), align=1) for c in _cut(cells, run)}
+        read: dict[_Cells, Any] = {}
+        for piece in _cut(cells, run):
+            row, column = piece[0]
+            read[tuple(piece)] = b.load(read_at(row, column, ir.VectorType(item, run)), align=1)
         turned: dict[_Cells, Any] = {}
         for abreast in _cut(band, min(machine.register_bytes() // PART_BYTES, per_band)):
             held = _rearranged(e, read, _side_by_side(abreast, lanes))
@@ -131,5 +133,5 @@ def _picked(e: Emitter, vectors: Sequence[Any], origins: Sequence[tuple[int, int
         first, last = vectors[numbers[0]], vectors[numbers[-1]]
         picks = [lane + (number != numbers[0]) * first.type.count for number, lane in origins]
         return e.shuffle(first, last, picks)
-    halves = (_picked(e, vectors, half) for half in _cut(origins, len(origins) // 2))
-    return e.shuffle(*halves, range(len(origins)))
+    low, high = (_picked(e, vectors, half) for half in _cut(origins, len(origins) // 2))
+    return e.shuffle(low, high, range(len(origins)))

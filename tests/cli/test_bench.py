@@ -162,6 +162,47 @@ def test_every_kernel_has_a_workload():
     assert {w.op for w in workloads.built_in(list(TUNED_KERNELS), [F32])} == set(TUNED_KERNELS)
 
 
+def test_the_sweep_has_layers_of_every_kernel_at_sizes_that_the_seed_draws(monkeypatch):
+    monkeypatch.setattr(
+        workloads, "plan", lambda op, layer, dtype: (op, layer.name, layer.shape, dtype)
+    )
+    forward = [name for name in TUNED_KERNELS if "grad" not in name]
+    first, again, other = (workloads.sweep(forward, [], seed) for seed in (0, 0, 1))
+    assert first == again != other
+    assert len({name for _, name, _, _ in first}) == len(first) >= 60
+    assert {op for op, *_ in first} == set(forward)
+    assert {dtype.name for *_, dtype in first} == {"float16", "float32"}
+    assert all(2**18 < np.prod(shape) < 2**25 for _, _, shape, _ in first + other)
+    gradients = workloads.sweep(["pool2d_grad"], [], 0)
+    assert [rest for _, *rest in gradients] == [rest for op, *rest in first if op == "pool2d"]
+
+
+@pytest.mark.sweep
+@pytest.mark.usefixtures("clocks")
+def test_every_layer_of_the_sweep_is_a_valid_call(monkeypatch):
+    monkeypatch.setattr(workloads, "SWEPT_ELEMENTS", (1, 1))
+    forward = [name for name in TUNED_KERNELS if "grad" not in name]
+    assert all(w.build().call.refusal is None for w in workloads.sweep(forward, [F32], 0))
+    status, document = oprun_json(
+        "bench", "transpose", "--sweep", "--seed=4", "-k", "lstm", "-d", "cpu"
+    )
+    assert status == 0
+    assert document["results"][0]["timing"]["shapes"] == {"X": [1, 35, 650]}
+    assert "--sweep --seed=4" in document["results"][0]["rerun"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["transpose", "--seed", "1"], "--seed needs --sweep"),
+        (["transpose", "--sweep", "--scale", "2"], "--sweep draws its own shapes"),
+        (["relu", "--sweep"], "relu has no layer to sweep"),
+    ],
+)
+def test_options_that_do_not_go_with_the_sweep(arguments, message):
+    assert_refused(oprun("bench", *arguments), message)
+
+
 def test_inputs_that_a_gradient_never_reads_are_not_counted():
     def moved(pooling_type):
         attrs = {"pooling_type": pooling_type, "kernel_size": [2, 2], "strides": [2, 2]}

@@ -10,7 +10,7 @@ from oprun.core.errors import InputError
 from oprun.sampling import Draw, normal
 from tests.support import assert_agrees_with_ref, assert_random_calls_agree
 
-from .thresholds import THREE_THREADS, assert_agrees_both_ways, lowered
+from .thresholds import GUARDED, THREE_THREADS, as_if_large, assert_agrees_both_ways, lowered
 
 pytestmark = pytest.mark.sweep
 OPS = ["take_along_axis", "put_along_axis"]
@@ -62,6 +62,7 @@ def test_panels_and_windows(shapes, reduce, include_self, thresholds):
 
 
 @pytest.mark.parametrize("dtype", catalog.kernels()["put_along_axis"].dtypes, ids=str)
+@as_if_large()
 def test_large_calls_in_their_own_dtype(dtype):
     index_dtype = np.int32 if dtype.itemsize == 2 else np.int64
     inputs = put_inputs((2, 150, 131), (2, 140, 131), dtype, index_dtype)
@@ -71,6 +72,20 @@ def test_large_calls_in_their_own_dtype(dtype):
         assert_agrees_both_ways("put_along_axis", inputs, Axis=1, Reduce=reduce)
     del inputs["Value"]
     assert_agrees_both_ways("take_along_axis", inputs, Axis=1)
+
+
+@settings(max_examples=150)
+@given(geometries(), st.sampled_from(["assign", "add"]), st.sampled_from([0, 0.02]), small_boxes)
+def test_large_calls_follow_the_index_up_to_a_negative_entry(shapes, reduce, negative, thresholds):
+    inputs = put_inputs(*shapes)
+    is_kept = np.random.default_rng(1).random(shapes[1]) < negative
+    inputs["Index"] = np.where(is_kept, inputs["Index"], inputs["Index"] % shapes[0][1])
+    with as_if_large(), lowered("along_axis.cpu.boxes", **thresholds):
+        assert_agrees_with_ref(
+            GUARDED, bind("put_along_axis", inputs, {"Axis": 1, "Reduce": reduce})
+        )
+        del inputs["Value"]
+        assert_agrees_both_ways("take_along_axis", inputs, GUARDED, Axis=1)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +105,7 @@ def test_a_product_may_leave_the_range_of_its_dtype_on_the_way():
     assert_agrees_both_ways("put_along_axis", inputs, Axis=1, Reduce="mul")
 
 
-@pytest.mark.parametrize("rows", [1, 2**15])
+@pytest.mark.parametrize("rows", [1, 2**15, 2**19])
 @pytest.mark.parametrize(("op", "slot"), list(zip(OPS, ["Input", "Value"], strict=True)))
 def test_moves_keep_the_bits_of_a_signalling_nan(op, slot, rows):
     bits = np.full((rows, 1), 0x7F800001, np.uint32)

@@ -120,3 +120,26 @@ def test_a_tuple_whose_fields_changed_places_is_compiled_again(monkeypatch, tmp_
         monkeypatch.setitem(globals(), "Pair", namedtuple("Pair", fields))
         assert kernel(given)(Outer(Pair(1, 2))) == low
         assert kernel(made)() == low
+
+
+SCOUTED = """
+import os
+import numpy as np
+from oprun.catalog import bind
+from oprun.devices import Settings, open_device
+
+turn = bind("transpose2", {"X": np.ones((2, 3))}, {"axis": [1, 0]})
+take = bind("take_along_axis", {"Input": np.ones(3), "Index": np.arange(3)}, {"Axis": 0})
+refused = bind("transpose2", {"X": np.ones((2, 3))}, {"axis": [5]})
+with open_device("cpu", Settings(2, on_compile=lambda name: name and print(name))) as cpu:
+    cpu.warm_up([refused, take])
+    cpu.run(turn)
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+    print(cpu.run(take)["Result"])
+"""
+
+
+@pytest.mark.sweep
+def test_a_second_process_compiles_ahead_and_says_nothing(project):
+    (project.folder / "program.py").write_text(SCOUTED)
+    assert project.run().splitlines() == ["transpose", "0", "[1. 1. 1.]"]

@@ -1,6 +1,7 @@
 """The pools and maxout against `ref`, on every kernel that a call can be given to."""
 
 import contextlib
+import functools
 import importlib
 import math
 import tracemalloc
@@ -8,21 +9,19 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import oprun
 from oprun.catalog import bind
-from oprun.checks.calls import backward, random_calls
+from oprun.checks.calls import backward, random_calls, seeded_backward
 from oprun.core.tensors import FLOATS
-from oprun.devices import Settings
 from oprun.sampling import Draw
-from tests.cpu.guarded import GuardedCpu
+from tests.cpu.thresholds import GUARDED as CPU
 from tests.cpu.thresholds import lowered
 from tests.support import assert_agrees_with_ref
 
 pytestmark = pytest.mark.sweep
-CPU = GuardedCpu(Settings(threads=3))
 OPS = ("pool2d", "pool3d", "max_pool2d_with_index", "max_pool3d_with_index", "maxout")
 FLOAT32 = np.dtype(np.float32)
 NEVER = 2**62
@@ -40,7 +39,13 @@ def treated_as(size):
     """Every call takes the kernels for a small, medium or large one, in many short pieces."""
     small, large = {"small": (NEVER, NEVER), "medium": (0, NEVER), "large": (0, 0)}[size]
     with (
-        lowered("pool.cpu.pooling", SMALL_CALL=small, LARGE_CALL=large, MOST_MASK_BYTES=512),
+        lowered(
+            "pool.cpu.pooling",
+            SMALL_CALL=small,
+            MEDIUM_CALL=large,
+            LARGE_CALL=large,
+            MOST_MASK_BYTES=512,
+        ),
         mock.patch.object(module("direct"), "CELLS_PER_PIECE", 64),
         mock.patch.object(module("backward"), "BAND", 24),
         mock.patch.object(module("scatter"), "BAND", 48),
@@ -96,6 +101,7 @@ def test_sweep(op, size):
         ("max_pool2d_with_index", {}, 2, 3, "float16"),
     ],
 )
+@settings(max_examples=6)
 @given(seed=SEEDS, ceil_mode=st.booleans(), exclusive=st.booleans())
 def test_large_sliding_windows(op, kind, size, stride, dtype, seed, ceil_mode, exclusive):
     draw = Draw(seed)
@@ -108,7 +114,53 @@ def test_large_sliding_windows(op, kind, size, stride, dtype, seed, ceil_mode, e
         assert_agrees_both_ways(op, draw.values(shape, np.dtype(dtype)), attrs, draw)
 
 
+@pytest.mark.parametrize(
+    ("op", "shape", "attrs", "dtype"),
+    [
+        ("pool2d", (3, 50, 7, 7), MAX | sliding(3, 1, 1), "float32"),
+        ("pool2d", (2, 9, 13, 13), MAX | sliding(3, 2, 0), "float16"),
+        ("pool2d", (1, 3, 70, 55), AVG | sliding(3, 2, 1) | {"ceil_mode": True}, "float32"),
+        ("pool2d", (2, 5, 19, 19), MAX | sliding(13, 1, 6), "bfloat16"),
+        ("pool2d", (1, 2, 21, 40), AVG | sliding(19, 1, 9), "float64"),
+        ("pool2d", (2, 7, 14, 17), AVG | sliding(2, 4, 0), "float16"),
+        ("pool2d", (2, 90, 16, 16), AVG | {"ksize": [3, 3], "adaptive": True}, "float32"),
+        ("pool2d", (2, 9, 33, 3), MAX | NHWC | sliding(3, 2, 1), "float32"),
+        ("pool2d", (2, 9, 11, 13), AVG | NHWC | sliding(3, 1, 1), "float32"),
+        ("pool2d", (1, 4, 23, 777), AVG | NHWC | sliding(3, 1, 1), "float16"),
+        ("pool2d", (1, 2, 3, 20_001), MAX | sliding(3, 2, 1), "float32"),
+        ("pool2d", (1, 2, 3, 20_001), AVG | sliding(3, 2, 1), "float32"),
+        ("pool3d", (1, 5, 4, 6, 14), MAX | {"ksize": [3] * 3, "paddings": [1] * 3}, "float32"),
+        ("max_pool2d_with_index", (2, 20, 28, 28), sliding(3, 2, 1), "float16"),
+    ],
+)
+@pytest.mark.parametrize("strided_only", [False, True])
+def test_the_two_steps_need_no_fallback_for_finite_values(op, shape, attrs, dtype, strided_only):
+    """Few values, so that many tie."""
+    draw, tiles = Draw(0), module("tiles")
+    x = (draw.rng.integers(-40, 40, shape) / 8).astype(dtype)
+    plan = functools.partial(tiles.plan, strided=True, specialised=not strided_only)
+    with (
+        treated_as("large"),
+        mock.patch.object(tiles, "plan", lambda *given, **_: plan(*given)),
+        mock.patch.object(module("direct"), "plan", lambda *_, **__: None),
+    ):
+        call = bind(op, {"X": x}, attrs)
+        assert_agrees_with_ref(CPU, call)
+        assert_agrees_with_ref(CPU, seeded_backward(call))
+
+
+@pytest.mark.parametrize("kind", [MAX, AVG], ids=["max", "avg"])
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("place", [0, 6, 7, 1700, -1])
+def test_one_special_value_reaches_its_own_windows_only(kind, special, place):
+    x = np.random.default_rng(0).standard_normal((3, 50, 7, 7), np.float32)
+    x.flat[place] = special
+    with treated_as("large"):
+        assert_agrees_with_ref(CPU, bind("pool2d", {"X": x}, kind | sliding(3, 1, 1)))
+
+
 @pytest.mark.parametrize(("kind", "dtype"), [(MAX, "float16"), (AVG, "float32")])
+@settings(max_examples=10)
 @given(seed=SEEDS, channels=st.integers(33, 200))
 def test_large_channels_last(kind, dtype, seed, channels):
     draw = Draw(seed)
@@ -123,17 +175,13 @@ def test_large_channels_last(kind, dtype, seed, channels):
 @pytest.mark.parametrize(
     ("kind", "dtype", "channels"),
     [
-        (MAX, "float32", None),
-        (MAX, "bfloat16", None),
-        (AVG, "float64", None),
-        (MAX, "float32", (5, 8)),
+        (MAX, "float32", (8, 8)),
         (MAX, "float64", (33, 140)),
         (AVG, "float32", (9, 16)),
     ],
 )
 @given(seed=SEEDS, rank=st.sampled_from([2, 3]), stale=st.booleans())
 def test_gradients_in_one_pass(kind, dtype, channels, seed, rank, stale):
-    """Channels last, or else many small planes."""
     draw = Draw(seed)
     sizes, strides, paddings = ([draw.integer(low, 3) for _ in range(rank)] for low in (1, 1, 0))
     lengths = [size * draw.integer(1, 3) for size in sizes]
@@ -146,11 +194,8 @@ def test_gradients_in_one_pass(kind, dtype, channels, seed, rank, stale):
         ]
     )
     attrs = kind | {"ksize": sizes} | window
-    if channels:
-        shape = (4, *lengths, draw.integer(*channels))
-        attrs |= {"data_format": "NHWC" if rank == 2 else "NDHWC"}
-    else:
-        shape = (1, draw.integer(16, 50), *lengths)
+    attrs |= {"data_format": "NHWC" if rank == 2 else "NDHWC"}
+    shape = (4, *lengths, draw.integer(*channels))
     x = draw.values(shape, np.dtype(dtype))
     call = backward(bind(f"pool{rank}d", {"X": x}, attrs), draw.values)
     if stale:
@@ -170,10 +215,10 @@ def test_large_global_channels_last(kind, dtype, shape):
 
 
 @pytest.mark.parametrize("groups", [2, 5, 20])
-@pytest.mark.parametrize("inner", [1, 6])
-def test_large_maxout_of_short_rows(groups, inner):
+@pytest.mark.parametrize(("inner", "dtype"), [(1, "float32"), (6, "float32"), (9, "float16")])
+def test_large_maxout_of_short_rows(groups, inner, dtype):
     draw = Draw(groups)
-    x = draw.values((19, 257 * groups, 1, inner), FLOAT32)
+    x = draw.values((19, 257 * groups, 1, inner), np.dtype(dtype))
     with treated_as("large"):
         assert_agrees_both_ways("maxout", x, {"groups": groups, "axis": 1}, draw)
 

@@ -11,7 +11,7 @@ from oprun.jit.powers import power
 from oprun.sampling import Draw, normal
 from tests.support import assert_random_calls_agree
 
-from .thresholds import THREE_THREADS, assert_agrees_both_ways, lowered
+from .thresholds import GUARDED, THREE_THREADS, as_if_large, assert_agrees_both_ways, lowered
 
 pytestmark = pytest.mark.sweep
 POWERS = [2.0, 1.0, 3.0, 0.5, math.inf]
@@ -39,6 +39,7 @@ def test_random_calls_agree_with_ref(seed, thresholds):
     [(5, 9, 801), (1, 3000, 21), (1, 40_000, 1), (50, 700, 3), (50_001, 3, 1), (1, 1, 150_001)],
     ids=str,
 )
+@as_if_large()
 def test_large_calls_in_their_own_dtype(shape, dtype):
     x = normal(np.random.default_rng(0), shape, dtype)
     for p in POWERS:
@@ -58,6 +59,13 @@ def test_large_calls_in_their_own_dtype(shape, dtype):
 def test_special_values_where_the_peaks_are_skipped(seed, dtype, shape, p, max_norm):
     x = Draw(seed).values(shape, dtype)
     assert_agrees_both_ways("renorm", {"X": x}, p=p, axis=1, max_norm=max_norm)
+
+
+@pytest.mark.parametrize("width", [3, 17, 50])
+@pytest.mark.parametrize("scale", [1, 1e37])
+def test_short_rows_stay_inside_and_keep_a_factor_that_float32_cannot_hold(width, scale):
+    x = normal(np.random.default_rng(0), (40_000 // width, width), np.dtype(np.float32)) * scale
+    assert_agrees_both_ways("renorm", {"X": x}, GUARDED, p=2.0, axis=0, max_norm=1e-6)
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])

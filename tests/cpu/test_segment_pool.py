@@ -16,7 +16,7 @@ from oprun.sampling import Draw
 from tests.support import assert_random_calls_agree
 
 from .guarded import GuardedCpu
-from .thresholds import THREE_THREADS, assert_agrees_both_ways, lowered
+from .thresholds import GUARDED, THREE_THREADS, as_if_large, assert_agrees_both_ways, lowered
 
 pytestmark = pytest.mark.sweep
 POOLTYPES = ["SUM", "MEAN", "MAX", "MIN"]
@@ -49,13 +49,29 @@ def test_segments_across_strips_and_pieces(counts, width, pooltype, seed, thresh
 
 
 @pytest.mark.parametrize("dtype", catalog.kernels()["segment_pool"].dtypes, ids=str)
-@pytest.mark.parametrize("width", [1, 3, 2100])
-def test_large_calls_in_their_own_dtype(dtype, width):
-    counts = [0, 3, 0, 1, 20, 300 + 80_000 // width, 2]
+@pytest.mark.parametrize("pooltype", POOLTYPES)
+@as_if_large()
+def test_large_calls_in_their_own_dtype(dtype, pooltype):
+    width, counts = {"MEAN": 3, "MIN": 1}.get(pooltype, 2100), [0, 3, 0, 1, 20, 300, 2]
     ids = np.repeat(np.arange(len(counts), dtype=f"i{max(dtype.itemsize, 4)}"), counts)
-    for seed, pooltype in enumerate(POOLTYPES):
-        inputs = {"X": Draw(seed).values((len(ids), width), dtype), "SegmentIds": ids}
-        assert_agrees_both_ways("segment_pool", inputs, pooltype=pooltype)
+    inputs = {"X": Draw(width).values((len(ids), width), dtype), "SegmentIds": ids}
+    assert_agrees_both_ways("segment_pool", inputs, GUARDED, pooltype=pooltype)
+
+
+@pytest.mark.parametrize(
+    ("width", "pooltype"),
+    [(1, "SUM"), (2, "MAX"), (3, "MEAN"), (5, "MIN"), (10, "SUM"), (16, "MAX"), (47, "MEAN")],
+)
+@given(
+    st.lists(st.sampled_from([0, 1, 2, 5, 16, 17, 49, 300]), min_size=1, max_size=9), short_pieces
+)
+def test_large_calls_of_narrow_rows(width, pooltype, counts, thresholds):
+    ids = np.repeat(np.arange(len(counts) + 1), [*counts, 1])
+    x = np.random.default_rng(0).standard_normal((len(ids), width), np.float32)
+    with as_if_large(), lowered("segment_pool.cpu", **thresholds):
+        assert_agrees_both_ways(
+            "segment_pool", {"X": x, "SegmentIds": ids}, GUARDED, pooltype=pooltype
+        )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -67,8 +83,9 @@ def test_a_long_sum_stays_accurate(dtype, width):
     np.testing.assert_allclose(out, float(x[0, 0]) * len(x), rtol=4 * np.finfo(dtype).eps)
 
 
-def test_a_mean_is_finite_although_its_sum_overflows_the_dtype():
-    x = np.full((40_000, 1), 3e38, np.float32)
+@pytest.mark.parametrize("rows", [40_000, 400_000])
+def test_a_mean_is_finite_although_its_sum_overflows_the_dtype(rows):
+    x = np.full((rows, 1), 3e38, np.float32)
     inputs = {"X": x, "SegmentIds": np.arange(len(x), dtype=np.int32) // 5}
     out = THREE_THREADS.run(bind("segment_pool", inputs, {"pooltype": "MEAN"}))["Out"]
     assert (out == x[0]).all()

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from oprun.core.tensors import HALVES
-from oprun.jit import LANES, Const, kernel, load, maximum, minimum, store
+from oprun.jit import LANES, Const, as_ranks, kernel, load, maximum, minimum, store
 from tests.support import ROOT
 
 pytestmark = pytest.mark.sweep
@@ -68,8 +68,26 @@ def test_extremes_keep_nan_from_either_side():
 
 
 @kernel
+def _larger_by_rank(first, second, out, size):
+    for at in range(0, size, LANES):
+        store(as_ranks(out), at, maximum(load(as_ranks(first), at), load(as_ranks(second), at)))
+
+
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+def test_ranks_order_every_half_and_keep_nan_of_either_sign(dtype):
+    values, out = every_value(dtype), np.empty(2**16, dtype)
+    shuffled = np.random.default_rng(0).permutation(values)
+    for other in (shuffled, np.roll(values, 1), *(np.full_like(out, n) for n in (np.inf, -np.inf))):
+        _larger_by_rank(values, other, out, out.size)
+        with np.errstate(invalid="ignore"):
+            expected = np.maximum(values.astype(np.float32), other.astype(np.float32))
+            np.testing.assert_array_equal(out.astype(np.float32), expected)
+
+
+@kernel
 def _choose(choice, out):
-    if choice == 0:
+    is_low = choice + 1 < 2
+    if is_low or choice > 7:
         out[0] = 5
     else:
         out[0] = "never compiled"

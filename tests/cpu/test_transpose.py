@@ -9,16 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oprun.catalog import bind
-from oprun.devices import Settings
 from oprun.jit import CACHE_LINE, machine
 from oprun.jit.tiles import SOURCE_PACKED, TARGET_PACKED
 from tests.support import assert_random_calls_agree
 
-from .guarded import GuardedCpu
-from .thresholds import THREE_THREADS, lowered
+from .thresholds import GUARDED, THREE_THREADS, lowered
 
 pytestmark = pytest.mark.sweep
-GUARDED = GuardedCpu(Settings(threads=3))
 planning = importlib.import_module("oprun.ops.transpose.cpu.planning")
 
 small_blocks = st.fixed_dictionaries(

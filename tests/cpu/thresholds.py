@@ -8,10 +8,12 @@ from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
 from oprun.devices import cpu, open_device
 from oprun.devices.base import Settings
-from oprun.jit import threads
+from oprun.jit import threads, widening
+from tests.cpu.guarded import GuardedCpu
 from tests.support import assert_agrees_with_ref
 
 THREE_THREADS = open_device("cpu", Settings(threads=3))
+GUARDED = GuardedCpu(Settings(threads=3))
 
 
 @contextlib.contextmanager
@@ -27,8 +29,21 @@ def lowered(module_name, **thresholds):
         yield
 
 
-def assert_agrees_both_ways(op, inputs, **attrs):
+@contextlib.contextmanager
+def as_if_large():
+    """Every call keeps its dtypes, and has all compiled in that a large one has."""
+    with (
+        lowered("along_axis.cpu.boxes", LARGE_BYTES=0),
+        lowered("along_axis.cpu", SMALL_BYTES=0),
+        lowered("segment_pool.cpu", LARGE_BYTES=0),
+        lowered("renorm.cpu", LARGE_BYTES=0),
+        mock.patch.multiple(widening, SMALL_BYTES=0, LARGE_BYTES=0),
+    ):
+        yield
+
+
+def assert_agrees_both_ways(op, inputs, device=THREE_THREADS, **attrs):
     """The call and its gradient, against `ref`."""
     call = bind(op, inputs, attrs)
-    assert_agrees_with_ref(THREE_THREADS, call)
-    assert_agrees_with_ref(THREE_THREADS, seeded_backward(call))
+    assert_agrees_with_ref(device, call)
+    assert_agrees_with_ref(device, seeded_backward(call))

@@ -114,7 +114,7 @@ def _follow(
             prefetch(soon_written, start, LANES)
         for lane in range(LANES):
             at = start + lane
-            entry = np.int64(index[at])
+            entry = cast(index[at], np.int64)
             if np.uint64(entry) >= np.uint64(run.length):
                 return at
             slot = slot_of(entry, at, run.stride, first_slots, form)

@@ -96,15 +96,19 @@ def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
     target = target[:, None, None] + row * tile.item_size
     tiles = np.stack(np.broadcast_arrays(source, target, row, column), axis=-1).reshape(-1, 4)
 
-    lines = np.empty((0, 2), np.int64)
+    lines: Array = np.empty((0, 2), np.int64)
     # The processor follows plain copies unaided, and streamed writes need the same few buffers.
     if grid and tile.rows and not tile.streams and nbytes > CACHED_BYTES:
         sides = [_lines(block, side) for side in strides]
         count = ceil_div(max(map(len, sides)), len(tiles)) * len(tiles)
         lines = np.column_stack([side[np.arange(count) * len(side) // count] for side in sides])
     offset = np.int32 if nbytes < 2**31 else np.int64
-    tables = (table.astype(offset) for table in (tiles, row_starts, column_starts, lines))
-    return Plan(math.prod(counts), np.array(grid, np.int64), *tables, tile)
+    tiles, row_starts, column_starts, lines = (
+        table.astype(offset) for table in (tiles, row_starts, column_starts, lines)
+    )
+    return Plan(
+        math.prod(counts), np.array(grid, np.int64), tiles, row_starts, column_starts, lines, tile
+    )
 
 
 def _choose_tile(axes: Sequence[Axis], nbytes: int) -> tuple[Tile, list[int], list[int]]:
