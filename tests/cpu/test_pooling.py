@@ -18,7 +18,7 @@ from oprun.checks.calls import backward, random_calls, seeded_backward
 from oprun.core.tensors import FLOATS
 from oprun.sampling import Draw
 from tests.cpu.thresholds import GUARDED as CPU
-from tests.cpu.thresholds import lowered
+from tests.cpu.thresholds import lowered, registers
 from tests.support import assert_agrees_with_ref
 
 pytestmark = pytest.mark.sweep
@@ -133,14 +133,17 @@ def test_large_sliding_windows(op, kind, size, stride, dtype, seed, ceil_mode, e
         ("max_pool2d_with_index", (2, 20, 28, 28), sliding(3, 2, 1), "float16"),
     ],
 )
-@pytest.mark.parametrize("strided_only", [False, True])
-def test_the_two_steps_need_no_fallback_for_finite_values(op, shape, attrs, dtype, strided_only):
+@pytest.mark.parametrize(("specialised", "width"), [(False, "own"), (True, "own"), (True, "other")])
+def test_the_two_steps_need_no_fallback_for_finite_values(
+    op, shape, attrs, dtype, specialised, width
+):
     """Few values, so that many tie."""
     draw, tiles = Draw(0), module("tiles")
     x = (draw.rng.integers(-40, 40, shape) / 8).astype(dtype)
-    plan = functools.partial(tiles.plan, strided=True, specialised=not strided_only)
+    plan = functools.partial(tiles.plan, strided=True, specialised=specialised)
     with (
         treated_as("large"),
+        registers(width),
         mock.patch.object(tiles, "plan", lambda *given, **_: plan(*given)),
         mock.patch.object(module("direct"), "plan", lambda *_, **__: None),
     ):

@@ -13,7 +13,7 @@ from oprun.jit import CACHE_LINE, machine
 from oprun.jit.tiles import SOURCE_PACKED, TARGET_PACKED
 from tests.support import assert_random_calls_agree
 
-from .thresholds import GUARDED, THREE_THREADS, lowered
+from .thresholds import GUARDED, THREE_THREADS, lowered, registers
 
 pytestmark = pytest.mark.sweep
 planning = importlib.import_module("oprun.ops.transpose.cpu.planning")
@@ -74,8 +74,12 @@ def test_full_tiles(dtype, shape, data, thresholds):
         ((72, 100, 77), [2, 1, 0], "float64"),
     ],
 )
-def test_narrow_axes_whole_rows_and_streamed_lines(shape, axis, dtype):
-    with lowered("transpose.cpu.planning", STREAMED_BYTES=2**21, CACHED_BYTES=2**17):
+@pytest.mark.parametrize("width", ["own", "other"])
+def test_narrow_axes_whole_rows_and_streamed_lines(shape, axis, dtype, width):
+    with (
+        registers(width),
+        lowered("transpose.cpu.planning", STREAMED_BYTES=2**21, CACHED_BYTES=2**17),
+    ):
         assert_moves_bits(shape, axis, dtype)
 
 

@@ -8,7 +8,7 @@ from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
 from oprun.devices import cpu, open_device
 from oprun.devices.base import Settings
-from oprun.jit import threads, widening
+from oprun.jit import machine, threads, widening
 from tests.cpu.guarded import GuardedCpu
 from tests.support import assert_agrees_with_ref
 
@@ -40,6 +40,13 @@ def as_if_large():
         mock.patch.multiple(widening, SMALL_BYTES=0, LARGE_BYTES=0),
     ):
         yield
+
+
+def registers(kind):
+    """Plans are for this machine's own, or for those of AVX-512 if it has others, else of AVX2."""
+    own = machine.register_bytes()
+    size = own if kind == "own" else 32 if own == 64 else 64
+    return mock.patch.object(machine, "register_bytes", lambda: size)
 
 
 def assert_agrees_both_ways(op, inputs, device=THREE_THREADS, **attrs):

@@ -155,6 +155,8 @@ def plan(
 
 def _lanes(run: int, register: int, most: int) -> int:
     """Up to so many registers' worth. A turn of a loop costs about half as much as a register."""
+    if 1 < run <= register // 2:
+        return register // 2
     choices = [count * register for count in (4, 2, 1) if count <= most]
     return min(choices, key=lambda lanes: ceil_div(run, lanes) * (2 * lanes + register))
 
