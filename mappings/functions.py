@@ -15,10 +15,9 @@ from oprun.core.rule import Rule
 from oprun.core.tensors import FLOAT32, FLOAT64, FLOATS, INDICES, OPEN, Array, Tensor
 from oprun.core.tolerance import Tolerance, rounding_error
 from oprun.releases.rewriting import Value
-from oprun.releases.rows import Maybe, Row, Trigger, computes, refuses
+from oprun.releases.rows import Maybe, Row, Trigger, all_of, computes, refuses
 
 from . import rounding
-from .arithmetic.operands import both
 from .building import Builder
 from .machine_numbers import to_integer
 
@@ -101,7 +100,7 @@ def _loses_its_sign(x: Array, y: float) -> Array:
 
 
 def _has_odd_power(x: Tensor, y: float) -> Maybe:
-    return both(_has_block(x), None if y is OPEN else y % 2 == 1 and y != 1)
+    return all_of([_has_block(x), None if y is OPEN else y % 2 == 1 and y != 1])
 
 
 def _scaled(x: Array, decimals: int) -> Array:

@@ -24,6 +24,7 @@ from oprun.releases.rows import (
 )
 
 from .building import Builder
+from .shapes.conditions import has_zero
 
 RULES = (
     Rule("mul", "matmul_with_flatten"),
@@ -78,10 +79,6 @@ def _broadcast(x: Tensor, y: Tensor) -> dict[str, Tensor]:
         return np.broadcast_to(operand, shape)
 
     return {"x": spread(x), "y": spread(y)}
-
-
-def _has_zero(shape: Shape) -> Maybe:
-    return True if 0 in shape else None if OPEN in shape else False
 
 
 def _has_no_matrices(x: Tensor, y: Tensor) -> bool:
@@ -324,7 +321,7 @@ ROWS = (
         title="bmm fails on some empty tensors",
         kernels=("bmm",),
         condition="the batch is empty, or `X` has no columns",
-        when=lambda x: _has_zero(x.shape[::2]),
+        when=lambda x: has_zero(x.shape[::2]),
         trigger=Trigger.EMPTY,
         behaviours=(
             Behaviour(FLUID, Effect.CRASHES, "crashes", only=lambda x: x.shape[0] == 0),
@@ -342,7 +339,7 @@ ROWS = (
         title="mul refuses an empty `Y`",
         kernels=("matmul_with_flatten",),
         condition="`Y` has no elements",
-        when=lambda y: _has_zero(y.shape),
+        when=lambda y: has_zero(y.shape),
         trigger=Trigger.EMPTY,
         behaviours=(refuses(RELEASES),),
     ),

@@ -17,6 +17,7 @@ from oprun.releases.rows import (
     Maybe,
     Row,
     Trigger,
+    all_of,
     computes,
     has_empty_input,
     refuses,
@@ -38,12 +39,8 @@ def shapes_differ(x: Tensor, y: Tensor) -> Maybe:
     return True if not fits(x.shape, y.shape) else None if OPEN in x.shape + y.shape else False
 
 
-def both(one: Maybe, other: Maybe) -> Maybe:
-    return False if False in (one, other) else one and other
-
-
 def _broadcasts_empty(call: Call, x: Tensor, y: Tensor) -> Maybe:
-    return both(has_empty_input(call), shapes_differ(x, y))
+    return all_of([has_empty_input(call), shapes_differ(x, y)])
 
 
 def _infers_by_broadcasting(call: Call, x: Tensor, y: Tensor) -> bool:
@@ -64,7 +61,7 @@ def _reads_empty_operand(call: Call, x: Tensor, y: Tensor) -> bool:
 
 def _overhangs(x: Tensor, y: Tensor, axis: int) -> Maybe:
     extra = overhang(x.shape, y.shape, axis)
-    return both(extra > 0 and set(y.shape[-extra:]) <= {1, OPEN}, shapes_differ(x, y))
+    return all_of([extra > 0 and set(y.shape[-extra:]) <= {1, OPEN}, shapes_differ(x, y)])
 
 
 def _spoils_the_heap(x: Tensor, y: Tensor, axis: int, width: int) -> bool:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from oprun.core.call import Call
 from oprun.core.declaration import BEFORE_3, FLUID, SINCE_3
 from oprun.core.tensors import OPEN, is_natural
-from oprun.releases.rows import Maybe, Row, Trigger, any_of, computes, refuses, strays
+from oprun.releases.rows import Maybe, Row, Trigger, all_of, any_of, computes, refuses, strays
 
-from ..shapes.conditions import all_of, holder, is_built, tensors_in
+from ..shapes.conditions import holder, is_built, tensors_in
 from . import rewrites
 
 _FAR = 2**31 - 1

@@ -14,13 +14,14 @@ from oprun.releases.rows import (
     Maybe,
     Row,
     Trigger,
+    all_of,
     computes,
     has_empty_input,
     refuses,
     strays,
 )
 
-from ..shapes.conditions import all_of, has_zero, holder
+from ..shapes.conditions import has_zero, holder
 
 _BEFORE_3_1 = between("2.6.2", "3.0.0")
 

@@ -13,11 +13,6 @@ def has_zero(sizes: Iterable[int]) -> Maybe:
     return any_of(None if size is OPEN else size == 0 for size in sizes)
 
 
-def all_of(answers: Iterable[Maybe]) -> Maybe:
-    seen = set(answers)
-    return False if False in seen else None if None in seen else True
-
-
 def is_built(call: Call) -> bool:
     """Paddle checks some things only as it adds an op to a program, which loading does not do."""
     return call.writes is None

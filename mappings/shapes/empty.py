@@ -9,6 +9,7 @@ from oprun.releases.rows import (
     Maybe,
     Row,
     Trigger,
+    all_of,
     any_of,
     computes,
     has_empty_input,
@@ -16,7 +17,7 @@ from oprun.releases.rows import (
     strays,
 )
 
-from .conditions import all_of, has_zero
+from .conditions import has_zero
 
 _CRASHES = Behaviour(FLUID, Effect.CRASHES, "divides by zero")
 _FEW = 10

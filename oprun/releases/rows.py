@@ -23,6 +23,11 @@ def any_of(answers: Iterable[Maybe]) -> Maybe:
     return True if True in seen else None if None in seen else False
 
 
+def all_of(answers: Iterable[Maybe]) -> Maybe:
+    seen = set(answers)
+    return False if False in seen else None if None in seen else True
+
+
 class Effect(enum.Enum):
     """What a release does with a call that meets a row's condition."""
 
