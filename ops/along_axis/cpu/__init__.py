@@ -9,8 +9,8 @@ import functools
 import numpy as np
 
 from oprun.core.kernel import Step, plans
-from oprun.core.tensors import FLOAT32, Array, DType, Meta, Shape
-from oprun.jit import Const, Scratch, threads_for
+from oprun.core.tensors import FLOAT32, Array, DType, Meta, Shape, ceil_div
+from oprun.jit import Const, Launch, Scratch, threads_for
 from oprun.jit.reductions import ADD, MAXIMUM, MINIMUM, MULTIPLY, identity, limits
 from oprun.jit.widening import SMALL_BYTES, WIDE, seen_as, widening_launch
 
@@ -28,6 +28,7 @@ OPERATIONS = {
     "amax": MAXIMUM,
     "amin": MINIMUM,
 }
+COPIED_BYTES = 256 * 1024
 BITS = {size: np.dtype(name) for size, name in ((1, "u1"), (2, "i2"), (4, "i4"), (8, "i8"))}
 
 
@@ -70,7 +71,10 @@ def _refuse(*_: Array | None) -> bool:
 
 @plans("take_along_axis", checks_values=True)
 def take_along_axis(x: Meta, index: Meta, out: Meta, axis: int) -> Step:
-    axis %= x.ndim
+    return _plan_take(x, index, axis % x.ndim)
+
+
+def _plan_take(x: Meta, index: Meta, axis: int) -> Step:
     reach = _reach(x, index, axis)
     if not reach.size:
         return _refuse
@@ -149,6 +153,23 @@ def _pass_through(*tensors: Array) -> None:
     x_grad[...], value_grad[...] = out_grad, 0
 
 
+def _plan_add_grad(index: Meta, out_grad: Meta, axis: int) -> Step:
+    """A plain sum hands its gradient to `x` as it is, and to each term from its target."""
+    take, nbytes = _plan_take(out_grad, index, axis), out_grad.nbytes
+    pieces = ceil_div(nbytes, COPIED_BYTES)
+    copy = Launch(kernels.copy, pieces, 2 * nbytes, nbytes, COPIED_BYTES, dtype=BITS[1])
+
+    def step(*tensors: Array) -> object:
+        _, index, _, _, out_grad, x_grad, value_grad = tensors
+        corner = _blank_corner(value_grad, index.shape)
+        copy(out_grad, x_grad)
+        is_bad = take(out_grad, index, corner)
+        _complete(value_grad, corner, 0)
+        return is_bad
+
+    return step
+
+
 @plans("put_along_axis_grad", checks_values=True)
 def put_along_axis_grad(
     x: Meta,
@@ -168,6 +189,8 @@ def put_along_axis_grad(
         return _pass_through
     if not reach.size:
         return _refuse
+    if reduce == "add" and include_self:
+        return _plan_add_grad(index, out_grad, axis)
     reduction = Reduction(operation, reduce == "mean", include_self, *limits(x.dtype))
     planes, entries = 2 if is_linear else 3, index.shape[axis]
     nbytes = _bytes_moved(reach, index, planes)

@@ -15,6 +15,7 @@ from oprun.jit import (
     Pointer,
     Work,
     cast,
+    copy_bytes,
     helper,
     kernel,
     load,
@@ -106,12 +107,15 @@ def _follow(
     soon_written: Pointer,
 ) -> int:
     """Takes, assigns or adds the terms of whole vectors. Returns how many it has done."""
+    widened = stack(targets, LANES)
     for start in range(0, run.entries & -LANES, LANES):
         prefetch(index, start + run.ahead, LANES)
         prefetch(terms, start + run.ahead, LANES)
         prefetch(soon_read, start, LANES)
         if operation != TAKE:
             prefetch(soon_written, start, LANES)
+        if operation == ADD:
+            store(widened, 0, load(terms, start))
         for lane in range(LANES):
             at = start + lane
             entry = cast(index[at], np.int64)
@@ -123,7 +127,7 @@ def _follow(
             elif operation == ASSIGN:
                 targets[slot] = terms[at]
             else:
-                targets[slot] += terms[at]
+                targets[slot] += widened[lane]
     return run.entries & -LANES
 
 
@@ -298,8 +302,6 @@ def put_grad(
     """
     operation, averages, include_self, _, _ = reduction
     selects, multiplies = MAXIMUM <= operation <= MINIMUM, operation == MULTIPLY
-    # Without a tally, every target looks untouched, which for a plain sum comes to the same.
-    tallies = operation != ADD or averages or not include_self
     spare = spare_slot(boxes)
     capacity = spare + LANES
     counts, results, later = shares + capacity, shares + 2 * capacity, shares + 3 * capacity
@@ -307,12 +309,12 @@ def put_grad(
     for box in work:
         targets, sources, low = locate(boxes, box)
         runs = (sources.end - sources.start + sources.pitch - 1) // sources.pitch
-        _fill(counts, capacity * tallies, -1)
+        _fill(counts, capacity, -1)
         _fill(results, capacity * multiplies, 1)
         if selects:
             _copy_box(out, targets, results, boxes.columns)
 
-        for run in range(runs * tallies - 1, -1, -1):
+        for run in range(runs - 1, -1, -1):
             at = sources.start + run * sources.pitch
             count = min(sources.length, sources.end - at)
             if find_slots(index + at, count, boxes, low, boxes.columns, first_slots, slots):
@@ -334,21 +336,20 @@ def put_grad(
                 prefetch(x_grad, at + i + targets.ahead)
                 lanes = targets.length - i
                 own = share = g = cast(load(out_grad, at + i, lanes), shares)
-                if tallies:
-                    tally = load(counts, slot + i)
-                    counted = splat(include_self and operation != ASSIGN, shares)
-                    if selects or multiplies:
-                        prefetch(x, at + i + targets.ahead)
-                        own_term = cast(load(x, at + i, lanes), shares)
-                        result = load(results, slot + i)
-                        if selects:
-                            counted = where(own_term == result, counted, 0)
-                        else:
-                            own = g * result
-                            store(results, slot + i, where(include_self, own_term, 1))
-                    if selects or averages:
-                        own = share = divide(g, maximum(tally + counted, 1))
-                    own = where(tally < 0, g, where(counted > 0, own, 0))
+                tally = load(counts, slot + i)
+                counted = splat(include_self and operation != ASSIGN, shares)
+                if selects or multiplies:
+                    prefetch(x, at + i + targets.ahead)
+                    own_term = cast(load(x, at + i, lanes), shares)
+                    result = load(results, slot + i)
+                    if selects:
+                        counted = where(own_term == result, counted, 0)
+                    else:
+                        own = g * result
+                        store(results, slot + i, where(include_self, own_term, 1))
+                if selects or averages:
+                    own = share = divide(g, maximum(tally + counted, 1))
+                own = where(tally < 0, g, where(counted > 0, own, 0))
                 store(shares, slot + i, share)
                 store(x_grad, at + i, own, lanes)
             at += targets.pitch
@@ -391,3 +392,10 @@ def put_grad(
             for i in range(listed):
                 value_grad[at + slots[i]] = terms[slots[i]]
     return False
+
+
+@kernel
+def copy(work: Work, source: Pointer, target: Pointer, nbytes: int, piece: int) -> None:
+    for item in work:
+        start = item * piece
+        copy_bytes(target + start, source + start, min(piece, nbytes - start))

@@ -20,9 +20,7 @@ from oprun.jit import (
 )
 
 from .geometry import NO_AXIS, Geometry, quotient, span, tiling
-
-DEEPEST_OVERLAP = 27
-"""So many terms can be added one after another within the error that a tree is allowed."""
+from .reductions import DEEPEST_OVERLAP
 
 FEWEST_CHANNELS = LANES // 2
 """With fewer, reading a cell back has to wait for the partial write of its neighbour."""
@@ -97,15 +95,14 @@ def _hand_back(
 
 def plan(g: Geometry, dtype: DType, *, is_max: bool) -> Launch | None:
     """The result takes `x`, `out`, `out_grad` and `x_grad`. None if the windows do not suit."""
-    if g.channels == 1 or math.prod(axis.inverse().longest for axis in g.axes) > DEEPEST_OVERLAP:
+    if g.channels == 1 or g.overlap > DEEPEST_OVERLAP:
         return None
     g = _in_bands(g)
     cells, windows, nbytes = g.plane_cells, g.plane_windows, g.elements * dtype.itemsize
     is_tiled = all(axis.is_tiling for axis in g.axes)
     arguments = (g, cells, windows, Const(is_max), Const(is_tiled))
     # A half type would be rounded after every term.
-    overlaps = any(axis.inverse().longest > 1 for axis in g.axes)
-    if overlaps and dtype != accumulator(dtype):
+    if g.overlap > 1 and dtype != accumulator(dtype):
         return None
     if g.channels < FEWEST_CHANNELS and not is_tiled:
         return None

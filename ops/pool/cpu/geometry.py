@@ -96,6 +96,11 @@ class Geometry(NamedTuple):
         """Of the same in float32, which is near enough to choose the number of threads by."""
         return 4 * self.elements
 
+    @property
+    def overlap(self) -> int:
+        """No cell lies in more windows."""
+        return math.prod(axis.inverse().longest for axis in self.axes)
+
     def inverse(self) -> "Geometry":
         depth, height, width = (axis.inverse() for axis in self.axes)
         return Geometry(self.planes, depth, height, width, self.channels)

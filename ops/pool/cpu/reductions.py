@@ -39,6 +39,9 @@ def add_compensated(total: Vector, excess: Vector, term: Vector) -> tuple[Vector
     return new_total, where(abs(excess) < np.inf, excess, 0)
 
 
+DEEPEST_OVERLAP = 27
+"""So many terms can be added one after another within the error that a tree is allowed."""
+
 PLAIN_TERMS = 16
 Sum: TypeAlias = tuple[Vector, int, Vector, Vector]
 """The latest terms' plain sum, their number, and the compensated total and excess of the rest."""
