@@ -28,7 +28,7 @@ from oprun.jit import (
     threads_for,
     where,
 )
-from oprun.jit.widening import LARGE_BYTES
+from oprun.jit.widening import SMALL_BYTES
 
 LONGEST_RUN = 256
 """The most index entries that are turned into slots at a time."""
@@ -86,8 +86,8 @@ class Plan(NamedTuple):
     """Slots in a box, and a vector more that absorbs the writes meant for other windows."""
 
     def form(self, nbytes: int) -> Const:
-        """Only a large call is worth a kernel of its own."""
-        if nbytes < LARGE_BYTES or self.boxes.rows > 1:
+        """A small call is not worth a kernel of its own."""
+        if nbytes < SMALL_BYTES or self.boxes.rows > 1:
             return ANY_RUN
         if self.boxes.inner == 1:
             return ONE_LINE
@@ -111,7 +111,7 @@ def plan_gather(
     outer, length, inner = _split(shape, axis)
     fitting = BOX_BYTES // (length * itemsize)
     columns = _columns(inner, min(fitting, ceil_div(inner * outer, threads)))
-    packs = columns < inner and 4 * fitting >= LANES and 4 * entries >= length
+    packs = fitting < inner and 4 * fitting >= LANES and 4 * entries >= length
     if not packs:
         columns = _columns(inner, inner)
     part = entries if packs else min(ceil_div(PART_ENTRIES, columns), entries)
