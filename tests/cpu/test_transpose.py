@@ -83,6 +83,17 @@ def test_narrow_axes_whole_rows_and_streamed_lines(shape, axis, dtype, width):
         assert_moves_bits(shape, axis, dtype)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("width", ["own", "other"])
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+def test_every_shape_of_tile(dtype, width):
+    sides = itertools.product(range(2, 34), [2, 4, 8, 16, 64])
+    with registers(width), lowered("transpose.cpu.planning", FEW_ITEMS=1):
+        for narrow, other in (pair for pair in sides if pair[1] == 64 or pair[0] in (3, 4, 7, 16)):
+            assert_moves_bits((2, narrow, other), [0, 2, 1], dtype)
+            assert_moves_bits((2, other, narrow), [0, 2, 1], dtype)
+
+
 def addresses(starts, length, is_packed):
     """Of each byte in the lines of each tile, from where the first would start."""
     if is_packed:
