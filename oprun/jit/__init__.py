@@ -20,7 +20,6 @@ from oprun.jit.compiler import Const, helper, kernel
 from oprun.jit.memory import (
     as_ranks,
     copy_bytes,
-    fence,
     gather,
     load,
     load_every,
@@ -62,7 +61,6 @@ __all__ = [
     "as_ranks",
     "cast",
     "copy_bytes",
-    "fence",
     "gather",
     "helper",
     "kernel",

@@ -6,7 +6,7 @@ import numpy as np
 
 from oprun.core.tensors import ceil_div
 from oprun.jit.compiler import kernel
-from oprun.jit.memory import copy_bytes, fence, load, prefetch, store, stream
+from oprun.jit.memory import copy_bytes, load, prefetch, store, stream
 from oprun.jit.outputs import aligned_bytes
 from oprun.jit.threads import Launch, threads_for
 from oprun.jit.values import LANES, Pointer, Work
@@ -28,7 +28,6 @@ def _copy(work: Work, source: Pointer, target: Pointer, size: int, piece: int, w
                 stream(target, at, load(source, at))
             else:
                 store(target, at, load(source, at))
-    fence()
 
 
 def copies(nbytes: int) -> list[Callable[[], object]]:

@@ -134,6 +134,7 @@ def _seat_function(context: Any, body: Any, packed: Any, takes: Sequence[Any], r
             offset = b.select(b.icmp_signed(">", stride, I64(0)), part, I64(0))
             arguments[at] = cgutils.pointer_add(b, whole, offset)
     status, result = context.call_conv.call_function(b, body, returns, takes, arguments)
+    b.fence("seq_cst")  # What was streamed is not yet visible to other threads.
     found = I64(0) if returns == types.none else b.zext(context.is_true(b, returns, result), I64)
     b.ret(b.select(status.is_error, I64(_RAISED), found))
     return function

@@ -75,6 +75,25 @@ def as_ranks(e: Emitter, pointer: Value) -> Value:
     return Value(PointerType(kind.stored, kind.lanes, kind.stored in HALVES), pointer.ir)
 
 
+@primitive
+def as_lines(e: Emitter, pointer: Value) -> Value:
+    """The same address as bytes, whose vectors are as long as a cache line."""
+    kind = PointerType(np.dtype(np.uint8), CACHE_LINE)
+    return Value(kind, e.builder.bitcast(pointer.ir, I8.as_pointer()))
+
+
+@primitive
+def item_size(e: Emitter, pointer: Value) -> Value:
+    return Value(types.int64, I64(pointer.type.stored.itemsize))
+
+
+@primitive
+def to_line(e: Emitter, pointer: Value) -> Value:
+    """The bytes from here to the start of a cache line."""
+    b = e.builder
+    return Value(types.int64, b.and_(b.neg(b.ptrtoint(pointer.ir, I64)), I64(CACHE_LINE - 1)))
+
+
 def _length(e: Emitter, pointer: Value) -> Value:
     return Value(types.IntegerLiteral(pointer.type.lanes), I64(pointer.type.lanes))
 
@@ -190,7 +209,7 @@ def store_every(e: Emitter, pointer: Value, index: Value, value: Value, step: Va
 
 @primitive
 def stream(e: Emitter, pointer: Value, index: Value, value: Value) -> None:
-    """A `store` past the cache, at a multiple of its own size. End the kernel with `fence()`."""
+    """A `store` past the cache, at a multiple of its own size."""
     stored, address = _to_store(e, pointer, index, value)
     size = stored.type.count * pointer.type.stored.itemsize
     written = e.builder.store(stored, address, align=min(size, CACHE_LINE))
@@ -202,12 +221,6 @@ def copy_bytes(e: Emitter, target: Value, source: Value, nbytes: Value) -> None:
     """The C library's `memcpy`, or a few moves if `nbytes` is constant."""
     overloads, size = [target.ir.type, source.ir.type, I64], e.convert(nbytes, types.int64)
     e.call("memcpy", overloads, ir.VoidType(), target.ir, source.ir, size, ir.IntType(1)(0))
-
-
-@primitive
-def fence(e: Emitter) -> None:
-    """Make what was streamed visible to other threads."""
-    e.builder.fence("seq_cst")
 
 
 @primitive

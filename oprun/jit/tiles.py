@@ -15,7 +15,7 @@ from numba import types
 
 from oprun.jit import machine
 from oprun.jit.memory import copy_bytes
-from oprun.jit.primitives import I8, I32, I64, Emitter, Value, primitive
+from oprun.jit.primitives import I8, I64, Emitter, Value, primitive
 
 PART_BYTES = 16
 SHUFFLED_SIZES = (1, 2, 4, 8)
@@ -37,11 +37,10 @@ def move_tile(
     rows: Value,
     columns: Value,
     packed: Value,
-    streams: Value,
 ) -> None:
     """Write the columns of a tile whose rows start so many bytes past `source`, as rows.
 
-    The last five arguments are constants. Each side is a power of two, or the other is `packed`.
+    The last four arguments are constants. Each side is a power of two, or the other is `packed`.
     """
     size, height, width, how = (v.type.literal_value for v in (item_size, rows, columns, packed))
     b = e.builder
@@ -105,10 +104,7 @@ def move_tile(
         cells.sort(key=lambda cell: cell[::-1])
         lines = _cut(cells, width if how == TARGET_PACKED else height)
         for line, vector in _rearranged(e, turned, lines).items():
-            written = b.store(vector, write_at(*line[0], vector.type), align=1)
-            if streams.type.literal_value:
-                written.align = height * size
-                written.set_metadata("nontemporal", b.module.add_metadata([I32(1)]))
+            b.store(vector, write_at(*line[0], vector.type), align=1)
 
 
 def _cut(items: Sequence[Any], length: int) -> list[Sequence[Any]]:

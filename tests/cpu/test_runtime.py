@@ -16,7 +16,8 @@ import oprun
 from oprun.catalog import bind
 from oprun.core.tensors import Meta
 from oprun.devices import Settings, open_device
-from oprun.jit import Scratch, copying, crew, fence, kernel, outputs, parallel, settings
+from oprun.jit import Scratch, copying, crew, kernel, outputs, parallel, settings
+from oprun.jit.handoff import add_atomically
 
 pytestmark = pytest.mark.sweep
 LARGE = 10**9
@@ -81,9 +82,10 @@ def _mark_scratch(work, own, size):
     for item in work:
         for at in range(size):
             own[at] = item
-        fence()
         for at in range(size):
-            if own[at] != item:
+            add_atomically(own + at, 1)  # or the compiler would know the answer
+        for at in range(size):
+            if own[at] != item + 1:
                 return True
     return False
 
@@ -91,7 +93,7 @@ def _mark_scratch(work, own, size):
 @pytest.mark.usefixtures("any_threads")
 @pytest.mark.parametrize("size", [1, 16, 1001])
 def test_no_two_threads_share_scratch(size):
-    assert not parallel(_mark_scratch, 50_000, LARGE, Scratch(size, np.dtype(np.int32)), size)
+    assert not parallel(_mark_scratch, 50_000, LARGE, Scratch(size, np.dtype(np.int64)), size)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets threads be placed")

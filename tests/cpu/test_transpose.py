@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oprun.catalog import bind
-from oprun.jit import CACHE_LINE, machine
+from oprun.jit import machine
 from oprun.jit.tiles import SOURCE_PACKED, TARGET_PACKED
 from tests.support import assert_random_calls_agree
 
-from .thresholds import GUARDED, THREE_THREADS, lowered, registers
+from .thresholds import GUARDED, THREE_THREADS, lowered, registers, staged_from
 
 pytestmark = pytest.mark.sweep
 planning = importlib.import_module("oprun.ops.transpose.cpu.planning")
@@ -33,9 +33,9 @@ def assert_moves_bits(shape, axis, dtype):
 
 
 @settings(max_examples=200)
-@given(st.integers(0, 2**32), small_blocks)
-def test_random_calls_agree_with_ref(seed, thresholds):
-    with lowered("transpose.cpu.planning", LONGEST_COPY=200, **thresholds):
+@given(st.integers(0, 2**32), small_blocks, st.sampled_from([0, 2**40]))
+def test_random_calls_agree_with_ref(seed, thresholds, staged):
+    with lowered("transpose.cpu.planning", LONGEST_COPY=200, **thresholds), staged_from(staged):
         assert_random_calls_agree(THREE_THREADS, "transpose2", seed)
 
 
@@ -75,11 +75,8 @@ def test_full_tiles(dtype, shape, data, thresholds):
     ],
 )
 @pytest.mark.parametrize("width", ["own", "other"])
-def test_narrow_axes_whole_rows_and_streamed_lines(shape, axis, dtype, width):
-    with (
-        registers(width),
-        lowered("transpose.cpu.planning", STREAMED_BYTES=2**21, CACHED_BYTES=2**17),
-    ):
+def test_narrow_axes_whole_rows_and_staged_blocks(shape, axis, dtype, width):
+    with registers(width), staged_from(2**18):
         assert_moves_bits(shape, axis, dtype)
 
 
@@ -114,15 +111,13 @@ def addresses(starts, length, is_packed):
 def test_any_plan_covers_the_tensors_and_stays_inside(shape, itemsize, register, data, thresholds):
     """Follows the tables in NumPy, as compiling every shape of tile would take minutes."""
     axis = tuple(data.draw(st.permutations(range(len(shape)))))
-    sizes = {
-        name: data.draw(st.sampled_from([0, 2**40])) for name in ("STREAMED_BYTES", "CACHED_BYTES")
-    }
     with (
-        lowered("transpose.cpu.planning", FEW_ITEMS=1, **thresholds, **sizes),
+        lowered("transpose.cpu.planning", FEW_ITEMS=1, **thresholds),
+        staged_from(data.draw(st.sampled_from([0, 2**40]))),
         mock.patch.object(machine, "register_bytes", lambda: register),
     ):
         plan = planning.plan(tuple(shape), axis, itemsize)
-    size, rows, columns, packed, streams = plan.tile
+    size, rows, columns, packed = plan.tile
     rows, columns = rows or 1, columns or 1
     steps = [
         [np.array(strides) * min(block * extent, last) for block in range(count)]
@@ -133,6 +128,8 @@ def test_any_plan_covers_the_tensors_and_stays_inside(shape, itemsize, register,
     across = plan.column_starts[plan.tiles[:, 3:] + np.arange(columns)]
     read = addresses(down + plan.tiles[:, :1], columns * size, packed == SOURCE_PACKED)
     written = addresses(across + plan.tiles[:, 1:2], rows * size, packed == TARGET_PACKED)
+    if plan.run:
+        written = np.add.outer(plan.runs, np.arange(plan.run)).ravel()[written]
     read = read.reshape(-1, rows, columns, size).swapaxes(1, 2)
     read, written = corners[:, :1] + read.ravel(), corners[:, 1:] + written.ravel()
 
@@ -142,4 +139,3 @@ def test_any_plan_covers_the_tensors_and_stays_inside(shape, itemsize, register,
     assert len(corners) == plan.blocks
     assert written.min() >= 0
     assert np.array_equal(origins, expected.transpose(*axis, len(shape)).ravel())
-    assert not streams or not (written.reshape(-1, CACHE_LINE)[:, 0] % CACHE_LINE).any()

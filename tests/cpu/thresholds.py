@@ -8,7 +8,7 @@ from oprun.catalog import bind
 from oprun.checks.calls import seeded_backward
 from oprun.devices import cpu, open_device
 from oprun.devices.base import Settings
-from oprun.jit import machine, threads, widening
+from oprun.jit import machine, staging, threads, widening
 from tests.cpu.guarded import GuardedCpu
 from tests.support import assert_agrees_with_ref
 
@@ -17,15 +17,20 @@ GUARDED = GuardedCpu(Settings(threads=3))
 
 
 @contextlib.contextmanager
+def _threaded():
+    with (
+        mock.patch.object(threads, "BYTES_PER_THREAD", 1),
+        mock.patch.object(cpu, "key_of", lambda _: None),  # No plan is kept, or used again.
+    ):
+        yield
+
+
+@contextlib.contextmanager
 def lowered(module_name, **thresholds):
     """Every call is threaded, and this module of ops/ has these thresholds."""
     # The kernels size their stacks by the real thresholds, which they take as this imports them.
     module = importlib.import_module(f"oprun.ops.{module_name}")
-    with (
-        mock.patch.object(threads, "BYTES_PER_THREAD", 1),
-        mock.patch.object(cpu, "key_of", lambda _: None),  # No plan is kept, or used again.
-        mock.patch.multiple(module, **thresholds),
-    ):
+    with _threaded(), mock.patch.multiple(module, **thresholds):
         yield
 
 
@@ -39,6 +44,13 @@ def as_if_large():
         lowered("renorm.cpu", LARGE_BYTES=0),
         mock.patch.multiple(widening, SMALL_BYTES=0, LARGE_BYTES=0),
     ):
+        yield
+
+
+@contextlib.contextmanager
+def staged_from(nbytes):
+    """Every call is threaded, and one that moves so much writes its result past the cache."""
+    with _threaded(), mock.patch.object(staging, "STAGED_BYTES", nbytes):
         yield
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oprun.core.tensors import Array, Shape, ceil_div
-from oprun.jit import CACHE_LINE, Const, machine
+from oprun.jit import CACHE_LINE, Const, machine, staging
 from oprun.jit.tiles import NOT_PACKED, SHUFFLED_SIZES, SOURCE_PACKED, TARGET_PACKED
 
 from ..axes import Axis, merged_axes
@@ -29,13 +29,7 @@ LONGEST_COPY = 4096
 RUN_BYTES = 512
 """A block is read, and written, in runs of at least this length."""
 BLOCK_BYTES = 32 * 1024
-CACHED_BYTES = 12 * 1024 * 1024
-"""A tensor up to this size is likely in some cache, where prefetching costs more than it saves."""
 PAGE = 4096
-STREAMED_BYTES = 32 * 1024 * 1024
-"""From this size on, target lines that lie far apart are written past the cache."""
-STREAMED_ROWS = 16
-"""Rows of the source that are read side by side, which the processor can still follow unaided."""
 
 
 class Tile(NamedTuple):
@@ -45,7 +39,6 @@ class Tile(NamedTuple):
     rows: int = Const(0)
     columns: int = Const(0)
     packed: int = Const(NOT_PACKED)
-    streams: int = Const(False)
 
 
 class Plan(NamedTuple):
@@ -54,12 +47,15 @@ class Plan(NamedTuple):
     """A row for each axis with several blocks, the fastest first: their number, their extent, where
     the last one starts, and the two strides."""
     tiles: Array
-    """Where each tile of a block starts in the source and in the target, and its first row and
-    column."""
+    """Where each tile of a block starts in the source and in the target or stage, and its first
+    row and column."""
     row_starts: Array
     column_starts: Array
     lines: Array
-    """The cache lines of a block, in the source and in the target: as many for each tile."""
+    """The cache lines of a block in the source that are to be prefetched: as many for each tile."""
+    runs: Array
+    """Where the unbroken runs of a block start in the target, if it is staged; else none."""
+    run: int
     tile: Tile
 
 
@@ -73,16 +69,21 @@ def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
         if side:
             inner = math.prod(least[at] for at in side[1:])
             least[side[0]] = min(length // math.gcd(length, inner), least[side[0]])
-    block = _choose_block(axes, least, tile.streams)
+    block = _choose_block(axes, least)
     counts = [ceil_div(axis.size, extent) for axis, extent in zip(axes, block, strict=True)]
     grid = [
         (count, extent, axis.size - extent, axis.source_stride, axis.target_stride)
         for count, extent, axis in zip(counts, block, axes, strict=True)
         if count > 1
     ]
-    grid.sort(key=lambda row: row[3] if tile.streams else row[4])
+    # Scattered tiles write so slowly that they gain from a stage even where the cache has room.
+    is_scattered = tile.rows and tile.packed == NOT_PACKED
+    is_staged = (4 if is_scattered else 2) * nbytes >= staging.STAGED_BYTES
+    grid.sort(key=lambda row: row[3] if is_staged else row[4])
 
-    strides = [axis.source_stride for axis in axes], [axis.target_stride for axis in axes]
+    in_source, in_target = [a.source_stride for a in axes], [a.target_stride for a in axes]
+    in_stage = [math.prod(block[at + 1 :]) for at in range(len(block))]
+    strides = (in_source, in_stage if is_staged else in_target)
     row_starts, column_starts = (
         _offsets([np.arange(block[at]) for at in side], [stride[at] for at in side])
         for side, stride in zip((down, across), strides, strict=True)
@@ -96,19 +97,15 @@ def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
     target = target[:, None, None] + row * tile.item_size
     tiles = np.stack(np.broadcast_arrays(source, target, row, column), axis=-1).reshape(-1, 4)
 
-    lines: Array = np.empty((0, 2), np.int64)
-    # The processor follows plain copies unaided, and streamed writes need the same few buffers.
-    if grid and tile.rows and not tile.streams and nbytes > CACHED_BYTES:
-        sides = [_lines(block, side) for side in strides]
-        count = ceil_div(max(map(len, sides)), len(tiles)) * len(tiles)
-        lines = np.column_stack([side[np.arange(count) * len(side) // count] for side in sides])
+    lines, runs, run = np.empty(0), np.empty(0), 0
+    if is_staged:
+        (runs, run), lines = _runs(block, in_target), _lines(*_runs(block, in_source), len(tiles))
     offset = np.int32 if nbytes < 2**31 else np.int64
-    tiles, row_starts, column_starts, lines = (
-        table.astype(offset) for table in (tiles, row_starts, column_starts, lines)
+    tiles, row_starts, column_starts, lines, runs = (
+        table.astype(offset) for table in (tiles, row_starts, column_starts, lines, runs)
     )
-    return Plan(
-        math.prod(counts), np.array(grid, np.int64), tiles, row_starts, column_starts, lines, tile
-    )
+    tables = (np.array(grid, np.int64), tiles, row_starts, column_starts, lines, runs)
+    return Plan(math.prod(counts), *tables, run, tile)
 
 
 def _choose_tile(axes: Sequence[Axis], nbytes: int) -> tuple[Tile, list[int], list[int]]:
@@ -146,24 +143,18 @@ def _choose_tile(axes: Sequence[Axis], nbytes: int) -> tuple[Tile, list[int], li
             is_free = following and following[0] not in (*down, *across)
             if is_free and 8 * (-length(side) % most) > length(side):
                 side[:0] = following
-    pitch, streams = axes[across[-1]].target_stride, False
-    if item in SHUFFLED_SIZES and axes[down[-1]].size * item % CACHE_LINE == 0:
-        streams = nbytes >= STREAMED_BYTES and pitch > RUN_BYTES
-        # Lines a whole page apart evict each other, so none may be left half written.
-        if streams or pitch % PAGE == 0:
-            high = CACHE_LINE // item
-    return (
-        _constant(item, fitted(down, high), fitted(across, wide), NOT_PACKED, streams),
-        down,
-        across,
-    )
+    # Lines a whole page apart evict each other, so none may be left half written.
+    fills_lines = item in SHUFFLED_SIZES and axes[down[-1]].size * item % CACHE_LINE == 0
+    if fills_lines and axes[across[-1]].target_stride % PAGE == 0:
+        high = CACHE_LINE // item
+    return _constant(item, fitted(down, high), fitted(across, wide), NOT_PACKED), down, across
 
 
 def _constant(*fields: int) -> Tile:
     return Tile(*map(Const, fields))
 
 
-def _choose_block(axes: Sequence[Axis], least: Sequence[int], streams: int) -> list[int]:
+def _choose_block(axes: Sequence[Axis], least: Sequence[int]) -> list[int]:
     """Along each axis, a multiple of `least` or else all."""
     shape = list(least)
 
@@ -179,8 +170,8 @@ def _choose_block(axes: Sequence[Axis], least: Sequence[int], streams: int) -> l
 
     source_strides = [axis.source_stride for axis in axes]
     target_strides = [axis.target_stride for axis in axes]
-    lengthen_runs(source_strides, run := BLOCK_BYTES if streams else RUN_BYTES)
-    lengthen_runs(target_strides, STREAMED_ROWS * axes[-1].size if streams else RUN_BYTES)
+    lengthen_runs(source_strides, run := RUN_BYTES)
+    lengthen_runs(target_strides, run)
     while math.prod(shape) < BLOCK_BYTES and run < BLOCK_BYTES:
         lengthen_runs(target_strides, run := 2 * run)
     return shape
@@ -196,13 +187,20 @@ def _offsets(coordinates: Iterable[Array], strides: Iterable[int]) -> Array:
     return np.ravel(functools.reduce(np.add.outer, steps, np.zeros((), np.int64)))
 
 
-def _lines(shape: Sequence[int], strides: Sequence[int]) -> Array:
-    """An offset into each cache line of a block, however it is aligned, in rising order."""
-    run, outer = 1, []
+def _runs(shape: Sequence[int], strides: Sequence[int]) -> tuple[Array, int]:
+    """Where the unbroken runs of a block start, in rising order, and their length."""
+    run, coordinates, steps = 1, [], []
     for stride, extent in sorted(zip(strides, shape, strict=True)):
         if stride == run:
             run *= extent
         else:
-            outer.append((np.arange(extent), stride))
-    along_run = np.append(np.arange(0, run, CACHE_LINE), run - 1)
-    return _offsets(*zip(*outer[::-1], (along_run, 1), strict=True))
+            coordinates.append(np.arange(extent))
+            steps.append(stride)
+    return _offsets(coordinates[::-1], steps[::-1]), run
+
+
+def _lines(runs: Array, run: int, tiles: int) -> Array:
+    """An offset into each cache line of these runs, however aligned: as many for each tile."""
+    lines = np.add.outer(runs, np.append(np.arange(0, run, CACHE_LINE), run - 1)).ravel()
+    count = ceil_div(len(lines), tiles) * tiles
+    return lines[np.arange(count) * len(lines) // count]
