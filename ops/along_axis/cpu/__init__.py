@@ -10,7 +10,7 @@ import numpy as np
 
 from oprun.core.kernel import Step, plans
 from oprun.core.tensors import FLOAT32, Array, DType, Meta, Shape, ceil_div
-from oprun.jit import Const, Launch, Scratch, threads_for
+from oprun.jit import Const, Launch, Scratch
 from oprun.jit.reductions import ADD, MAXIMUM, MINIMUM, MULTIPLY, identity, limits
 from oprun.jit.widening import SMALL_BYTES, WIDE, seen_as, widening_launch
 
@@ -81,7 +81,7 @@ def _plan_take(x: Meta, index: Meta, axis: int) -> Step:
     nbytes = _bytes_moved(reach, index, 1)
     bits = _bits(x.dtype, nbytes)
     plan, packs = plan_gather(
-        reach.shape, index.shape[axis], axis, bits.itemsize, threads_for(nbytes)
+        reach.shape, index.shape[axis], axis, bits.itemsize, nbytes
     )
     panel = Scratch(plan.capacity * packs, seen_as(bits, nbytes))
     arguments = (panel, plan.boxes, plan.first_slots, packs, plan.form(nbytes))

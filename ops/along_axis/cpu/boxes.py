@@ -104,14 +104,20 @@ def _columns(inner: int, most: int) -> int:
     return inner if inner <= most else min(max(most // LANES, 1) * LANES, inner)
 
 
+def _room(nbytes: int) -> int:
+    """The most that a thread's box may take in a call that moves `nbytes`."""
+    return max(int(nbytes * SCRATCH_SHARE) // threads_for(nbytes), BOX_BYTES)
+
+
 def plan_gather(
-    shape: Shape, entries: int, axis: int, itemsize: int, threads: int
+    shape: Shape, entries: int, axis: int, itemsize: int, nbytes: int
 ) -> tuple[Plan, bool]:
     """Also tells whether a box is worth copying to a dense array first."""
-    outer, length, inner = _split(shape, axis)
+    (outer, length, inner), threads = _split(shape, axis), threads_for(nbytes)
     fitting = BOX_BYTES // (length * itemsize)
     columns = _columns(inner, min(fitting, ceil_div(inner * outer, threads)))
-    packs = fitting < inner and 4 * fitting >= LANES and 4 * entries >= length
+    has_room = columns < inner and length * columns * itemsize <= _room(nbytes)
+    packs = fitting < inner and (4 * fitting >= LANES or has_room) and 4 * entries >= length
     if not packs:
         columns = _columns(inner, inner)
     part = entries if packs else min(ceil_div(PART_ENTRIES, columns), entries)
@@ -126,8 +132,7 @@ def plan_scatter(shape: Shape, entries: int, axis: int, planes: int, nbytes: int
     columns = _columns(inner, min(fitting, ceil_div(inner * outer, threads)))
     windows = 1
     if columns > fitting:
-        room = max(int(nbytes * SCRATCH_SHARE) // threads, BOX_BYTES)
-        windows = ceil_div(length * columns * slot_bytes, room)
+        windows = ceil_div(length * columns * slot_bytes, _room(nbytes))
         if outer * inner < threads * columns:
             windows = ceil_div(windows, threads) * threads
     return _plan(outer, length, entries, inner, columns, ceil_div(length, windows), entries)
