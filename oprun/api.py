@@ -22,9 +22,9 @@ def _runner(name: str) -> Callable[[Call], dict[str, Array]]:
 
 
 _PLAIN_CALLS: dict[
-    tuple[str, str | None], tuple[Signature, Callable[[Call], dict[str, Array]]]
+    tuple[str | None, ...], tuple[Signature, Callable[[Call], dict[str, Array]]]
 ] = {}
-"""By op and device. Finding these anew would take as long as a small kernel does."""
+"""Those without lists, by op, device and slots. Binding takes as long as a small kernel does."""
 
 
 def run(
@@ -48,13 +48,14 @@ def run(
     """
     device = device if device is None else str(device)
     is_plain = lod is None and type(inputs) is dict and type(attrs) is dict and type(op) is str
-    if is_plain and (found := _PLAIN_CALLS.get((op, device))):
+    if is_plain and (found := _PLAIN_CALLS.get((op, device, *inputs))):
         return found[1](Call(op, inputs, attrs or {}, found[0]))
     call = catalog.bind_given(op, inputs, attrs, lod)
     runner = _runner(default_device(call.kernel) if device is None else device)
-    if signature := catalog.plain_signature(op):
-        _PLAIN_CALLS[op, device] = signature, runner
-    return gather(runner(call))
+    outputs = gather(runner(call))
+    if call.signature.lists.isdisjoint([*inputs, *call.signature.outputs]):
+        _PLAIN_CALLS[op, device, *inputs] = call.signature, runner
+    return outputs
 
 
 def run_model(

@@ -189,12 +189,6 @@ def bind_given(op: str, inputs: object, attrs: object, lod: object = None) -> Ca
     return bind(op, inputs, attrs, lod=lod)
 
 
-def plain_signature(op: str) -> Signature | None:
-    """The op's, if binding a call to it takes no look at the inputs."""
-    candidates = _signatures(op)
-    return candidates[0] if len(candidates) == 1 and not candidates[0].lists else None
-
-
 def _is_sequence(value: object) -> bool:
     return type(value) in (list, tuple)
 

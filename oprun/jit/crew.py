@@ -2,12 +2,12 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import queue
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -37,45 +37,48 @@ class _Crew:
     def disband(self) -> None:
         board.fill(0)
         self._workers: list[threading.Thread] = []
-        self._watching = np.zeros(1, np.int64)
-        self._expected = np.zeros(1, np.int64)
+        # As memoryviews, which Python reads and writes far quicker than arrays.
+        self._watching = np.zeros(1, np.int64).data
+        self._expected = np.zeros(1, np.int64).data
         """Counts jobs before they are posted, so that a worker that is counted on stays for it."""
         self._alarms: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._avoided: tuple[int, int] | None = None
+        self._avoided: int | None = None
 
     def rouse(self, wanted: int) -> None:
         """Have so many workers watch the board. One that is late or missing costs only time."""
         if len(self._workers) < wanted:
             self._hire(wanted)
-        if _current_core is not None:
-            self._avoid(_current_core())
+        if _current_core is not None and (core := _current_core()) != self._avoided:
+            self._avoid(core)
         self._expected[0] += 1
-        coming = self._watching.item() + self._alarms.qsize()
-        for _ in range(coming, min(wanted, len(self._workers))):
-            self._alarms.put(None)
+        coming = self._watching[0]
+        if coming < wanted:
+            for _ in range(coming + self._alarms.qsize(), min(wanted, len(self._workers))):
+                self._alarms.put(None)
 
     def _hire(self, wanted: int) -> None:
-        watch = _worker_threads.compiled_for((board, self._watching, self._expected))
+        cells = (board, np.asarray(self._watching), np.asarray(self._expected))
+        watch = functools.partial(_worker_threads.compiled_for(cells), *cells)
         with contextlib.suppress(RuntimeError):  # The system allows no more threads.
             while len(self._workers) < wanted:
                 worker = threading.Thread(target=self._serve, args=[watch], daemon=True)
                 worker.start()
                 self._workers.append(worker)
+                self._avoided = None
 
     def _avoid(self, core: int) -> None:
         """Linux tends to wake a thread on its waker's core, where the two would only take turns."""
-        if self._avoided != (core, len(self._workers)):
-            self._avoided = (core, len(self._workers))
-            with contextlib.suppress(OSError):  # There may be no other core to go to.
-                others = os.sched_getaffinity(0) - {core}
-                for worker in self._workers:
-                    assert worker.native_id is not None
-                    os.sched_setaffinity(worker.native_id, others)
+        self._avoided = core
+        with contextlib.suppress(OSError):  # There may be no other core to go to.
+            others = os.sched_getaffinity(0) - {core}
+            for worker in self._workers:
+                assert worker.native_id is not None
+                os.sched_setaffinity(worker.native_id, others)
 
-    def _serve(self, watch: Callable[..., Any]) -> None:
+    def _serve(self, watch: Callable[[], object]) -> None:
         while True:
             self._alarms.get()
-            watch(board, self._watching, self._expected)
+            watch()
 
 
 _crew = _Crew()

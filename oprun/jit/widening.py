@@ -36,6 +36,8 @@ def widening_launch(
     After so many `inputs` come the outputs. For a tensor that the kernel will not touch, pass None.
     """
     launch = Launch(kernel, count, nbytes, *arguments)
+    if nbytes >= LARGE_BYTES:
+        return lambda *tensors: launch(*[tensors[0] if each is None else each for each in tensors])
     wider = {dtype: WIDE[dtype] for dtype in ALL_DTYPES if seen_as(dtype, nbytes) != dtype}
 
     @np.errstate(all="ignore")

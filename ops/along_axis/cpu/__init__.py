@@ -80,12 +80,12 @@ def _plan_take(x: Meta, index: Meta, axis: int) -> Step:
         return _refuse
     nbytes = _bytes_moved(reach, index, 1)
     bits = _bits(x.dtype, nbytes)
-    plan, packs = plan_gather(
-        reach.shape, index.shape[axis], axis, bits.itemsize, nbytes
-    )
+    plan, packs = plan_gather(reach.shape, index.shape[axis], axis, bits.itemsize, nbytes)
     panel = Scratch(plan.capacity * packs, seen_as(bits, nbytes))
     arguments = (panel, plan.boxes, plan.first_slots, packs, plan.form(nbytes))
     launch = widening_launch(kernels.take, plan.tasks, nbytes, *arguments, inputs=2)
+    if (reach.shape, bits) == (x.shape, x.dtype):
+        return launch
     return lambda x, index, out: launch(_corner(x.view(bits), reach.shape), index, out.view(bits))
 
 

@@ -11,9 +11,11 @@ from oprun.jit import (
     Const,
     Launch,
     Pointer,
+    Vector,
     Work,
     as_ranks,
     cast,
+    helper,
     kernel,
     lane_numbers,
     largest,
@@ -36,7 +38,11 @@ CHUNK = 32 * LANES
 LONGEST_ROUTED = 2**30
 PREFETCH_AHEAD = 1024
 LONGEST_UNROLLED = 4 * LANES
-FOLDING_ROOM = 2 * LANES * LANES
+READ_AHEAD = 256
+STREAMS = 4
+"""Memory serves several places that are read side by side faster than it serves one."""
+FOLDED = 2 * LANES * LANES
+LATEST_ROOM, FOLDING_ROOM = STREAMS * LANES, STREAMS * FOLDED
 EVEN, ODD = (tuple(range(first, 2 * LANES, 2)) for first in (0, 1))
 
 
@@ -62,39 +68,57 @@ def _reduce_chunks(
     reduction: int,
     neutral: float,
     longest: int,
+    streams: int,
 ) -> None:
-    """An item is as many chunks as a vector has lanes, so that their sums are finished together."""
-    chunks = quotient(length + CHUNK - 1, CHUNK)
+    """An item is as many chunks as a vector has lanes, so that their sums are finished together.
+
+    It has so many in each of the `streams`, which share the runs. The last may overlap another.
+    """
+    chunks, share = quotient(length + CHUNK - 1, CHUNK), quotient(runs + streams - 1, streams)
     tensor = as_ranks(x) if reduction == MAX else x
-    partials = stack(tensor, FOLDING_ROOM)
+    latest, partials = stack(tensor, LATEST_ROOM), stack(tensor, FOLDING_ROOM)
     for item in work:
         first = item * LANES
         run = first if longest < CHUNK else quotient(first, chunks)
         offset = (first - run * chunks) * CHUNK
-        count = min(runs * chunks - first, LANES)
+        count = min(share * chunks - first, LANES)
         cells = tensor + (run * length + offset)
         for lane in range(count):
             size = longest if longest < CHUNK else min(length - offset, CHUNK)
             whole = (size - 1) & -LANES
-            prefetch(cells, whole + PREFETCH_AHEAD)
-            partial = load(cells, whole, size - whole, neutral)
+            for stream in range(streams):
+                last = min(stream * share, runs - share) * length + whole
+                prefetch(cells, last + READ_AHEAD)
+                store(latest, stream * LANES, load(cells, last, size - whole, neutral))
             for at in range(0, whole, LANES):
-                prefetch(cells, at + PREFETCH_AHEAD)
-                value = load(cells, at)
-                partial = maximum(value, partial) if reduction == MAX else partial + value
-            store(partials, lane * LANES, partial)
+                for stream in range(streams):
+                    cell = min(stream * share, runs - share) * length + at
+                    prefetch(cells, cell + READ_AHEAD)
+                    value, partial = load(cells, cell), load(latest, stream * LANES)
+                    partial = maximum(value, partial) if reduction == MAX else partial + value
+                    store(latest, stream * LANES, partial)
+            for stream in range(streams):
+                store(partials, stream * FOLDED + lane * LANES, load(latest, stream * LANES))
             cells += size
             offset = offset + CHUNK if offset + CHUNK < length else 0
-        # Each step folds two vectors into one and appends it. The last has one lane for each.
-        for step in range(LANES - 1):
-            low, high = load(partials, 2 * step * LANES), load(partials, (2 * step + 1) * LANES)
-            even, odd = shuffle(low, high, EVEN), shuffle(low, high, ODD)
-            folded = maximum(even, odd) if reduction == MAX else even + odd
-            store(partials, (LANES + step) * LANES, folded)
-        if reduction == MAX:
-            store(as_ranks(out), first, folded, count)
-        else:
-            store(out, first, folded / divisor, count)
+        for stream in range(streams):
+            folded = _fold(partials + stream * FOLDED, reduction)
+            target = min(stream * share, runs - share) * chunks + first
+            if reduction == MAX:
+                store(as_ranks(out), target, folded, count)
+            else:
+                store(out, target, folded / divisor, count)
+
+
+@helper
+def _fold(partials: Pointer, reduction: int) -> Vector:
+    """Each step folds two vectors into one and appends it. The last has one lane for each."""
+    for step in range(LANES - 1):
+        low, high = load(partials, 2 * step * LANES), load(partials, (2 * step + 1) * LANES)
+        even, odd = shuffle(low, high, EVEN), shuffle(low, high, ODD)
+        folded = maximum(even, odd) if reduction == MAX else even + odd
+        store(partials, (LANES + step) * LANES, folded)
+    return folded
 
 
 def plan_reduction(
@@ -103,12 +127,14 @@ def plan_reduction(
     """The result takes `x` and `out`."""
     divisor, how = divisor or length, (reduction, neutral(reduction, dtype))
     chunks, nbytes = ceil_div(length, CHUNK), 4 * runs * length
-    launch = functools.partial(Launch, _reduce_chunks, ceil_div(runs * chunks, LANES), nbytes)
+    streams = Const(STREAMS if specialised and runs >= 2 * STREAMS else 1)
+    items = ceil_div(ceil_div(runs, streams) * chunks, LANES)
+    launch = functools.partial(Launch, _reduce_chunks, items, nbytes)
     if chunks == 1:
         longest = Const(length) if specialised and length <= LONGEST_UNROLLED else length
-        return launch(runs, length, divisor, *how, longest)
+        return launch(runs, length, divisor, *how, longest, streams)
     first, kept = (
-        launch(runs, length, 1, *how, CHUNK),
+        launch(runs, length, 1, *how, CHUNK, streams),
         dtype if reduction == MAX else accumulator(dtype),
     )
     then = plan_reduction(runs, chunks, reduction, kept, specialised=False, divisor=divisor)
