@@ -35,6 +35,7 @@ from oprun.jit.values import CACHE_LINE, LANES, Pointer, Vector, Work
 from oprun.jit.vectors import (
     any_lane,
     cast,
+    every,
     lane_bits,
     lane_numbers,
     largest,
@@ -61,6 +62,7 @@ __all__ = [
     "as_ranks",
     "cast",
     "copy_bytes",
+    "every",
     "gather",
     "helper",
     "kernel",

@@ -17,7 +17,7 @@ from oprun.core.tensors import HALVES
 from oprun.jit import halves
 from oprun.jit.primitives import I8, I32, I64, Emitter, Value, constants, operation, primitive
 from oprun.jit.values import CACHE_LINE, PointerType, VectorType
-from oprun.jit.vectors import element_type, lane_count
+from oprun.jit.vectors import element_type, every, lane_count
 
 
 def _address(e: Emitter, pointer: Value, index: Value) -> Any:
@@ -60,7 +60,7 @@ operation(operator.iadd, _advance, (PointerType, types.Integer))
 
 @primitive
 def with_lanes(e: Emitter, pointer: Value, lanes: Value) -> Value:
-    """The same pointer, whose vectors have another constant number of lanes: a power of two."""
+    """The same pointer, whose vectors have another constant number of lanes."""
     kind = pointer.type
     return Value(PointerType(kind.stored, lanes.type.literal_value, kind.ranks), pointer.ir)
 
@@ -154,16 +154,13 @@ def load_every(e: Emitter, pointer: Value, index: Value, offset: Value, step: Va
 
     It reads `step` vectors from a multiple of `step` past `index`, so constant offsets share them.
     """
-    b, every, lanes = e.builder, step.type.literal_value, pointer.type.lanes
+    b, apart, lanes = e.builder, step.type.literal_value, pointer.type.lanes
     moved = e.convert(offset, types.int64)
-    phase = b.urem(moved, I64(every))
+    phase = b.urem(moved, I64(apart))
     start = Value(types.int64, b.add(e.convert(index, types.int64), b.sub(moved, phase)))
-    stored = b.load(_vector_address(e, pointer, start, every * lanes), align=1)
-    picked = e.shuffle(stored, stored, range(0, every * lanes, every))
-    for first in range(1, every):
-        other = e.shuffle(stored, stored, range(first, every * lanes, every))
-        picked = b.select(b.icmp_signed("==", phase, I64(first)), other, picked)
-    return _as_vector(e, pointer, picked)
+    stored = b.load(_vector_address(e, pointer, start, apart * lanes), align=1)
+    whole = Value(VectorType(pointer.type.element, apart * lanes), stored)
+    return _as_vector(e, pointer, every(e, whole, Value(types.int64, phase), step).ir)
 
 
 @primitive
@@ -201,8 +198,8 @@ def store(
 @primitive
 def store_every(e: Emitter, pointer: Value, index: Value, value: Value, step: Value) -> None:
     """Write a vector's lanes a constant `step` apart, and zeros after each."""
-    every, lanes = step.type.literal_value, value.type.lanes
-    picks = [lanes if at % every else at // every for at in range(every * lanes)]
+    apart, lanes = step.type.literal_value, value.type.lanes
+    picks = [lanes if at % apart else at // apart for at in range(apart * lanes)]
     spaced = e.shuffle(value.ir, value.ir.type(None), picks)
     store(e, pointer, index, Value(VectorType(value.type.element, len(picks)), spaced))
 

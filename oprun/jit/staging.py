@@ -1,7 +1,7 @@
 """Writes a large result past the cache, so that memory is not read only to be overwritten.
 
-A kernel fills one half of a small stage in place of a piece of its result. Meanwhile it sends off
-the other half, a little at a time: all at once, reading and writing would only take turns.
+A kernel fills a small stage in place of a piece of its result, and sends it off a little at a time,
+between its reads. With much at once, reading and writing would only take turns.
 """
 
 from oprun.jit.compiler import helper
@@ -12,6 +12,10 @@ STAGED_BYTES = 24 * 1024**2
 """A call that moves less will likely find its result in the cache."""
 PARCEL_BYTES = 512
 """What is best sent at a time."""
+
+
+def is_worthwhile(nbytes: int) -> bool:
+    return nbytes >= STAGED_BYTES
 
 
 @helper

@@ -169,6 +169,18 @@ def shuffle(e: Emitter, first: Value, second: Value, picks: Value) -> Value:
     return Value(VectorType(first.type.element, len(lanes)), e.shuffle(first.ir, second.ir, lanes))
 
 
+@primitive
+def every(e: Emitter, value: Value, first: Value, step: Value) -> Value:
+    """Every `step`th lane from `first` on. `step` is constant, and `first` less than it."""
+    b, apart, lanes = e.builder, step.type.literal_value, value.type.lanes
+    picked = e.shuffle(value.ir, value.ir, range(0, lanes, apart))
+    for phase in range(1, apart):
+        other = e.shuffle(value.ir, value.ir, range(phase, lanes, apart))
+        is_meant = b.icmp_signed("==", e.convert(first, types.int64), I64(phase))
+        picked = b.select(is_meant, other, picked)
+    return Value(VectorType(value.type.element, lanes // apart), picked)
+
+
 def _fold(e: Emitter, value: Value, combine: Callable[..., Value]) -> Value:
     element = value.type.element
     while half := value.type.lanes // 2:

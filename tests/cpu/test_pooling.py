@@ -18,7 +18,7 @@ from oprun.checks.calls import backward, random_calls, seeded_backward
 from oprun.core.tensors import FLOATS
 from oprun.sampling import Draw
 from tests.cpu.thresholds import GUARDED as CPU
-from tests.cpu.thresholds import lowered, registers
+from tests.cpu.thresholds import lowered, registers, staged_from
 from tests.support import assert_agrees_with_ref
 
 pytestmark = pytest.mark.sweep
@@ -152,14 +152,49 @@ def test_the_two_steps_need_no_fallback_for_finite_values(
         assert_agrees_with_ref(CPU, seeded_backward(call))
 
 
+@pytest.mark.parametrize(
+    ("op", "shape", "attrs", "dtype"),
+    [
+        ("pool2d", (3, 70, 14, 15), MAX | sliding(2, 2, 0), "float32"),
+        ("pool2d", (1, 3, 131, 150), MAX | sliding(2, 2, 0), "float16"),
+        ("pool2d", (2, 5, 11, 40), AVG | sliding(3, 3, 0), "bfloat16"),
+        ("pool2d", (2, 5, 8, 36), AVG | {"ksize": [4, 9], "adaptive": True}, "float64"),
+        ("pool2d", (2, 5, 9, 21), MAX | {"ksize": [3, 1], "strides": [2, 1]}, "float32"),
+        ("pool2d", (2, 9, 12, 37), MAX | NHWC | sliding(3, 2, 0), "float32"),
+        ("pool2d", (2, 9, 12, 5), AVG | NHWC | sliding(2, 3, 0), "float16"),
+        ("pool3d", (1, 3, 5, 6, 18), AVG | {"ksize": [2] * 3, "strides": [2] * 3}, "float32"),
+        ("max_pool2d_with_index", (2, 20, 28, 29), sliding(2, 2, 0), "float16"),
+        (
+            "max_pool3d_with_index",
+            (1, 3, 4, 6, 27),
+            {"ksize": [2, 2, 3], "strides": [1, 2, 3]},
+            "float32",
+        ),
+    ],
+)
+@pytest.mark.parametrize("width", ["own", "other"])
+def test_unpadded_windows_take_one_step(op, shape, attrs, dtype, width):
+    """Few values, so that many tie."""
+    x = (Draw(0).rng.integers(-3, 3, shape) / 8).astype(dtype)
+    call = bind(op, {"X": x}, attrs)
+    with treated_as("large"), registers(width):
+        assert_agrees_with_ref(CPU, seeded_backward(call))
+        with (
+            mock.patch.object(module("separable"), "plan", None),
+            mock.patch.object(module("direct"), "plan", lambda *_, **__: None),
+        ):
+            assert_agrees_with_ref(CPU, call)
+
+
 @pytest.mark.parametrize("kind", [MAX, AVG], ids=["max", "avg"])
+@pytest.mark.parametrize("window", [(3, 1, 1), (2, 2, 0)], ids=str)
 @pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize("place", [0, 6, 7, 1700, -1])
-def test_one_special_value_reaches_its_own_windows_only(kind, special, place):
-    x = np.random.default_rng(0).standard_normal((3, 50, 7, 7), np.float32)
+@pytest.mark.parametrize("place", [0, 8, 9, 10, 1700, -1])
+def test_one_special_value_reaches_its_own_windows_only(kind, window, special, place):
+    x = np.random.default_rng(0).standard_normal((3, 50, 9, 9), np.float32)
     x.flat[place] = special
     with treated_as("large"):
-        assert_agrees_with_ref(CPU, bind("pool2d", {"X": x}, kind | sliding(3, 1, 1)))
+        assert_agrees_both_ways("pool2d", x, kind | sliding(*window), Draw(0))
 
 
 @pytest.mark.parametrize(("kind", "dtype"), [(MAX, "float16"), (AVG, "float32")])
@@ -226,6 +261,13 @@ def test_large_maxout_of_short_rows(groups, inner, dtype):
         assert_agrees_both_ways("maxout", x, {"groups": groups, "axis": 1}, draw)
 
 
+@pytest.mark.parametrize(("inner", "dtype"), [(49, "float32"), (1001, "float16"), (9, "float64")])
+def test_staged_maxout(inner, dtype):
+    x = Draw(0).values((5, 21, 1, inner), np.dtype(dtype))
+    with treated_as("large"), staged_from(0):
+        assert_agrees_with_ref(CPU, bind("maxout", {"X": x}, {"groups": 3, "axis": 1}))
+
+
 @pytest.mark.parametrize(
     ("given_out", "cell"), [(2, 17), (1, 3), (0, 0), (7, None), (np.nan, None)]
 )
@@ -266,12 +308,15 @@ def test_rows_longer_than_the_buffer(size, attrs, dtype):
         assert_agrees_both_ways("pool2d", x, attrs, draw)
 
 
-@given(seed=SEEDS, size=st.sampled_from(["small", "medium"]), layout=st.sampled_from([{}, NHWC]))
-def test_max_gradient_follows_the_given_out(seed, size, layout):
+@pytest.mark.parametrize(
+    ("size", "window"), [("small", (3, 2, 1)), ("medium", (3, 2, 1)), ("large", (2, 2, 0))]
+)
+@given(seed=SEEDS, layout=st.sampled_from([{}, NHWC]), lowest=st.sampled_from([-2, 2]))
+def test_max_gradient_follows_the_given_out(size, window, seed, layout, lowest):
     draw = Draw(seed)
     x = draw.rng.integers(-3, 3, (2, 6, 7, 9)).astype(np.float32)
-    call = backward(bind("pool2d", {"X": x}, MAX | layout | sliding(3, 2, 1)), draw.values)
-    stale = draw.rng.choice([-2, 0, 2, 9, np.nan], call.inputs["Out"].shape).astype(np.float32)
+    call = backward(bind("pool2d", {"X": x}, MAX | layout | sliding(*window)), draw.values)
+    stale = draw.rng.choice([lowest, 2, 9, np.nan], call.inputs["Out"].shape).astype(np.float32)
     with treated_as(size):
         assert_agrees_with_ref(CPU, call.replace(inputs=call.inputs | {"Out": stale}))
 

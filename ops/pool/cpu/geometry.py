@@ -53,6 +53,12 @@ class Spans(NamedTuple):
         return self == tiling(self.windows, self.step)
 
     @property
+    def is_unpadded(self) -> bool:
+        """Whether the windows slide, and none reaches past an end."""
+        last_stop = (self.windows - 1) * self.step + self.stop
+        return self.scale == 1 and self.start == 0 and last_stop <= self.length
+
+    @property
     def has_empty_window(self) -> bool:
         return not (self.cells(0) and self.cells(self.windows - 1))
 

@@ -11,6 +11,7 @@ from oprun.jit import (
     Const,
     Launch,
     Pointer,
+    Scratch,
     Work,
     as_ranks,
     kernel,
@@ -20,13 +21,14 @@ from oprun.jit import (
     store,
     where,
 )
+from oprun.jit.staging import is_worthwhile, send
 
 from . import pooling
 from .geometry import NO_AXIS, Geometry, quotient, tiling
 from .reductions import MAX
 
 ROW_GROUPS = 256
-PIECE = 2048
+PIECE, STAGED_PIECE = 2048, 256
 PREFETCH_AHEAD = 512
 MOST_UNROLLED = 4
 
@@ -39,20 +41,32 @@ def _geometry(x: Meta, groups: int, inner: int) -> Geometry:
 
 
 @kernel
-def _reduce_rows(work: Work, x: Pointer, out: Pointer, size: int, inner: int, groups: int) -> None:
+def _reduce_rows(
+    work: Work,
+    x: Pointer,
+    out: Pointer,
+    stage: Pointer,
+    size: int,
+    piece: int,
+    inner: int,
+    groups: int,
+) -> None:
     """A vector that reaches past its row is overwritten by the next."""
     for item in work:
-        at, end = item * PIECE, min((item + 1) * PIECE, size)
-        row = quotient(at, inner)
+        at = start = item * piece
+        row, end = quotient(at, inner), min(start + piece, size)
+        into = out if stage is None else stage + -start
         while at < end:
             cells, stop = as_ranks(x) + row * inner * (groups - 1), min((row + 1) * inner, end)
             for cell in range(at, stop, LANES):
-                prefetch(out, cell + PREFETCH_AHEAD)
+                prefetch(into, cell + PREFETCH_AHEAD)
                 result = load(cells, cell, size - cell)
                 for member in range(1, groups):
                     result = maximum(load(cells, member * inner + cell, size - cell), result)
-                store(as_ranks(out), cell, result, end - cell)
+                store(as_ranks(into), cell, result, end - cell)
             at, row = stop, row + 1
+        if stage is not None:
+            send(out + start, stage, end - start, 0, end - start)
 
 
 @kernel
@@ -89,8 +103,11 @@ def maxout(x: Meta, out: Meta, groups: int, axis: int) -> Step:
     if not _has_long_rows(x, inner):
         return pooling.plan(_geometry(x, groups, inner), MAX, x.dtype)
     unrolls = groups <= MOST_UNROLLED and x.size >= pooling.MEDIUM_CALL
-    arguments = (out.size, inner, Const(groups) if unrolls else groups)
-    return Launch(_reduce_rows, ceil_div(out.size, PIECE), x.nbytes + out.nbytes, *arguments)
+    nbytes, piece, stage = x.nbytes + out.nbytes, PIECE, None
+    if is_worthwhile(nbytes):
+        piece, stage = STAGED_PIECE, Scratch(STAGED_PIECE, x.dtype)
+    arguments = (stage, out.size, piece, inner, Const(groups) if unrolls else groups)
+    return Launch(_reduce_rows, ceil_div(out.size, piece), nbytes, *arguments)
 
 
 @plans("maxout_grad")

@@ -8,7 +8,7 @@ from oprun.jit import LANES, Const
 from oprun.jit.outputs import allocate
 from oprun.jit.widening import USUAL
 
-from . import backward, columns, direct, runs, scatter, separable
+from . import backward, columns, direct, runs, scatter, separable, unpadded
 from .geometry import Geometry
 from .reductions import AVERAGE, FIND, MAX, SPREAD
 
@@ -61,11 +61,12 @@ def _plan_by_shape(g: Geometry, reduction: Const, dtype: DType) -> Step:
         return columns.plan_reduction(g, reduction)
     strided = is_large or (is_medium and dtype in USUAL)
     specialised = is_large or (strided and g.height.extent == g.width.extent)
-    by_axis = separable.plan(g, reduction, dtype, strided=strided, specialised=specialised)
-    if by_axis is None:
+    quick = unpadded.plan(g, reduction, dtype) if specialised else None
+    quick = quick or separable.plan(g, reduction, dtype, strided=strided, specialised=specialised)
+    if quick is None:
         return fallback
-    # `by_axis` returns True if it had to give up.
-    return lambda *tensors: by_axis(*tensors) and fallback(*tensors)
+    # `quick` returns True if it had to give up.
+    return lambda *tensors: quick(*tensors) and fallback(*tensors)
 
 
 def plan_average_grad(g: Geometry, dtype: DType) -> Step:

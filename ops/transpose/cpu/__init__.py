@@ -46,7 +46,7 @@ def _send_runs(
 ) -> int:
     """Sends parcels of a staged block up to its byte `goal`, and tells how far it has come."""
     while sent < goal:
-        number = np.int64(np.uint32(sent) // np.uint32(n.run))
+        number = int(np.int64(np.uint32(sent) // np.uint32(n.run)))
         start = sent - number * n.run
         stop = min(start + PARCEL_BYTES, n.run)
         send(target + runs[number], full + number * n.run, n.run, start, stop)

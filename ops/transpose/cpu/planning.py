@@ -78,7 +78,7 @@ def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
     ]
     # Scattered tiles write so slowly that they gain from a stage even where the cache has room.
     is_scattered = tile.rows and tile.packed == NOT_PACKED
-    is_staged = (4 if is_scattered else 2) * nbytes >= staging.STAGED_BYTES
+    is_staged = staging.is_worthwhile((4 if is_scattered else 2) * nbytes)
     grid.sort(key=lambda row: row[3] if is_staged else row[4])
 
     in_source, in_target = [a.source_stride for a in axes], [a.target_stride for a in axes]
@@ -97,7 +97,8 @@ def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
     target = target[:, None, None] + row * tile.item_size
     tiles = np.stack(np.broadcast_arrays(source, target, row, column), axis=-1).reshape(-1, 4)
 
-    lines, runs, run = np.empty(0), np.empty(0), 0
+    runs: Array = np.empty(0)
+    lines, run = runs, 0
     if is_staged:
         (runs, run), lines = _runs(block, in_target), _lines(*_runs(block, in_source), len(tiles))
     offset = np.int32 if nbytes < 2**31 else np.int64
@@ -203,4 +204,4 @@ def _lines(runs: Array, run: int, tiles: int) -> Array:
     """An offset into each cache line of these runs, however aligned: as many for each tile."""
     lines = np.add.outer(runs, np.append(np.arange(0, run, CACHE_LINE), run - 1)).ravel()
     count = ceil_div(len(lines), tiles) * tiles
-    return lines[np.arange(count) * len(lines) // count]
+    return np.take(lines, np.arange(count) * len(lines) // count)
