@@ -19,6 +19,7 @@ REDUCTIONS = ["assign", "add", "mul", "mean", "amax", "amin"]
 small_boxes = st.fixed_dictionaries(
     {
         "BOX_BYTES": st.sampled_from([64, 1024, 8192, 2**19]),
+        "LEAST_ROOM": st.sampled_from([64, 1024, 2**24]),
         "LONGEST_RUN": st.sampled_from([16, 48, 256]),
         "PART_ENTRIES": st.sampled_from([1, 50, 2**14]),
     }

@@ -33,8 +33,8 @@ from oprun.jit.widening import SMALL_BYTES
 LONGEST_RUN = 256
 """The most index entries that are turned into slots at a time."""
 BOX_BYTES = 512 * 1024
-SCRATCH_SHARE = 0.2
-"""Of the bytes of a call, what all threads together may take for boxes larger than `BOX_BYTES`."""
+SCRATCH_SHARE, LEAST_ROOM = 0.2, 16 * 1024 * 1024
+"""For larger boxes all threads together may take this share of a call's bytes, or each so many."""
 PART_ENTRIES = 16 * 1024
 LOW = 2**32 - 1
 """The bits of a quick multiplication's factors."""
@@ -106,7 +106,7 @@ def _columns(inner: int, most: int) -> int:
 
 def _room(nbytes: int) -> int:
     """The most that a thread's box may take in a call that moves `nbytes`."""
-    return max(int(nbytes * SCRATCH_SHARE) // threads_for(nbytes), BOX_BYTES)
+    return max(int(nbytes * SCRATCH_SHARE) // threads_for(nbytes), LEAST_ROOM)
 
 
 def plan_gather(

@@ -28,6 +28,8 @@ from .geometry import Geometry, quotient, tiling
 from .reductions import MAX, add_compensated
 
 BAND = 4
+STREAMS = 8
+"""The rows of a forward band. They lie far apart, which memory serves faster than neighbours."""
 WIDEST_STRIP = 2048
 NARROWEST_STRIP = 4 * LANES
 FEWEST_ITEMS = 8
@@ -44,7 +46,7 @@ def _reduce_columns(
 ) -> None:
     totals, excesses = stack(x, WIDEST_STRIP), stack(x, WIDEST_STRIP)
     neutral = splat(-np.inf if reduction == MAX else -0.0, x)
-    strips, ahead = quotient(channels + strip - 1, strip), _ahead(channels, strip)
+    strips, apart = quotient(channels + strip - 1, strip), quotient(rows + STREAMS - 1, STREAMS)
     for item in work:
         plane = quotient(item, strips)
         left = (item - plane * strips) * strip
@@ -52,13 +54,13 @@ def _reduce_columns(
         for at in range(0, width, LANES):
             store(totals, at, neutral)
             store(excesses, at, 0)
-        for top in range(0, rows, BAND):
+        for top in range(apart):
             for at in range(0, width, LANES):
                 band, used = neutral, width - at
-                for row in range(BAND):
-                    if top + row < rows:
-                        prefetch(cells, (top + row) * channels + at + ahead)
-                        value = load(cells, (top + row) * channels + at, used)
+                for stream in range(STREAMS):
+                    row = top + stream * apart
+                    if row < rows:
+                        value = load(cells, row * channels + at, used)
                         band = maximum(value, band) if reduction == MAX else band + value
                 if reduction == MAX:
                     store(totals, at, maximum(band, load(totals, at)))
