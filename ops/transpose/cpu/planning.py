@@ -77,7 +77,7 @@ def plan(shape: Shape, permutation: Shape, itemsize: int) -> Plan:
         if count > 1
     ]
     # Scattered tiles write so slowly that they gain from a stage even where the cache has room.
-    is_scattered = tile.rows and tile.packed == NOT_PACKED
+    is_scattered = tile.rows and tile.packed == NOT_PACKED and tile.item_size < CACHE_LINE
     is_staged = staging.is_worthwhile((4 if is_scattered else 2) * nbytes)
     grid.sort(key=lambda row: row[3] if is_staged else row[4])
 
