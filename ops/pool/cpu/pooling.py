@@ -16,7 +16,7 @@ from .reductions import AVERAGE, FIND, MAX, SPREAD
 SMALL_CALL = 1024
 """Up to here, nothing is."""
 MEDIUM_CALL = 2**15
-"""From here on, float16 and float32 have their stride compiled in, or all of a square window."""
+"""From here on, float16 and float32 have their stride compiled in, or forward a square window."""
 LARGE_CALL = 2**19
 """From here on, any window is, in any dtype."""
 
@@ -60,7 +60,8 @@ def _plan_by_shape(g: Geometry, reduction: Const, dtype: DType) -> Step:
     if is_medium and columns.suits(g) and reduction in (AVERAGE, MAX):
         return columns.plan_reduction(g, reduction)
     strided = is_large or (is_medium and dtype in USUAL)
-    specialised = is_large or (strided and g.height.extent == g.width.extent)
+    is_usual = reduction not in (SPREAD, FIND) and 1 < g.height.extent == g.width.extent
+    specialised = is_large or (strided and is_usual)
     quick = unpadded.plan(g, reduction, dtype) if specialised else None
     quick = quick or separable.plan(g, reduction, dtype, strided=strided, specialised=specialised)
     if quick is None:
