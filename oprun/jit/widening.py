@@ -23,9 +23,14 @@ WIDE: dict[DType, DType] = {
 }
 
 
+def earns_kernel(dtype: DType, nbytes: int) -> bool:
+    """Whether a call is worth compiling for."""
+    return nbytes >= (SMALL_BYTES if dtype in USUAL else LARGE_BYTES)
+
+
 def seen_as(dtype: DType, nbytes: int) -> DType:
     """The dtype in which a `widening_launch` of this size hands a tensor to its kernel."""
-    return dtype if nbytes >= (SMALL_BYTES if dtype in USUAL else LARGE_BYTES) else WIDE[dtype]
+    return dtype if earns_kernel(dtype, nbytes) else WIDE[dtype]
 
 
 def widening_launch(

@@ -38,8 +38,6 @@ def lowered(module_name, **thresholds):
 def as_if_large():
     """Every call keeps its dtypes, and has all compiled in that a large one has."""
     with (
-        lowered("along_axis.cpu.boxes", SMALL_BYTES=0),
-        lowered("along_axis.cpu", SMALL_BYTES=0),
         lowered("segment_pool.cpu", LARGE_BYTES=0),
         lowered("renorm.cpu", LARGE_BYTES=0),
         mock.patch.multiple(widening, SMALL_BYTES=0, LARGE_BYTES=0),

@@ -12,7 +12,7 @@ from oprun.core.kernel import Step, plans
 from oprun.core.tensors import FLOAT32, Array, DType, Meta, Shape, ceil_div
 from oprun.jit import Const, Launch, Scratch
 from oprun.jit.reductions import ADD, MAXIMUM, MINIMUM, MULTIPLY, identity, limits
-from oprun.jit.widening import SMALL_BYTES, WIDE, seen_as, widening_launch
+from oprun.jit.widening import WIDE, earns_kernel, seen_as, widening_launch
 
 from ..spec import LINEAR
 from . import kernels
@@ -82,7 +82,7 @@ def _plan_take(x: Meta, index: Meta, axis: int) -> Step:
     bits = _bits(x.dtype, nbytes)
     plan, packs = plan_gather(reach.shape, index.shape[axis], axis, bits.itemsize, nbytes)
     panel = Scratch(plan.capacity * packs, seen_as(bits, nbytes))
-    arguments = (panel, plan.boxes, plan.first_slots, packs, plan.form(nbytes))
+    arguments = (panel, plan.boxes, plan.first_slots, packs, plan.form(bits, nbytes))
     launch = widening_launch(kernels.take, plan.tasks, nbytes, *arguments, inputs=2)
     if (reach.shape, bits) == (x.shape, x.dtype):
         return launch
@@ -113,9 +113,9 @@ def _plan_put(
     nbytes = _bytes_moved(reach, index, 2)
     plan = plan_scatter(reach.shape, index.shape[axis], axis, planes, nbytes)
     accumulator = seen_as(dtype, nbytes) if operation == ASSIGN else WIDE[dtype]
-    in_place = operation == ASSIGN and plan.boxes.is_unbroken and nbytes >= SMALL_BYTES
+    in_place = operation == ASSIGN and plan.boxes.is_unbroken and earns_kernel(dtype, nbytes)
     room = Scratch(0 if in_place else planes * plan.capacity, accumulator)
-    how = (reduction, neutral, reads_x, plan.form(nbytes), Const(in_place))
+    how = (reduction, neutral, reads_x, plan.form(dtype, nbytes), Const(in_place))
     arguments = (room, plan.boxes, plan.first_slots, *how)
     launch = widening_launch(kernels.put, plan.tasks, nbytes, *arguments, inputs=3)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oprun.core.tensors import Array, Shape, ceil_div
+from oprun.core.tensors import Array, DType, Shape, ceil_div
 from oprun.jit import (
     LANES,
     Const,
@@ -28,7 +28,7 @@ from oprun.jit import (
     threads_for,
     where,
 )
-from oprun.jit.widening import SMALL_BYTES
+from oprun.jit.widening import earns_kernel
 
 LONGEST_RUN = 256
 """The most index entries that are turned into slots at a time."""
@@ -85,9 +85,8 @@ class Plan(NamedTuple):
     capacity: int
     """Slots in a box, and a vector more that absorbs the writes meant for other windows."""
 
-    def form(self, nbytes: int) -> Const:
-        """A small call is not worth a kernel of its own."""
-        if nbytes < SMALL_BYTES or self.boxes.rows > 1:
+    def form(self, dtype: DType, nbytes: int) -> Const:
+        if not earns_kernel(dtype, nbytes) or self.boxes.rows > 1:
             return ANY_RUN
         if self.boxes.inner == 1:
             return ONE_LINE
