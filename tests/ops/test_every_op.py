@@ -166,4 +166,7 @@ def test_the_imitation_gives_what_the_release_gives(real, op):
     ask = functools.partial(survey.answer_of, real)
     for call in (*survey.bundled(op), *survey.generated(op, 6, seed=RELEASES.index(real.version))):
         problem = survey.disagreement(call, real.version, ask)
+        if problem and problem.startswith("Paddle crashes"):
+            # An earlier call may have damaged the heap. Now a new process answers.
+            problem = survey.disagreement(call, real.version, ask)
         assert problem in (None, survey.UNFORESEEABLE), (problem, call)
